@@ -1,0 +1,50 @@
+import { Refusal } from '../../errors.js';
+import { directoryFault, isHostName } from '../names.js';
+import { linesOf, refusalAt } from './text.js';
+
+/** The entries of a flag's value or of a file, each with the means to refuse it. */
+function entriesOf(text: string, source: string, separator: RegExp) {
+  const isFile = /[\r\n]/.test(text);
+  return linesOf(text).flatMap((line) =>
+    line.text
+      .split(separator)
+      .map((entry) => entry.replace(/^[\s"'“”]+|[\s"'“”]+$/g, ''))
+      .filter((entry) => entry !== '')
+      .map((entry) => ({
+        entry,
+        refusal: (message: string) =>
+          isFile ? refusalAt(source, line, message) : new Refusal(`${source}: ${message}`),
+      })),
+  );
+}
+
+/** Reads host names separated by line ends, commas, semicolons or spaces. */
+export function parseHostList(text: string, sourceName: string): string[] {
+  const entries = entriesOf(text, sourceName, /[,;\s]/);
+  if (entries.length > 1 && /^(host_?(name)?s?|address(es)?)$/i.test(entries[0]!.entry)) entries.shift();
+  if (entries.length === 0) throw new Refusal(`${sourceName} names no host. List at least one, such as sdw1.`);
+  const hosts = new Map<string, string>();
+  for (const { entry, refusal } of entries) {
+    if (!isHostName(entry)) throw refusal(`${JSON.stringify(entry)} is not a host name or an IP address. Correct it.`);
+    if (hosts.has(entry.toLowerCase())) throw refusal(`${entry} is named twice. Name each host once.`);
+    hosts.set(entry.toLowerCase(), entry);
+  }
+  return [...hosts.values()];
+}
+
+/** Reads the directory templates for primaries and for mirrors, on one line or two. */
+export function parseDatadirs(text: string, sourceName: string): [string, string] {
+  const example = 'such as /data/primary,/data/mirror';
+  const templates = entriesOf(text, sourceName, /[,;\t]/).map(({ entry, refusal }) => {
+    const fault = directoryFault(entry);
+    if (fault) throw refusal(`${JSON.stringify(entry)} ${fault}. Give two paths, ${example}.`);
+    return entry;
+  });
+  const [primary, mirror, ...rest] = templates;
+  if (!primary || !mirror || rest.length > 0) {
+    throw new Refusal(
+      `${sourceName} needs two directories and has ${templates.length}. Give the primaries', then the mirrors', ${example}.`,
+    );
+  }
+  return [primary, mirror];
+}

@@ -1,0 +1,45 @@
+import { z } from 'zod';
+
+const LABEL = /^[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?$/i;
+
+/** A host name or an IP address. Neither starts with `-`, which ssh would take for an option. */
+export function isHostName(name: string): boolean {
+  if (name.includes(':')) return z.ipv6().safeParse(name).success;
+  if (/^[\d.]+$/.test(name)) return z.ipv4().safeParse(name).success;
+  const labels = name.replace(/\.$/, '').split('.');
+  return name.length <= 253 && labels.every((label) => LABEL.test(label));
+}
+
+export const isPort = (port: number): boolean => Number.isInteger(port) && port >= 1 && port <= 65535;
+
+/** Why a segment cannot be created at this path, as the end of a sentence about it. */
+export function directoryFault(path: string): string | undefined {
+  if (!path.startsWith('/')) return 'is not an absolute path';
+  // The input files of gprecoverseg and gpexpand split on these and have no quoting.
+  if (/[|\s\p{Cc}]/u.test(path)) return 'contains "|", white space or a control character';
+  if (path.includes('..')) return 'contains ".."';
+  if (normalDirectory(path) === '') return 'is the root directory';
+  return undefined;
+}
+
+/** One spelling for each directory, without a closing slash. */
+export const normalDirectory = (path: string): string => path.replace(/\/(\.?\/)+/g, '/').replace(/\/\.?$/, '');
+
+/** Whether `inner` is `outer` or lies below it. Both must be normal. */
+export const isWithin = (inner: string, outer: string): boolean =>
+  inner.startsWith(outer) && (inner.length === outer.length || inner[outer.length] === '/');
+
+/** Orders sdw2 before sdw10, whatever the locale. */
+export function compareHosts(a: string, b: string): number {
+  const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(12, '0')) + name;
+  return a === b ? 0 : padded(a) < padded(b) ? -1 : 1;
+}
+
+/** The first few names, for a message. */
+export function listOf(names: readonly (string | number)[], limit = 8): string {
+  const rest = names.length - limit;
+  return names.slice(0, limit).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}
+
+export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
+  `${count} ${count === 1 ? noun : plural}`;

@@ -1,0 +1,110 @@
+import { Refusal } from '../../errors.js';
+import { range } from '../collections.js';
+import { distanceFrom, isBalanced, type HostPair } from '../layout.js';
+import { counted, listOf } from '../names.js';
+import type { MirrorMode, Target } from '../plan.js';
+import { placeNewcomers } from './newcomers.js';
+import type { Slot } from './problem.js';
+import { findPlacement } from './search.js';
+
+export interface Request {
+  readonly target: Target;
+  /** Where the contents that outlast any shrink are now. */
+  readonly kept: readonly HostPair[];
+  readonly count: number;
+  readonly resized: boolean;
+  readonly hosts: readonly string[];
+  /** Hosts that are being emptied. */
+  readonly leaving: readonly string[];
+  readonly mode?: MirrorMode;
+  readonly bytesOf: (content: number) => number | undefined;
+}
+
+export interface FinalLayout {
+  /** By content. */
+  readonly layout: readonly HostPair[];
+  readonly lowerBound: number;
+  readonly warnings: readonly string[];
+}
+
+/** Decides which hosts each content ends on. */
+export async function finalLayoutOf(request: Request): Promise<FinalLayout> {
+  const { target, kept, count, hosts, leaving, mode, bytesOf } = request;
+  if (!mode || target.skipRebalance) return withoutMoves(request);
+  checkHostCount(request);
+  if (kept.length === count && isBalanced(kept, hosts) && distanceFrom(mode, kept) === 0) {
+    return { layout: kept, lowerBound: 0, warnings: [] };
+  }
+
+  const indices = new Map([...hosts, ...leaving].map((host, index) => [host, index]));
+  const slotOf = ({ primary, mirror }: HostPair): Slot => [indices.get(primary)!, indices.get(mirror!)!];
+  const placement = await findPlacement({
+    hostCount: hosts.length,
+    contents: range(count).map((content) => ({
+      on: kept[content] && slotOf(kept[content]),
+      bytes: bytesOf(content) ?? 0,
+    })),
+    mode,
+    keepRoles: target.keepRoles ?? false,
+    trade: target.inplaceSwapRoles ? 'inplace' : indices.size > 2 ? 'detour' : 'never',
+  });
+  if (!placement) {
+    throw new Refusal(
+      `With --keep-roles, some pairs must trade places between ${hosts.join(' and ')}, and no third host can hold a ` +
+        'copy meanwhile. Drop --keep-roles, add a host, or let them share a host for a while with --inplace-swap-roles.',
+    );
+  }
+  return {
+    layout: placement.slots.map(([primary, mirror]) => ({ primary: hosts[primary]!, mirror: hosts[mirror]! })),
+    lowerBound: placement.lowerBound,
+    warnings: [],
+  };
+}
+
+function checkHostCount({ target, count, hosts, mode }: Request): void {
+  if (hosts.length < 2) {
+    throw new Refusal(
+      `A primary and its mirror need two hosts, and the target has only ${listOf(hosts)}. ` +
+        'Name another host, or shrink without moving anything with --skip-rebalance.',
+    );
+  }
+  const capacity = (hostCount: number): number => hostCount * (hostCount - 1);
+  if (mode === 'grouped' || count <= capacity(hosts.length)) return;
+  let needed = hosts.length;
+  while (capacity(needed) < count) needed++;
+  throw new Refusal(
+    `Spread mirroring${target.mirrorMode ? '' : ', which the cluster has now,'} cannot fit ${count} segments on ` +
+      `${hosts.length} hosts: a host with ${Math.ceil(count / hosts.length)} primaries needs as many other hosts. ` +
+      `Use at least ${needed} hosts, --target-segment-count ${capacity(hosts.length)} or less, or --mirror-mode grouped.`,
+  );
+}
+
+function withoutMoves(request: Request): FinalLayout {
+  const { target, kept, count, resized, hosts, leaving, mode } = request;
+  const noMirrors = 'The cluster has no mirrors, and a segment can be moved only as a mirror';
+  const addMirrors = 'Add mirrors with gpaddmirrors first.';
+  if (!mode && target.mirrorMode) {
+    throw new Refusal(`The cluster has no mirrors for --mirror-mode to arrange. ${addMirrors}`);
+  }
+  const stranded = leaving.filter((host) => kept.some(({ primary, mirror }) => primary === host || mirror === host));
+  if (stranded.length > 0) {
+    throw new Refusal(
+      mode
+        ? `--skip-rebalance moves nothing, so it cannot empty ${listOf(stranded)}. Drop it, or keep every host.`
+        : `${noMirrors}, so ${listOf(stranded)} cannot be emptied. ${addMirrors}`,
+    );
+  }
+  if (mode && count > kept.length) checkHostCount({ ...request, mode: 'grouped' });
+
+  const layout = placeNewcomers(kept, count, hosts, mode);
+  if (isBalanced(layout, hosts) && (!mode || distanceFrom(mode, layout) === 0)) {
+    return { layout, lowerBound: 0, warnings: [] };
+  }
+  if (!mode && !resized && !target.skipRebalance) {
+    throw new Refusal(`${noMirrors}, so it cannot be balanced over ${counted(hosts.length, 'host')}. ${addMirrors}`);
+  }
+  const warning = mode
+    ? `--skip-rebalance leaves the cluster unbalanced or not ${mode}. Run again without it to even it out.`
+    : `${noMirrors}, so it is left unbalanced.`;
+  return { layout, lowerBound: 0, warnings: [warning] };
+}

@@ -1,0 +1,84 @@
+import { Refusal } from '../errors.js';
+import { minBy } from './collections.js';
+import { hostPairOf, nearestMode, pairsOf, type HostPair } from './layout.js';
+import { dataSegments, type Topology } from './model.js';
+import { listOf } from './names.js';
+import { finalLayoutOf } from './placement/final-layout.js';
+import { movesOf, type Plan, type Survey, type Target } from './plan.js';
+import { sizesAfterResize } from './sizes.js';
+import { Disks } from './steps/disks.js';
+import { resizeStages } from './steps/resize.js';
+import { routeOf } from './steps/route.js';
+import { scheduleJourneys, type Journey } from './steps/schedule.js';
+import { Sites } from './steps/sites.js';
+import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './target.js';
+import { topologyFault } from './well-formed.js';
+
+/** The steps from `topology` to `target` with the fewest copies. The same input always gives the same plan. */
+export async function planRebalance(topology: Topology, target: Target, survey: Survey = {}): Promise<Plan> {
+  checkTarget(target);
+  const before = topology.toSorted((a, b) => a.content - b.content || a.dbid - b.dbid);
+  const fault = topologyFault(before);
+  if (fault) throw new Refusal(`The topology cannot be planned: ${fault.cause}. Check gp_segment_configuration.`);
+
+  const pairs = pairsOf(before);
+  const hosts = targetHostsOf(before, target);
+  const leaving = segmentHostsOf(before).filter((host) => !hosts.includes(host));
+  const count = targetCountOf(before, target);
+  const mode = pairs[0]!.mirror && (target.mirrorMode ?? nearestMode(pairs.map(hostPairOf)));
+  const bytesOf = sizesAfterResize(survey, pairs.length, count);
+  const kept = pairs.slice(0, count);
+  const { layout, lowerBound, warnings } = await finalLayoutOf({
+    target,
+    kept: kept.map(hostPairOf),
+    count,
+    resized: count !== pairs.length,
+    hosts,
+    leaving,
+    mode,
+    bytesOf,
+  });
+
+  const resources = { disks: new Disks(survey), sites: new Sites(before, target, survey), bytesOf };
+  const resize = resizeStages(before, layout, survey, resources);
+  const roomiestBesides = ({ primary, mirror }: HostPair): string =>
+    minBy(
+      [...hosts, ...leaving].filter((host) => host !== primary && host !== mirror),
+      (host) => -resources.disks.freeOn(host),
+    )!;
+  const journeys = kept.flatMap((pair): Journey[] => {
+    const from = hostPairOf(pair);
+    const legs = routeOf(from, layout[pair.content]!, target, () => roomiestBesides(from));
+    return pair.mirror && legs.length > 0 ? [{ ...pair, mirror: pair.mirror, legs }] : [];
+  });
+  const stages = [...resize, ...scheduleJourneys(journeys, resources)];
+
+  return {
+    target,
+    ...(mode && { mirrorMode: mode }),
+    before,
+    stages,
+    optimal: movesOf(stages).length === lowerBound,
+    lowerBound,
+    warnings: [...healthWarnings(before), ...warnings],
+  };
+}
+
+function healthWarnings(topology: Topology): string[] {
+  const down = dataSegments(topology).filter(({ status }) => status === 'd');
+  const outOfRole = dataSegments(topology).filter(({ role, preferredRole }) => role !== preferredRole);
+  const dbids = (segments: Topology): string => listOf(segments.map(({ dbid }) => dbid));
+  const warnings = [];
+  if (down.length > 0) {
+    warnings.push(
+      `Some segments are down (dbid ${dbids(down)}). Recover them with gprecoverseg before this plan runs.`,
+    );
+  }
+  if (outOfRole.length > 0) {
+    warnings.push(
+      `Some segments are not in their preferred roles (dbid ${dbids(outOfRole)}). ` +
+        'The plan starts from the preferred roles: restore them with gprecoverseg -r before it runs.',
+    );
+  }
+  return warnings;
+}
