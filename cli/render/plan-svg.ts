@@ -20,7 +20,7 @@ const MAX_CHIPS_ACROSS = 8;
 const PANEL_GAP = 44;
 const TOP = 104;
 /** Roughly, since the viewer chooses the font. */
-const LETTER_WIDTH = 8.5;
+const LETTER_WIDTH = 10.5;
 
 const escape = (text: string): string =>
   text.replace(/\p{Cc}/gu, ' ').replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);

@@ -115,6 +115,8 @@ function* additionFaults(added: readonly Segment[], topology: Topology): Faults 
   const first = Math.max(...topology.map(({ dbid }) => dbid)) + 1;
   const dbids = added.map(({ dbid }) => dbid).sort((a, b) => a - b);
   if (dbids.some((dbid, index) => dbid !== first + index)) yield `new dbids must run on from ${first} without gaps`;
+  const misfit = added.find(({ role, preferredRole }) => role !== preferredRole);
+  if (misfit) yield `dbid ${misfit.dbid} must start in its preferred role`;
   const count = segmentCount(topology);
   for (const [content, [a, b]] of groupBy(added, (segment) => segment.content)) {
     if (content < count) yield `content ${content} is not new`;

@@ -18,9 +18,9 @@ function entriesOf(text: string, source: string, separator: RegExp) {
   );
 }
 
-/** Reads host names separated by line ends, commas, semicolons or spaces. */
+/** Reads host names separated by line ends, commas or semicolons. Not by spaces, or a title would pass for hosts. */
 export function parseHostList(text: string, sourceName: string): string[] {
-  const entries = entriesOf(text, sourceName, /[,;\s]/);
+  const entries = entriesOf(text, sourceName, /[,;\t]/);
   if (entries.length > 1 && /^(host_?(name)?s?|address(es)?)$/i.test(entries[0]!.entry)) entries.shift();
   if (entries.length === 0) throw new Refusal(`${sourceName} names no host. List at least one, such as sdw1.`);
   const hosts = new Map<string, string>();

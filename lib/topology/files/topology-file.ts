@@ -53,7 +53,7 @@ function delimiterOf({ text }: Line): string | undefined {
 const isHeader = ({ text }: Line): boolean =>
   (text.match(/\b(dbid|content|role|hostname|port|datadir)\b/gi)?.length ?? 0) >= 3 && !/^select\b|\//i.test(text);
 
-const isRow = ({ text }: Line): boolean => /^\W*\d+\W+\d+\W+[a-z]\W/i.test(text) || /[|│,;\t]\s*"?\/\w/.test(text);
+const isRow = ({ text }: Line): boolean => /^\W*\d+\W+\d+\W+[a-z]\b/i.test(text) || /[|│,;\t]\s*"?\/\w/.test(text);
 
 function splitCells(line: Line, delimiter: string, fileName: string): string[] {
   if (!line.text.includes('"')) return line.text.split(delimiter).map((cell) => cell.trim());

@@ -1,12 +1,12 @@
 import { entryOf } from '../collections.js';
-import type { Formulation, Pool } from './formulation.js';
+import { LOOSE_POOL, type Formulation, type Pool } from './formulation.js';
 import type { Cohort, Problem, Slot } from './problem.js';
 
 /** Turns the solver's counts into a slot for each content. */
-export function assignSlots({ problem, flows, loosePool }: Formulation, values: Float64Array): Slot[] {
+export function assignSlots({ problem, flows }: Formulation, values: Float64Array): Slot[] {
   const slots: Slot[] = [];
   const waiting = new Map<Cohort | Pool, number[]>([
-    [loosePool, problem.contents.flatMap(({ on }, content) => (on ? [] : [content]))],
+    [LOOSE_POOL, problem.contents.flatMap(({ on }, content) => (on ? [] : [content]))],
   ]);
   const waitingAt = (source: Cohort | Pool): number[] =>
     entryOf(waiting, source, () => (typeof source === 'number' ? [] : [...source.contents]));
@@ -18,7 +18,7 @@ export function assignSlots({ problem, flows, loosePool }: Formulation, values: 
     const taken = waitingAt(from).splice(0, values[column] ?? 0);
     if (typeof to === 'number') waitingAt(to).push(...taken);
     else for (const content of taken) slots[content] = to;
-    if (from === loosePool) loose.push(...taken);
+    if (from === LOOSE_POOL) loose.push(...taken);
   }
   if (problem.keepRoles) untangle(problem, slots, loose);
   return slots;

@@ -1,5 +1,18 @@
-import { entryOf, groupBy, range } from '../collections.js';
-import { anchorsOf, cohortsOf, type Cohort, type Problem, type Slot } from './problem.js';
+import { entryOf, range } from '../collections.js';
+import {
+  anchorsOf,
+  isAllowed,
+  keyOf,
+  scaleOf,
+  shapeOf,
+  staysOf,
+  type Cohort,
+  type Problem,
+  type Range,
+  type Scale,
+  type Slot,
+  type Stay,
+} from './problem.js';
 import type { Entry, Program } from './program.js';
 
 /**
@@ -7,6 +20,9 @@ import type { Entry, Program } from './program.js';
  * Going through pools makes the program grow with hosts squared, and not with that times the contents.
  */
 export type Pool = number;
+
+/** It needs no row: whatever room the other contents leave on the links is exactly what its own fill. */
+export const LOOSE_POOL: Pool = -1;
 
 /** A variable that counts contents: from a cohort or a pool, to a pool or a slot. */
 export interface Flow {
@@ -22,63 +38,63 @@ export interface Link {
   readonly column: number;
 }
 
-/**
- * The integer program over pairs of hosts. Both strategies choose links from primaries' hosts to mirrors' hosts:
- * grouped gives each host one link that carries its whole share, and spread a share of links that carry one each.
- */
+/** With more cohorts than this, the stray and trade rows seldom bind and only slow the solver. */
+const FEW_COHORTS = 300;
+
+/** The integer program over pairs of hosts. It starts with a ring of links, which makes it solvable, and gains more. */
 export class Formulation {
   readonly flows: Flow[] = [];
   readonly links: Link[] = [];
-  readonly loosePool: Pool;
-  /** Costs are in swaps. A copy outweighs every swap of any plan, and a swap all its bytes. */
-  readonly copyCost: number;
-  /** The most that swaps and bytes can add to a plan's cost. */
-  readonly maxTieCost: number;
-  readonly copiesRow: number;
-  /** The least and most links at a host, and contents on a link. */
-  readonly degree: readonly [number, number];
-  private readonly load: readonly [number, number];
 
+  private readonly scale: Scale;
+  private readonly load: Range;
   private readonly costs: { column: number; cost: number; copies: number }[] = [];
   private readonly known = new Set<number>();
-  private readonly cohortsOn: Map<number, { cohort: Cohort; row: number }[]>;
+  private readonly stays: Map<number, Stay[]>;
+  private readonly cohortRows: Map<Cohort, number>;
   private readonly pools: Record<'primary' | 'mirror', Pool[]>;
   private readonly degreeRows: Record<'primary' | 'mirror', number[]>;
-  private readonly looseArrivals: number;
+  private readonly totalRow: number;
+  /** Once a cohort's own link is used, keeping one copy at either end of it is no different from staying. */
+  private readonly strayRows = new Map<Stay, number>();
+  /** Counts the loose contents, for the trade rows. */
+  private readonly looseRow?: number;
   private readonly tradeRows = new Map<number, number>();
 
   constructor(
     readonly problem: Problem,
+    cohorts: readonly Cohort[],
     private readonly program: Program,
   ) {
-    const { hostCount, contents, mode } = problem;
-    const share = [Math.floor(contents.length / hostCount), Math.ceil(contents.length / hostCount)] as const;
-    // With at most one primary on a host, the two strategies are the same.
-    [this.degree, this.load] = mode === 'grouped' && share[1] > 1 ? [[1, 1], share] : [share, [1, 1]];
-    this.maxTieCost = 2 * contents.length + 1;
-    this.copyCost = 10 * this.maxTieCost;
+    const { hostCount, contents, keepRoles } = problem;
+    const { degree, load } = shapeOf(problem);
+    this.load = load;
+    this.scale = scaleOf(problem);
+    this.stays = staysOf(cohorts, problem);
 
     const perHost = (lower: number, upper: number): number[] => range(hostCount).map(() => program.row(lower, upper));
     this.pools = { primary: perHost(0, 0), mirror: perHost(0, 0) };
-    this.degreeRows = { primary: perHost(...this.degree), mirror: perHost(...this.degree) };
-    this.copiesRow = program.row(-Infinity, Infinity);
-    this.looseArrivals = program.row(-contents.filter(({ on }) => !on).length);
-    this.loosePool = program.row(0);
+    this.degreeRows = { primary: perHost(...degree), mirror: perHost(...degree) };
+    this.totalRow = program.row(contents.length);
+    this.cohortRows = new Map(cohorts.map((cohort) => [cohort, program.row(cohort.contents.length)]));
 
-    const cohorts = cohortsOf(problem).map((cohort) => ({ cohort, row: program.row(cohort.contents.length) }));
-    for (const { cohort, row } of cohorts) this.addDepartures(cohort, row);
-    const staying = cohorts.filter(({ cohort }) => this.isSlot(cohort.on));
-    this.cohortsOn = groupBy(staying, ({ cohort }) => this.keyOf(cohort.on));
-    const trades = [...this.tradeRows.values()].map((row): Entry => [row, -1]);
-    program.column(0, Infinity, [[this.looseArrivals, -1], [this.loosePool, 1], ...trades]);
-
-    for (const { cohort } of staying) {
-      this.addLink(cohort.on);
-      this.addLink([cohort.on[1], cohort.on[0]]);
+    const few = cohorts.length <= FEW_COHORTS;
+    if (few && load[1] > 1) {
+      for (const stay of [...this.stays.values()].flat()) {
+        this.strayRows.set(stay, program.row(-Infinity, stay.cohort.contents.length));
+      }
     }
-    // A ring of links makes the program solvable from the start.
+    if (few && keepRoles) this.looseRow = program.row(-contents.filter(({ on }) => !on).length);
+    for (const cohort of cohorts) this.addDepartures(cohort);
+    if (this.looseRow !== undefined) {
+      program.column(
+        0,
+        Infinity,
+        [this.looseRow, ...this.tradeRows.values()].map((row) => [row, -1]),
+      );
+    }
     for (const host of range(hostCount)) {
-      for (const step of range(this.degree[1])) this.addLink([host, (host + step + 1) % hostCount]);
+      for (const step of range(degree[1])) this.addLink([host, (host + step + 1) % hostCount]);
     }
   }
 
@@ -89,42 +105,77 @@ export class Formulation {
   addLink(slot: Slot): void {
     if (this.has(slot)) return;
     this.known.add(this.keyOf(slot));
-    const { program, problem } = this;
+    const { program } = this;
     const [primary, mirror] = slot;
     const [least, most] = this.load;
-    const loadRows = least === most ? [program.row(0)] : [program.row(0, Infinity), program.row(-Infinity, 0)];
-    const carried = loadRows.map((row): Entry => [row, 1]);
-    const opened = loadRows.map((row, index): Entry => [row, -this.load[index]!]);
+    const loadRow = program.row(0);
+    const carried: Entry[] = [[loadRow, 1]];
+    const opened: Entry[] = [
+      [loadRow, -least],
+      [this.totalRow, least],
+    ];
+    if (most > least) {
+      const extraRow = program.row(-Infinity, 0);
+      opened.push([extraRow, -1]);
+      program.column(0, 1, [
+        [loadRow, -1],
+        [extraRow, 1],
+        [this.totalRow, 1],
+      ]);
+    }
 
-    for (const swaps of problem.keepRoles ? [0] : [0, 1]) {
-      for (const { cohort, row } of this.cohortsOn.get(this.keyOf(swaps ? [mirror, primary] : slot)) ?? []) {
-        const entries: Entry[] = [[row, 1], ...carried];
-        if (cohort.contents.length < most) {
-          // Without this, a sliver of a link would be enough to keep a small cohort whole.
-          const limit = program.row(-Infinity, 0);
-          entries.push([limit, 1]);
-          opened.push([limit, -cohort.contents.length]);
-        }
-        this.addFlow(cohort, slot, 0, swaps, entries);
+    for (const stay of this.stays.get(this.keyOf(slot)) ?? []) {
+      const { cohort, swaps } = stay;
+      if (this.strayRows.has(stay)) opened.push([this.strayRows.get(stay)!, cohort.contents.length]);
+      const entries: Entry[] = [[this.cohortRows.get(cohort)!, 1], ...carried];
+      if (cohort.contents.length < most) {
+        // Without this, a sliver of a link would be enough to keep a small cohort whole.
+        const limit = program.row(-Infinity, 0);
+        entries.push([limit, 1]);
+        opened.push([limit, -cohort.contents.length]);
       }
+      this.addFlow(cohort, slot, 0, swaps, entries);
     }
     for (const pool of [this.pools.primary[primary]!, this.pools.mirror[mirror]!]) {
       this.addFlow(pool, slot, 0, 0, [[pool, -1], ...carried]);
     }
     const trade = this.tradeRows.get(this.keyOf([mirror, primary]));
     const traded: Entry[] = trade === undefined ? [] : [[trade, 1]];
-    this.addFlow(this.loosePool, slot, 0, 0, [[this.loosePool, -1], ...carried, ...traded]);
+    this.addFlow(LOOSE_POOL, slot, 0, 0, [...carried, ...traded]);
 
     opened.push([this.degreeRows.primary[primary]!, 1], [this.degreeRows.mirror[mirror]!, 1]);
     this.links.push({ slot, column: program.column(0, 1, opened) });
   }
 
-  /** The least that using a link not yet added would change the cost by, at these dual prices. */
-  priceOf([primary, mirror]: Slot, duals: Float64Array): number {
+  /** The least that using a link would change the cost by, at these dual prices. */
+  priceOf(slot: Slot, duals: Float64Array): number {
+    const [primary, mirror] = slot;
     const { pools, degreeRows, load } = this;
-    const each = Math.min(duals[pools.primary[primary]!]!, duals[pools.mirror[mirror]!]!, duals[this.loosePool]!);
-    const ends = duals[degreeRows.primary[primary]!]! + duals[degreeRows.mirror[mirror]!]!;
-    return Math.min(each * load[0], each * load[1]) - ends;
+    const pooled = Math.min(duals[pools.primary[primary]!]!, duals[pools.mirror[mirror]!]!, 0);
+    let price = -duals[degreeRows.primary[primary]!]! - duals[degreeRows.mirror[mirror]!]!;
+    const offers = [{ each: pooled, count: Infinity }];
+    for (const stay of this.stays.get(this.keyOf(slot)) ?? []) {
+      const count = stay.cohort.contents.length;
+      offers.push({ each: stay.swaps - duals[this.cohortRows.get(stay.cohort)!]!, count });
+      if (this.strayRows.has(stay)) price -= count * duals[this.strayRows.get(stay)!]!;
+    }
+    let carried = 0;
+    for (const offer of offers.sort((a, b) => a.each - b.each)) {
+      const each = offer.each - duals[this.totalRow]!;
+      const taken = Math.max(0, Math.min(offer.count, load[each < 0 ? 1 : 0] - carried));
+      price += each * taken;
+      carried += taken;
+    }
+    return price;
+  }
+
+  /** Tells the solver what rounding has proved, which it would otherwise branch to find out. */
+  requireCopies(least: number): void {
+    const copying = this.costs.filter(({ copies }) => copies > 0);
+    this.program.require(
+      copying.map(({ column, copies }) => [column, copies]),
+      least,
+    );
   }
 
   scoreOf(values: Float64Array): { cost: number; copies: number } {
@@ -136,20 +187,30 @@ export class Formulation {
     return score;
   }
 
-  private addDepartures(cohort: Cohort, row: number): void {
-    for (const { host, role, swaps } of anchorsOf(cohort.on, this.problem)) {
+  private addDepartures(cohort: Cohort): void {
+    const { on } = cohort;
+    const row = this.cohortRows.get(cohort)!;
+    const stays = (isAllowed(on, this.problem) ? [on, [on[1], on[0]] as const] : [])
+      .flatMap((slot) => this.stays.get(this.keyOf(slot)) ?? [])
+      .filter((stay) => stay.cohort === cohort && this.strayRows.has(stay));
+    for (const { host, role, swaps } of anchorsOf(on, this.problem)) {
       const pool = this.pools[role][host]!;
-      this.addFlow(cohort, pool, 1, swaps, [
-        [row, 1],
-        [pool, 1],
-      ]);
+      const strayed = stays.filter(({ slot }) => slot[role === 'primary' ? 0 : 1] === host);
+      const rows = [row, pool, ...strayed.map((stay) => this.strayRows.get(stay)!)];
+      this.addFlow(
+        cohort,
+        pool,
+        1,
+        swaps,
+        rows.map((index) => [index, 1]),
+      );
     }
-    const entries: Entry[] = [
-      [row, 1],
-      [this.looseArrivals, 1],
-    ];
-    if (this.problem.keepRoles && this.isSlot(cohort.on)) entries.push([this.tradeRowOf(cohort), 1]);
-    this.addFlow(cohort, this.loosePool, 2, 1, entries);
+    const entries: Entry[] = [[row, 1]];
+    if (this.looseRow !== undefined) {
+      entries.push([this.looseRow, 1]);
+      if (isAllowed(on, this.problem)) entries.push([this.tradeRowOf(cohort), 1]);
+    }
+    this.addFlow(cohort, LOOSE_POOL, 2, 1, entries);
   }
 
   /**
@@ -171,17 +232,13 @@ export class Formulation {
   }
 
   private addCost(copies: number, swaps: number, weight: number, entries: Entry[]): number {
-    const cost = copies * (this.copyCost + weight) + swaps;
-    const column = this.program.column(cost, Infinity, copies ? [...entries, [this.copiesRow, copies]] : entries);
+    const cost = this.scale.costOf(copies, swaps, weight);
+    const column = this.program.column(cost, Infinity, entries);
     if (cost > 0) this.costs.push({ column, cost, copies });
     return column;
   }
 
-  private isSlot([primary, mirror]: Slot): boolean {
-    return primary !== mirror && Math.max(primary, mirror) < this.problem.hostCount;
-  }
-
-  private keyOf([primary, mirror]: Slot): number {
-    return primary * this.problem.hostCount + mirror;
+  private keyOf(slot: Slot): number {
+    return keyOf(slot, this.problem);
   }
 }

@@ -53,3 +53,55 @@ export function anchorsOf([primary, mirror]: Slot, { hostCount, keepRoles }: Pro
   if (keepRoles || primary !== mirror) anchors.push({ host: mirror, role: 'mirror', swaps: 2 });
   return anchors.filter(({ host }) => host < hostCount);
 }
+
+/** Costs are counted in swaps. One copy outweighs all the swaps of any plan, and one swap all its bytes. */
+export interface Scale {
+  readonly costOf: (copies: number, swaps: number, weight: number) => number;
+  /** No plan that costs at least this much has fewer copies. */
+  readonly copiesAtLeast: (cost: number) => number;
+}
+
+export function scaleOf({ contents }: Problem): Scale {
+  const mostTies = 2 * contents.length + 1;
+  const copy = 10 * mostTies;
+  return {
+    costOf: (copies, swaps, weight) => copies * (copy + weight) + swaps,
+    copiesAtLeast: (cost) => Math.max(0, Math.ceil((cost - mostTies) / copy - 1e-6)),
+  };
+}
+
+export type Range = readonly [least: number, most: number];
+
+/**
+ * Both strategies choose links from primaries' hosts to mirrors' hosts. Grouped gives each host one link that
+ * carries its whole share of contents; spread gives it a share of links that carry one each.
+ */
+export function shapeOf({ contents, hostCount, mode }: Problem): { share: Range; degree: Range; load: Range } {
+  const share = [Math.floor(contents.length / hostCount), Math.ceil(contents.length / hostCount)] as const;
+  // With at most one primary on a host, the two strategies are the same.
+  const grouped = mode === 'grouped' && share[1] > 1;
+  return { share, degree: grouped ? [1, 1] : share, load: grouped ? share : [1, 1] };
+}
+
+export const keyOf = ([primary, mirror]: Slot, { hostCount }: Problem): number => primary * hostCount + mirror;
+
+export const isAllowed = ([primary, mirror]: Slot, { hostCount }: Problem): boolean =>
+  primary !== mirror && Math.max(primary, mirror) < hostCount;
+
+/** A way for a cohort to end in `slot` with nothing copied. */
+export interface Stay {
+  readonly cohort: Cohort;
+  readonly slot: Slot;
+  readonly swaps: number;
+}
+
+/** By the key of the slot. */
+export function staysOf(cohorts: readonly Cohort[], problem: Problem): Map<number, Stay[]> {
+  const stays = cohorts
+    .filter(({ on }) => isAllowed(on, problem))
+    .flatMap((cohort): Stay[] => [
+      { cohort, slot: cohort.on, swaps: 0 },
+      ...(problem.keepRoles ? [] : [{ cohort, slot: [cohort.on[1], cohort.on[0]] as const, swaps: 1 }]),
+    ]);
+  return groupBy(stays, ({ slot }) => keyOf(slot, problem));
+}

@@ -4,18 +4,16 @@ import highsModule, { type Highs, type Model } from 'highs';
 const loadHighs = highsModule as unknown as () => Promise<Highs>;
 let runtime: Promise<Highs> | undefined;
 
+/** Starting a solve takes about as long as this many iterations. */
+const SETUP_ITERATIONS = 100;
+const MAX_NODES = 1000;
+
 export type Entry = readonly [row: number, coefficient: number];
 
 export interface Relaxation {
   readonly cost: number;
   readonly values: Float64Array;
   readonly rowDuals: Float64Array;
-}
-
-export interface Branching {
-  /** The best whole solution found, if any. */
-  readonly values?: Float64Array;
-  readonly bound: number;
 }
 
 /** An integer program that can grow between solves. Every variable is whole and starts at zero. */
@@ -31,7 +29,8 @@ export class Program {
     private readonly highs: Highs,
     private readonly model: Model,
   ) {
-    model.options.set({ output_flag: false });
+    // Strategy 0 picks the primal simplex after columns are added, and the dual after bounds change.
+    model.options.set({ output_flag: false, simplex_strategy: 0 });
   }
 
   static async use<T>(solve: (program: Program) => T): Promise<T> {
@@ -49,50 +48,41 @@ export class Program {
     return this.columnCount++;
   }
 
-  get size(): number {
-    return this.columnCount;
-  }
-
   bound(column: number, lower: number, upper: number): void {
     this.flush();
     this.model.changeColBounds(column, lower, upper);
   }
 
-  boundRow(row: number, lower: number, upper: number): void {
+  /** Adds a row over columns that exist: their weighted sum must be at least `lower`. */
+  require(terms: readonly (readonly [column: number, coefficient: number])[], lower: number): void {
     this.flush();
-    this.model.changeRowBounds(row, lower, upper);
+    this.model.addRow(lower, Infinity, { indices: terms.map(([column]) => column), values: terms.map(([, by]) => by) });
+    this.rowCount++;
   }
 
   /** Solves with fractions allowed, going on from the last basis. Gives nothing if there is no solution. */
   relax(): Relaxation | undefined {
     this.flush();
     const { modelStatus } = this.model.run();
-    this.work += (1 + Number(this.model.info.get('simplex_iteration_count'))) * this.rowCount;
+    this.work += (SETUP_ITERATIONS + Number(this.model.info.get('simplex_iteration_count'))) * this.rowCount;
     if (modelStatus !== this.highs.constants.modelStatus.optimal) return undefined;
     const { colValue, rowDual } = this.model.getSolution();
     return { cost: this.model.getObjectiveValue(), values: colValue, rowDuals: rowDual };
   }
 
-  /** Branches until the best solution is within `gap` of the bound, or `work` is spent. */
-  branch({ start, gap, work }: { start?: Float64Array; gap: number; work: number }): Branching {
-    this.flush();
+  /** The best whole solution in which the `settled` columns keep their values. */
+  solveWhole(settled: readonly number[], values: Float64Array): Float64Array | undefined {
     const { constants } = this.highs;
-    const all = { kind: 'range', from: 0, to: this.columnCount - 1 } as const;
-    this.model.changeColsIntegrality(all, new Int32Array(this.columnCount).fill(constants.variableType.integer));
-    this.model.options.set({ mip_rel_gap: 0, mip_abs_gap: gap });
-    if (start) this.model.setSolution({ colValue: Float64Array.from({ length: this.size }, (_, i) => start[i] ?? 0) });
-    this.model.run({
-      [constants.callbackType.mipInterrupt]: (event) => {
-        if (Number(event.data.mip_total_lp_iterations) * this.rowCount > work) event.interrupt();
-      },
+    const data = this.model.getLp();
+    for (const column of settled) data.colLower[column] = data.colUpper[column] = Math.round(values[column]!);
+    const integrality = new Int32Array(this.columnCount).fill(constants.variableType.integer);
+    return this.highs.withModel({ ...data, integrality }, (whole) => {
+      whole.options.set({ output_flag: false, mip_rel_gap: 0, mip_max_nodes: MAX_NODES });
+      whole.run();
+      this.work += SETUP_ITERATIONS * this.rowCount;
+      const found = Number(whole.info.get('primal_solution_status')) === constants.solutionStatus.feasible;
+      return found ? whole.getSolution().colValue.map(Math.round) : undefined;
     });
-    const found = Number(this.model.info.get('primal_solution_status')) === constants.solutionStatus.feasible;
-    const result = {
-      values: found ? this.model.getSolution().colValue.map(Math.round) : undefined,
-      bound: Number(this.model.info.get('mip_dual_bound')),
-    };
-    this.model.clearIntegrality();
-    return result;
   }
 
   private flush(): void {
