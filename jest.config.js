@@ -22,5 +22,6 @@ export default {
     project('sandbox', 'sandbox'),
     project('cluster', 'cluster'),
     project('chaos', 'chaos'),
+    project('browser', 'browser'),
   ],
 };

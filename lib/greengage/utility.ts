@@ -28,9 +28,12 @@ const lockFile = (cluster: Cluster): string => join(cluster.workDir, 'utility.lo
 const fenceFile = (cluster: Cluster): string => join(cluster.workDir, 'fence');
 const readOrEmpty = (file: string): Promise<string> => readFile(file, 'utf8').catch(() => '');
 
-async function raiseFence(cluster: Cluster): Promise<void> {
+/** From now on no earlier attempt can start a utility. Throws if this attempt is itself an earlier one. */
+export async function raiseFence(cluster: Cluster): Promise<void> {
   await mkdir(cluster.workDir, { recursive: true, mode: 0o700 });
-  if (Number(await readOrEmpty(fenceFile(cluster))) >= cluster.fence) return;
+  const standing = Number(await readOrEmpty(fenceFile(cluster)));
+  if (standing > cluster.fence) throw new Error('A newer attempt has taken over.');
+  if (standing === cluster.fence) return;
   const draft = `${fenceFile(cluster)}.${cluster.fence}`;
   await writeFile(draft, String(cluster.fence));
   await rename(draft, fenceFile(cluster));

@@ -1,0 +1,122 @@
+// What surrounds every activity: heartbeats, the cluster's identity, the lease, and the end of older attempts.
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { Client } from '@temporalio/client';
+import { adminLog } from '../lib/admin-log.js';
+import { Refusal, StalePlan, messageOf } from '../lib/errors.js';
+import { openCluster, type Cluster, type Platform } from '../lib/greengage/cluster.js';
+import { raiseFence } from '../lib/greengage/utility.js';
+import { readLease, readPlan, type PlanRecord } from '../lib/ledger/runs.js';
+import { readSteps, stepLedger, type StepLedger } from '../lib/ledger/steps.js';
+import type { StepProgress } from '../lib/topology/progress.js';
+import type { Settings } from '../workflows/contracts.js';
+
+export interface Dependencies {
+  readonly platform: Platform;
+  readonly client: Client;
+  /** The folder for this cluster's drafts, utility logs and journal. */
+  readonly workDir: string;
+  /** The cluster that the worker was started for. */
+  readonly identity: string;
+}
+
+export interface Caller {
+  /** The workflow's first run id. */
+  readonly runId: string;
+  /** The cluster's system identifier, once it is known. */
+  readonly cluster?: string;
+  readonly settings: Settings;
+}
+
+export interface Run extends Caller {
+  readonly planId: string;
+}
+
+/** A run as the ledger has it at the start of an activity. */
+export interface Attempt extends PlanRecord {
+  readonly cluster: Cluster;
+  readonly steps: readonly StepProgress[];
+  readonly ledger: StepLedger;
+}
+
+const HEARTBEAT_MS = 500;
+const MAX_MESSAGE = 3000;
+
+export const sessionTag = (runId: string): string => runId.slice(-12);
+
+/** A frozen worker's sessions may hold locks, and must find themselves cut off when it thaws. */
+async function endOlderAttempts(cluster: Cluster, caller: Caller): Promise<void> {
+  await cluster.session.execute(
+    `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE substring(application_name FROM $1)::bigint < $2 AND usename = current_user`,
+    [`^ggflow ${sessionTag(caller.runId)} (\\d{1,15})$`, cluster.fence],
+  );
+}
+
+export async function withCluster<Result>(
+  dependencies: Dependencies,
+  caller: Caller,
+  work: (cluster: Cluster) => Promise<Result>,
+): Promise<Result> {
+  const context = Context.current();
+  const log = adminLog(dependencies.workDir, caller.settings);
+  const fence = context.info.currentAttemptScheduledTimestampMs;
+  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  let cluster: Cluster | undefined;
+  try {
+    const { platform, workDir, identity } = dependencies;
+    cluster = await openCluster(platform, {
+      log,
+      workDir,
+      fence,
+      signal: context.cancellationSignal,
+      tag: `${sessionTag(caller.runId)} ${fence}`,
+    });
+    const pinned = [caller.cluster ?? identity, identity].find((expected) => expected !== cluster?.identity);
+    if (pinned) {
+      throw new Refusal(
+        `This run is for cluster ${pinned}, but the worker is connected to cluster ${cluster.identity}. Give each cluster its own Temporal namespace and worker.`,
+      );
+    }
+    await endOlderAttempts(cluster, caller);
+    return await work(cluster);
+  } catch (error) {
+    if (context.cancellationSignal.aborted) await context.cancelled;
+    const message = messageOf(error).slice(0, MAX_MESSAGE);
+    if (error instanceof Refusal || error instanceof StalePlan) {
+      log('ERROR', message);
+      throw ApplicationFailure.nonRetryable(message, error.name);
+    }
+    log('WARNING', `Attempt ${context.info.attempt} of ${context.info.activityType} failed: ${message}`);
+    throw ApplicationFailure.retryable(message, 'Error');
+  } finally {
+    await cluster?.close();
+    clearInterval(heartbeat);
+  }
+}
+
+export async function loadAttempt(cluster: Cluster, planId: string): Promise<Attempt> {
+  const record = await readPlan(cluster.session, planId);
+  return {
+    ...record,
+    cluster,
+    steps: await readSteps(cluster.session, record),
+    ledger: stepLedger(cluster.session, planId),
+  };
+}
+
+/** For work on a recorded plan, which only the lease's holder may do. */
+export const withRun = <Result>(
+  dependencies: Dependencies,
+  run: Run,
+  work: (attempt: Attempt) => Promise<Result>,
+): Promise<Result> =>
+  withCluster(dependencies, run, async (cluster) => {
+    const { holder } = await readLease(cluster.session);
+    if (holder?.runId !== run.runId) {
+      throw new Refusal(
+        `This workflow no longer holds the cluster's lease${holder ? `: "${holder.workflowId}" took it over` : ''}. It has stopped.`,
+      );
+    }
+    await raiseFence(cluster);
+    return work(await loadAttempt(cluster, run.planId));
+  });

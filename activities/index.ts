@@ -1,0 +1,20 @@
+import type { Dependencies } from './attempt.js';
+import { moveActivities } from './moves.js';
+import { openingActivities } from './opening.js';
+import { resizeActivities } from './resize.js';
+import { sequenceActivities } from './sequence.js';
+import { settlingActivities } from './settling.js';
+import { summaryActivities } from './summary.js';
+import { swapActivities } from './swaps.js';
+
+export const createActivities = (dependencies: Dependencies) => ({
+  ...openingActivities(dependencies),
+  ...sequenceActivities(dependencies),
+  ...moveActivities(dependencies),
+  ...swapActivities(dependencies),
+  ...resizeActivities(dependencies),
+  ...settlingActivities(dependencies),
+  ...summaryActivities(dependencies),
+});
+
+export type Activities = ReturnType<typeof createActivities>;

@@ -1,0 +1,205 @@
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { Refusal, codeOf, messageOf } from '../lib/errors.js';
+import { probeTopology } from '../lib/greengage/catalog.js';
+import type { Cluster } from '../lib/greengage/cluster.js';
+import { planForCluster } from '../lib/greengage/planning.js';
+import { preflight, requireQuietCluster } from '../lib/greengage/preflight.js';
+import { asksFor, readPlanFile, readTarget } from '../lib/input-files.js';
+import {
+  bindToSchedule,
+  insertPlan,
+  isResumable,
+  isScheduleSpent,
+  latestPlan,
+  readLease,
+  saveSettings,
+  setPlanState,
+} from '../lib/ledger/runs.js';
+import { DROP_LEDGER } from '../lib/ledger/schema.js';
+import { tableQueue } from '../lib/ledger/table-queue.js';
+import { parseEnd } from '../lib/time.js';
+import { counted } from '../lib/topology/names.js';
+import type { Plan, Target } from '../lib/topology/plan.js';
+import { describeStep, isMidResize, stepsOf } from '../lib/topology/progress.js';
+import { planRollback } from '../lib/topology/rollback.js';
+import { totalsOf } from '../lib/topology/summary.js';
+import { targetCountOf, targetHostsOf } from '../lib/topology/target.js';
+import type { GivenSettings, RebalanceInput, RebalanceResult } from '../workflows/contracts.js';
+import { loadAttempt, withCluster, withRun, type Caller, type Dependencies, type Run } from './attempt.js';
+import { acquireLease, checkLease } from './lease.js';
+import { driftIn } from './sequence.js';
+import { firstLines, leftoversOf } from './summary.js';
+
+/** The latest run in the ledger. */
+export interface EarlierRun {
+  readonly planId: string;
+  readonly isResumable: boolean;
+  readonly isRollback: boolean;
+  /** Whether the new request names no target, or the same one. */
+  readonly isWanted: boolean;
+  /** Whether the cluster has changed under it. */
+  readonly isStale: boolean;
+  readonly isMidResize: boolean;
+  readonly given: GivenSettings;
+}
+
+/** A plan's target in terms that still hold when part of it has been done. */
+function destinationOf({ before, target, mirrorMode }: Plan): Target {
+  const { targetDatadirs, keepRoles, inplaceSwapRoles, skipRebalance } = target;
+  return {
+    ...{ targetDatadirs, keepRoles, inplaceSwapRoles, skipRebalance },
+    targetHosts: targetHostsOf(before, target),
+    targetSegmentCount: targetCountOf(before, target),
+    mirrorMode: skipRebalance ? undefined : mirrorMode,
+  };
+}
+
+/** Approvals in advance belong to the command that gave them, and are not passed on to a later workflow. */
+const lasting = (given: GivenSettings): GivenSettings => ({
+  ...given,
+  approveSwapRoles: undefined,
+  nonInteractiveMode: undefined,
+});
+
+export function openingActivities(dependencies: Dependencies) {
+  const { client, workDir } = dependencies;
+  // A plan can outgrow a Temporal payload, and until preflight has passed the ledger must not be touched.
+  const draftFile = (planId: string): string => join(workDir, 'drafts', `${planId}.json`);
+  const readDraft = async (planId: string): Promise<Plan> =>
+    JSON.parse(await readFile(draftFile(planId), 'utf8')) as Plan;
+  const saveDraft = async (cluster: Cluster, planId: string, plan: Plan): Promise<void> => {
+    await mkdir(dirname(draftFile(planId)), { recursive: true });
+    await writeFile(draftFile(planId), JSON.stringify(plan));
+    for (const warning of plan.warnings) cluster.log('WARNING', warning);
+  };
+
+  return {
+    inspect: (
+      caller: Caller,
+      input: RebalanceInput,
+    ): Promise<{ cluster: string; end?: number; earlier?: EarlierRun }> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        const end = input.end === undefined ? undefined : parseEnd(input.end, Date.now());
+        if (input.showPlan) return { cluster: cluster.identity };
+        const { planId } = await checkLease(client, cluster, caller, input.takeOver);
+        if (!planId) return { cluster: cluster.identity, end };
+        const attempt = await loadAttempt(cluster, planId);
+        const earlier = {
+          planId,
+          isResumable: isResumable(attempt),
+          isRollback: attempt.undoes !== undefined,
+          isWanted: await asksFor(attempt.plan, input),
+          isStale: (await driftIn(attempt)).length > 0,
+          isMidResize: isMidResize(attempt.steps),
+          given: attempt.settings,
+        };
+        return { cluster: cluster.identity, end, earlier };
+      }),
+
+    /** Returns a line for each step. With `again`, plans anew for the destination of the latest plan. */
+    draftPlan: (caller: Caller, planId: string, input: RebalanceInput, again: boolean): Promise<string[]> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        cluster.log('INFO', 'Init gparray from catalog');
+        const topology = await requireQuietCluster(cluster);
+        let plan: Plan;
+        if (input.plan) plan = await readPlanFile(input.plan);
+        else {
+          const earlier = again ? await latestPlan(cluster.session) : undefined;
+          const target = earlier ? destinationOf(earlier.plan) : await readTarget(input);
+          cluster.log('INFO', 'Planning rebalance moves');
+          plan = await planForCluster(cluster, topology, target, !caller.settings.skipResourceEstimation);
+          if (earlier) plan = { ...plan, target: earlier.plan.target };
+        }
+        if (plan.stages.length === 0) await preflight(cluster, plan, caller.settings);
+        else await saveDraft(cluster, planId, plan);
+        return firstLines(stepsOf(plan).map(describeStep));
+      }),
+
+    draftRollback: (run: Run, planId: string): Promise<void> =>
+      withRun(dependencies, run, async ({ cluster, plan, steps }) =>
+        saveDraft(cluster, planId, planRollback(plan, steps, await probeTopology(cluster))),
+      ),
+
+    preflight: (caller: Caller, planId: string): Promise<void> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        cluster.log('INFO', 'Checking that the plan can run');
+        await preflight(cluster, await readDraft(planId), caller.settings);
+      }),
+
+    recordPlan: (
+      caller: Caller,
+      entry: { planId: string; undoes?: string; schedule?: string; takeOver?: boolean; given: GivenSettings },
+    ): Promise<void> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        const { planId, undoes, takeOver, given } = entry;
+        const earlier = await latestPlan(cluster.session);
+        if (earlier?.id === planId) return;
+        const plan = { ...(await readDraft(planId)), cluster: cluster.identity };
+        const schedule = entry.schedule ?? (undoes && earlier?.schedule);
+        await acquireLease(client, cluster, caller, takeOver, (session) =>
+          insertPlan(session, { id: planId, plan, settings: lasting(given), undoes, schedule }),
+        );
+        await rm(draftFile(planId));
+        const { copies, rounds } = totalsOf(plan);
+        const what = undoes ? `the rollback of ${undoes}` : 'a new plan';
+        cluster.log(
+          'INFO',
+          `Starting ${what}, ${planId}: ${counted(copies, 'copy', 'copies')}, ${counted(rounds, 'swap round')}`,
+        );
+      }),
+
+    /** Takes the lease of a run whose workflow has ended, and reports what that left behind. */
+    takeUp: (
+      run: Run,
+      { takeOver, resumes, given }: { takeOver?: boolean; resumes: boolean; given: GivenSettings },
+    ): Promise<void> =>
+      withCluster(dependencies, run, async (cluster) => {
+        await acquireLease(client, cluster, run, takeOver, async (session) => {
+          if (!resumes) return;
+          await setPlanState(session, run.planId, 'open');
+          await saveSettings(session, run.planId, lasting(given));
+        });
+        const { steps, ledger } = await loadAttempt(cluster, run.planId);
+        for (const leftover of leftoversOf(steps)) cluster.log('WARNING', `Left by plan ${run.planId}: ${leftover}`);
+        if (!resumes) return;
+        cluster.log('INFO', `Resuming plan ${run.planId}`);
+        await ledger.reopen(steps.filter(({ state }) => state === 'failed').map(({ id }) => id));
+        await tableQueue(cluster.session, run.planId).reopenFailed();
+      }),
+
+    dropLedger: (caller: Caller): Promise<RebalanceResult> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        const { planId } = await readLease(cluster.session);
+        if (!planId) return { outcome: 'cleaned', summary: ['There is no ledger to drop.'] };
+        const { state, steps } = await loadAttempt(cluster, planId);
+        if (state === 'open' || (state === 'cancelled' && isMidResize(steps))) {
+          throw new Refusal(
+            `Plan ${planId} is unfinished. Finish it with a bare ggrebalance, or undo it with --rollback.`,
+          );
+        }
+        await acquireLease(client, cluster, caller, false, (session) => session.execute(DROP_LEDGER)).catch(
+          (error: unknown) => {
+            if (codeOf(error) !== '2BP01') throw error;
+            throw new Refusal(`The ledger was kept: ${messageOf(error)}. Drop those objects first.`);
+          },
+        );
+        cluster.log('INFO', 'Dropped the schema ggrebalance');
+        return { outcome: 'cleaned', summary: ['The ledger was dropped.'] };
+      }),
+
+    retireSchedule: (scheduleId: string): Promise<void> =>
+      client.schedule.getHandle(scheduleId).pause('Its rebalance has ended.'),
+
+    /** Whether a schedule's window has work. */
+    claimWindow: (caller: Caller, input: RebalanceInput, schedule: string): Promise<'open' | 'spent' | 'occupied'> =>
+      withCluster(dependencies, caller, async (cluster) => {
+        if (await isScheduleSpent(cluster.session, schedule)) return 'spent';
+        const earlier = await latestPlan(cluster.session);
+        if (!earlier || !isResumable(earlier) || earlier.schedule === schedule) return 'open';
+        if (await asksFor(earlier.plan, input)) await bindToSchedule(cluster.session, earlier.id, schedule);
+        else if (earlier.state === 'open') return 'occupied';
+        return 'open';
+      }),
+  };
+}

@@ -1,0 +1,98 @@
+import { ailmentsOf } from '../lib/topology/drift.js';
+import { probeTopology, readTopology } from '../lib/greengage/catalog.js';
+import type { Cluster } from '../lib/greengage/cluster.js';
+import { awaitSync } from '../lib/greengage/replication.js';
+import { dropCopySlots } from '../lib/greengage/staged-copy.js';
+import { setPlanState } from '../lib/ledger/runs.js';
+import { actingPairs } from '../lib/topology/acting-pairs.js';
+import { groupBy, sum } from '../lib/topology/collections.js';
+import { movesOf } from '../lib/topology/plan.js';
+import {
+  contentsOf,
+  describeStep,
+  isFinished,
+  isMidResize,
+  unsettledContents,
+  type StepProgress,
+} from '../lib/topology/progress.js';
+import type { RebalanceResult } from '../workflows/contracts.js';
+import { withRun, type Dependencies, type Run } from './attempt.js';
+
+/** As much of a list as belongs in Temporal's history. */
+export const firstLines = <Line>(lines: readonly Line[]): Line[] => lines.slice(0, 100);
+
+/** What steps that were begun and not finished may have left behind. */
+export function leftoversOf(steps: readonly StepProgress[]): string[] {
+  const moves = steps
+    .filter((step) => step.attempted && step.state !== 'done')
+    .flatMap((step) =>
+      movesOf([step.action]).map(({ from, to, dbid }) =>
+        isFinished(step)
+          ? `${from.host}:${from.datadir} still holds the old copy of dbid ${dbid}.`
+          : `${to.host}:${to.datadir} may hold a partial copy of dbid ${dbid}.`,
+      ),
+    );
+  return [...moves, ...(isMidResize(steps) ? ['Tables are spread over differing numbers of segments.'] : [])];
+}
+
+function unmirroredLines(steps: readonly StepProgress[]): string[] {
+  const byContent = groupBy(
+    steps.filter(({ unmirroredSeconds }) => unmirroredSeconds),
+    (step) => contentsOf(step)[0]!,
+  );
+  return [...byContent]
+    .sort(([a], [b]) => a - b)
+    .map(
+      ([content, list]) =>
+        `Content ${content} was unmirrored for ${sum(list.map((step) => step.unmirroredSeconds!)).toFixed(1)} s.`,
+    );
+}
+
+const awaitEveryMirror = async (cluster: Cluster): Promise<string[]> => [
+  ...(await awaitSync(cluster, [...actingPairs(await readTopology(cluster.session)).keys()])).values(),
+];
+
+const HEADLINES = {
+  done: 'Rebalance done',
+  rolledBack: 'Rollback done',
+  incomplete: 'The run has ended, but is incomplete',
+  cancelled: 'Cancelled at a safe point. A bare ggrebalance resumes the plan, and --rollback undoes it',
+};
+
+export const summaryActivities = (dependencies: Dependencies) => ({
+  /** Returns why any mirror cannot come into sync. */
+  awaitSync: (run: Run, reason: string): Promise<string[]> =>
+    withRun(dependencies, run, async ({ cluster }) => {
+      const faults = await awaitEveryMirror(cluster);
+      cluster.log(
+        faults.length > 0 ? 'WARNING' : 'INFO',
+        [`${reason}${faults.length > 0 ? '' : ', with every mirror in sync'}`, ...faults].join('\n'),
+      );
+      return firstLines(faults);
+    }),
+
+  closeRun: (run: Run, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
+    withRun(dependencies, run, async ({ cluster, steps, undoes }) => {
+      await awaitEveryMirror(cluster);
+      const topology = await probeTopology(cluster);
+      const slots: string[] = [];
+      for (const content of unsettledContents(steps.filter(({ action }) => action.kind === 'moves'))) {
+        const { primary } = actingPairs(topology).get(content)!;
+        await dropCopySlots(cluster, primary).catch(() =>
+          slots.push(`Drop any replication slot named ggflow_move_* on the primary of content ${content}.`),
+        );
+      }
+      const skipped = steps.filter(({ state }) => state === 'skipped').map((step) => `Skipped: ${describeStep(step)}.`);
+      const faults = [...ailmentsOf(topology), ...skipped, ...slots];
+      const state = ending === 'done' && faults.length > 0 ? 'incomplete' : ending;
+      await setPlanState(cluster.session, run.planId, state);
+
+      const outcome =
+        state === 'done' ? (undoes ? 'rolledBack' : 'done') : state === 'incomplete' ? state : 'cancelled';
+      const notes = steps.flatMap(({ note }) => note?.split('\n') ?? []);
+      const summary = [...faults, ...leftoversOf(steps), ...unmirroredLines(steps), ...notes];
+      if (state !== 'replaced')
+        cluster.log(faults.length > 0 ? 'WARNING' : 'INFO', [...summary, HEADLINES[outcome]].join('\n'));
+      return { outcome, planId: run.planId, summary: firstLines(summary) };
+    }),
+});

@@ -1,0 +1,133 @@
+import pMap from 'p-map';
+import { StalePlan, codeOf } from '../errors.js';
+import { actingPairs } from '../topology/acting-pairs.js';
+import { dataSegments, type Segment } from '../topology/model.js';
+import { listOf } from '../topology/names.js';
+import type { Swap } from '../topology/plan.js';
+import { editCatalog, listDatabases, probeTopology, readTopology } from './catalog.js';
+import type { Cluster } from './cluster.js';
+import { restorePreferredRoles, type RecoveryOptions } from './gprecoverseg.js';
+import { repairMirrors } from './mirror-repair.js';
+import { awaitCopy, requireSync } from './replication.js';
+import { queryValue, withSession, type Session } from './session.js';
+import { awaitUtility } from './utility.js';
+
+/** Makes these dbids the preferred primaries of their contents. A unique index forces the detour through 't'. */
+async function prefer(cluster: Cluster, dbids: readonly number[]): Promise<void> {
+  await editCatalog(cluster, async (session) => {
+    await session.execute(
+      `UPDATE gp_segment_configuration SET preferred_role = 't' WHERE dbid = ANY ($1) AND preferred_role = 'm'`,
+      [dbids],
+    );
+    await session.execute(
+      `UPDATE gp_segment_configuration SET preferred_role = 'm'
+        WHERE preferred_role = 'p' AND content IN (SELECT content FROM gp_segment_configuration WHERE preferred_role = 't')`,
+    );
+    await session.execute(`UPDATE gp_segment_configuration SET preferred_role = 'p' WHERE preferred_role = 't'`);
+  });
+}
+
+/**
+ * Leaves each pair preferring the roles that it has, with its mirror in sync if that can be had.
+ * Returns why each swap that is not complete is not, by content.
+ */
+export async function settleSwaps(
+  cluster: Cluster,
+  swaps: readonly Swap[],
+  options: RecoveryOptions,
+): Promise<Map<number, string>> {
+  const topology = actingPairs(await probeTopology(cluster));
+  const pairs = swaps.map(({ content }) => topology.get(content)!);
+  await prefer(
+    cluster,
+    pairs.map(({ primary }) => primary.dbid),
+  );
+  for (const { primary, mirror } of pairs)
+    if (mirror?.status === 'd') await awaitCopy(cluster, primary, mirror).catch(() => undefined);
+  const faults = await repairMirrors(
+    cluster,
+    pairs.map(({ mirror }) => mirror!),
+    options,
+  );
+  const settled = actingPairs(await readTopology(cluster.session));
+  for (const { content, promote } of swaps) {
+    if (settled.get(content)?.primary.dbid !== promote && !faults.has(content)) {
+      faults.set(content, `Content ${content} has not swapped roles.`);
+    }
+  }
+  return faults;
+}
+
+/** Swaps the roles of these pairs and of no other, from whatever state an earlier attempt left. */
+export async function swapRoles(
+  cluster: Cluster,
+  swaps: readonly Swap[],
+  options: RecoveryOptions,
+): Promise<Map<number, string>> {
+  await awaitUtility(cluster);
+  const topology = await probeTopology(cluster);
+  const pairs = actingPairs(topology);
+  const contents = new Set(swaps.map(({ content }) => content));
+  const waiting = swaps.filter(({ content, promote }) => pairs.get(content)?.primary.dbid !== promote);
+  let report = '';
+  if (waiting.length > 0) {
+    const strays = dataSegments(topology).filter(
+      ({ content, role, preferredRole }) => !contents.has(content) && role === 'p' && preferredRole !== 'p',
+    );
+    if (strays.length > 0) {
+      throw new StalePlan(
+        `Content ${listOf(strays.map(({ content }) => content))} has failed over, and would be swapped too. Run gprecoverseg, then gprecoverseg -r.`,
+      );
+    }
+    // gprecoverseg skips a pair that is not in sync, and still exits 0.
+    await requireSync(
+      cluster,
+      waiting.map(({ content }) => content),
+    );
+    await prefer(
+      cluster,
+      swaps.map(({ promote }) => promote),
+    );
+    report = await restorePreferredRoles(cluster, options);
+  }
+  const faults = await settleSwaps(cluster, swaps, options);
+  return new Map([...faults].map(([content, fault]) => [content, `${fault} ${report}`.trim()]));
+}
+
+/** How many clients have a query or a transaction open, which a swap cancels. */
+export const activeQueries = (session: Session): Promise<number> =>
+  queryValue(
+    session,
+    `SELECT count(*)::int FROM pg_stat_activity
+      WHERE state IN ('active', 'idle in transaction') AND datname IS NOT NULL AND application_name NOT LIKE 'ggflow%'`,
+  );
+
+async function filledUnloggedTables(session: Session): Promise<string[]> {
+  const tables = await session.query<{ name: string }>(
+    `SELECT oid::regclass::text AS name FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'`,
+  );
+  await session.execute(`SET lock_timeout = '2s'`);
+  const filled = [];
+  for (const { name } of tables) {
+    // A table that is too busy to read may hold rows. One that was just dropped holds none.
+    const holdsRows = await session
+      .execute(`SELECT 1 FROM ONLY ${name} LIMIT 1`)
+      .catch((error) => codeOf(error) !== '42P01');
+    if (holdsRows) filled.push(name);
+  }
+  return filled;
+}
+
+/** The unlogged tables that hold rows on any of these primaries. A swap empties them there. */
+export async function unloggedTablesOn(cluster: Cluster, primaries: readonly Segment[]): Promise<string[]> {
+  const databases = (await listDatabases(cluster.session)).filter(({ allowsConnections }) => allowsConnections);
+  const look = async ([primary, { name }]: readonly [Segment, { name: string }]): Promise<string[]> => {
+    const tables = await withSession(cluster.connectSegment(primary, name), filledUnloggedTables).catch((error) => {
+      if (codeOf(error) === '3D000') return [];
+      throw error;
+    });
+    return tables.map((table) => `${name}.${table}`);
+  };
+  const places = databases.flatMap((database) => primaries.map((primary) => [primary, database] as const));
+  return [...new Set((await pMap(places, look, { concurrency: 8 })).flat())].sort();
+}

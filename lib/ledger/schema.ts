@@ -1,0 +1,74 @@
+import { Refusal } from '../errors.js';
+import type { Session } from '../greengage/session.js';
+
+const VERSION = 1;
+
+// Plain PostgreSQL 9.4. On a cluster each table is distributed by its primary key.
+const SCHEMA = `
+CREATE SCHEMA ggrebalance;
+
+CREATE TABLE ggrebalance.ggflow_lease (version int PRIMARY KEY, plan_id text, holder text);
+INSERT INTO ggrebalance.ggflow_lease VALUES (${VERSION});
+
+CREATE TABLE ggrebalance.plan (
+  id text PRIMARY KEY, state text NOT NULL, body text NOT NULL, settings text NOT NULL, undoes text, schedule text,
+  created_at timestamptz NOT NULL DEFAULT now());
+
+CREATE TABLE ggrebalance.step (
+  plan_id text, id text, state text NOT NULL DEFAULT 'pending', attempted boolean NOT NULL DEFAULT false,
+  error text, note text, started_at timestamptz, seconds float8, batch_size int,
+  unmirrored_since timestamptz, unmirrored_seconds float8, PRIMARY KEY (plan_id, id));
+
+CREATE TABLE ggrebalance.relation (
+  plan_id text, database_oid oid, relation_oid oid, database text NOT NULL, name text NOT NULL, bytes float8 NOT NULL,
+  state text NOT NULL DEFAULT 'pending', failures int NOT NULL DEFAULT 0, detail text, retry_at timestamptz,
+  seconds float8, worked_seconds float8, PRIMARY KEY (relation_oid, database_oid, plan_id));
+
+CREATE VIEW ggrebalance.table_progress AS
+SELECT *, bytes_left / nullif(bytes_per_second, 0) AS seconds_left FROM (
+  SELECT count(*) FILTER (WHERE state = 'done')::int AS tables_done,
+         count(*) FILTER (WHERE state <> 'done')::int AS tables_left,
+         coalesce(sum(bytes) FILTER (WHERE state = 'done'), 0) AS bytes_done,
+         coalesce(sum(bytes) FILTER (WHERE state <> 'done'), 0) AS bytes_left,
+         sum(bytes) FILTER (WHERE state = 'done') / nullif(max(worked_seconds), 0) AS bytes_per_second
+    FROM ggrebalance.relation JOIN ggrebalance.ggflow_lease USING (plan_id)) totals;
+
+CREATE VIEW ggrebalance.rebalance_progress (stat_name, stat_value) AS
+SELECT unnest(ARRAY['Plan', 'Steps Done', 'Steps Left', 'Tables Done', 'Tables Left', 'Bytes Done', 'Bytes Left',
+                    'Bytes Per Second', 'Estimated Time Left']),
+       unnest(ARRAY[plan_id, done::text, (total - done)::text, tables_done::text, tables_left::text, bytes_done::bigint::text,
+                    bytes_left::bigint::text, bytes_per_second::bigint::text, (round(seconds_left) * interval '1 second')::text])
+  FROM ggrebalance.table_progress,
+       (SELECT plan_id, count(*) AS total, count(*) FILTER (WHERE state IN ('applied', 'done')) AS done
+          FROM ggrebalance.step JOIN ggrebalance.ggflow_lease USING (plan_id) GROUP BY 1) steps;`;
+
+/** Whether there is a ledger. Refuses a schema of that name that is not ours. */
+export async function hasLedger(session: Session): Promise<boolean> {
+  const [schema] = await session.query<{ ours: boolean }>(
+    `SELECT EXISTS (SELECT 1 FROM pg_class WHERE relnamespace = n.oid AND relname = 'ggflow_lease') AS ours
+       FROM pg_namespace n WHERE nspname = 'ggrebalance'`,
+  );
+  if (schema?.ours === false) {
+    throw new Refusal(
+      "The schema ggrebalance was not made by ggflow. If upstream's ggrebalance left it, finish that run and drop it with that tool's --clean.",
+    );
+  }
+  return schema !== undefined;
+}
+
+export function requireKnownVersion(version: number | undefined): void {
+  if (version !== VERSION)
+    throw new Refusal(`The ledger has format ${version}, and this release reads ${VERSION}. Upgrade ggflow.`);
+}
+
+/** Call in a transaction. Others who call it wait until that ends. */
+export async function lockLedger(session: Session): Promise<void> {
+  await session.execute(`SELECT pg_advisory_xact_lock(hashtext('ggflow ledger'))`);
+  if (!(await hasLedger(session))) await session.execute(SCHEMA);
+}
+
+/** Without CASCADE, so that nothing which a user built on the ledger goes with it. */
+export const DROP_LEDGER = `
+DROP VIEW ggrebalance.rebalance_progress, ggrebalance.table_progress;
+DROP TABLE ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
+DROP SCHEMA ggrebalance`;

@@ -1,0 +1,57 @@
+// `make demo`: a whole rebalance on the sandbox, through the same commands that an operator types.
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { execa } from 'execa';
+import { messageOf } from '../lib/errors.js';
+import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
+import { loadSandbox } from './sandbox.js';
+import { connectTo } from './servers.js';
+
+const GGFLOW = fileURLToPath(new URL('../cli/ggflow.js', import.meta.url));
+const home = await mkdtemp(join(tmpdir(), 'ggflow-demo-'));
+const env: Record<string, string> = { GGFLOW_HOME: home, GGFLOW_SANDBOX: '' };
+
+async function ggflow(args: string[], stdout: 'inherit' | 'pipe' = 'inherit'): Promise<string> {
+  console.log(`\n$ ggflow ${args.join(' ')}`);
+  return String((await execa(process.execPath, [GGFLOW, ...args], { env, stdout, stderr: 'inherit' })).stdout);
+}
+
+const checksum = (session: Session): Promise<string> =>
+  queryValue(
+    session,
+    `SELECT count(*) || ' rows, checksum ' || md5(string_agg(e::text, '' ORDER BY id)) FROM events e`,
+  );
+
+async function demonstrate(session: Session): Promise<void> {
+  await session.execute('CREATE TABLE events (id bigint, payload text) PARTITION BY HASH (id)');
+  await session.execute('INSERT INTO events SELECT id, md5(id::text) FROM generate_series(1, 100000) id');
+  const before = await checksum(session);
+  await ggflow(['rebalance', '--mirror-mode', 'grouped', '--show-plan']);
+  await ggflow(['rebalance', '--mirror-mode', 'grouped', '--approve-swap-roles', '--log-dir', home]);
+  console.table(
+    await session.query(
+      `SELECT hostname, count(*) FILTER (WHERE role = 'p')::int AS primaries, count(*) FILTER (WHERE role = 'm')::int AS mirrors
+         FROM gp_segment_configuration WHERE content >= 0 GROUP BY 1 ORDER BY 1`,
+    ),
+  );
+  const after = await checksum(session);
+  console.log(`Before: ${before}\nAfter:  ${after}`);
+  if (after !== before) throw new Error('The rows have changed.');
+  console.log('The rows are unchanged.');
+}
+
+// Ctrl-C ends the command at work, and the sandbox is then still taken down.
+process.on('SIGINT', () => undefined);
+try {
+  Object.assign(env, JSON.parse(await ggflow(['sandbox', 'up', '--json'], 'pipe')));
+  const sandbox = loadSandbox(env.GGFLOW_SANDBOX);
+  await withSession(connectTo(sandbox, sandbox.coordinator), demonstrate);
+} catch (error) {
+  console.error(`The demo failed: ${messageOf(error).split('\n')[0]}`);
+  process.exitCode = 1;
+} finally {
+  await ggflow(['sandbox', 'down']);
+  await rm(home, { recursive: true });
+}

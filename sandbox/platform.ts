@@ -1,0 +1,48 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Platform } from '../lib/greengage/cluster.js';
+import type { Dialect } from '../lib/greengage/dialect.js';
+import { HostUnreachable, runScript, serverEnvironment, shellQuote, type Hosts } from '../lib/greengage/hosts.js';
+import { SUPERUSER, gphomeOf, hostRoot, type Sandbox } from './sandbox.js';
+import { sandboxTables } from './tables.js';
+
+export const GRACE_PERIOD = 'gp.fts_mark_mirror_down_grace_period';
+
+const dialect: Dialect = {
+  family: 'greengage7',
+  utilityMode: '',
+  startOptions: '',
+  gracePeriodSetting: GRACE_PERIOD,
+  xlogEra: false,
+};
+
+export function sandboxHosts(sandbox: Sandbox): Hosts {
+  const resolve = (address: string): string => {
+    if (!Object.hasOwn(sandbox.addresses, address)) {
+      throw new HostUnreachable(`Cannot reach ${address}: the sandbox has no such host`);
+    }
+    return sandbox.addresses[address]!;
+  };
+  return {
+    resolve,
+    run: async (address, ...rest) => {
+      const root = hostRoot(sandbox, address);
+      const preamble = `export HOST_ADDRESS=${resolve(address)} ROOT=${shellQuote(root)}\n${serverEnvironment(gphomeOf(sandbox))}`;
+      if (existsSync(join(root, 'down'))) throw new HostUnreachable(`Cannot reach ${address}: the host is down`);
+      const options = {
+        ...sandbox.owner,
+        cwd: '/',
+        env: { PGUSER: SUPERUSER, HOME: root, LC_ALL: 'C', LD_LIBRARY_PATH: undefined },
+      };
+      // In a session of its own a script outlives its caller, as it does over ssh.
+      return runScript({ command: ['setsid', '-w', 'bash', '-s'], preamble, options }, address, ...rest);
+    },
+  };
+}
+
+export const sandboxPlatform = (sandbox: Sandbox): Platform => ({
+  gphome: gphomeOf(sandbox),
+  hosts: sandboxHosts(sandbox),
+  dialect: () => dialect,
+  redistribution: () => sandboxTables,
+});

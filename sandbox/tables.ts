@@ -1,0 +1,91 @@
+import { codeOf } from '../lib/errors.js';
+import type { Redistribution, Relation } from '../lib/greengage/redistribution.js';
+import { inTransaction, queryValue } from '../lib/greengage/session.js';
+
+/**
+ * `PARTITION BY HASH` stands for `DISTRIBUTED BY`: such a table gets one foreign partition on each segment.
+ * A resize fills new tables on the segments and leaves the old ones alone, so the coordinator's commit decides it.
+ */
+export const TABLES_SQL = `
+CREATE SEQUENCE sandbox.generation;
+
+CREATE FUNCTION sandbox.place(parent regclass, width int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  remote text := 'rows_' || nextval('sandbox.generation');
+  columns text := (SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ')
+                     FROM pg_attribute WHERE attrelid = parent AND attnum > 0 AND NOT attisdropped);
+BEGIN
+  FOR content IN 0 .. width - 1 LOOP
+    PERFORM sandbox.dblink_exec('seg' || content, format('CREATE TABLE public.%I (%s)', remote, columns));
+    EXECUTE format('CREATE FOREIGN TABLE sandbox.%I PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s)
+                    SERVER %I OPTIONS (schema_name ''public'', table_name %L)',
+                   remote || '_' || content, parent, width, content, 'seg' || content, remote);
+  END LOOP;
+END $$;
+
+CREATE FUNCTION sandbox.distribute() RETURNS event_trigger LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT pg_try_advisory_xact_lock_shared(hashtext('catalog')) THEN
+    RAISE 'gpexpand in progress, catalog changes are disallowed.';
+  END IF;
+  PERFORM sandbox.place(objid, (SELECT max(content) + 1 FROM gp_segment_configuration))
+     FROM pg_event_trigger_ddl_commands() JOIN pg_partitioned_table ON partrelid = objid WHERE partstrat = 'h';
+END $$;
+
+CREATE EVENT TRIGGER distribute ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION sandbox.distribute();
+
+CREATE FUNCTION sandbox.resize(parent regclass, width int) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  locked text := parent;
+BEGIN
+  EXECUTE format('LOCK TABLE %s', locked);
+  IF locked::regclass <> parent THEN RAISE lock_not_available; END IF;
+  IF width = (SELECT count(*) FROM pg_inherits WHERE inhparent = parent) THEN RETURN; END IF;
+  EXECUTE format('CREATE TEMP TABLE moving ON COMMIT DROP AS TABLE %s', parent);
+  EXECUTE (SELECT 'DROP FOREIGN TABLE ' || string_agg(inhrelid::regclass::text, ', ') FROM pg_inherits WHERE inhparent = parent);
+  PERFORM sandbox.place(parent, width);
+  EXECUTE format('INSERT INTO %s TABLE pg_temp.moving', parent);
+END $$;`;
+
+// Lock timeout, deadlock, and a table that was renamed or dropped while we waited.
+const TRY_LATER = ['55P03', '40P01', '42P01'];
+
+export const sandboxTables: Redistribution = {
+  check: () => Promise.resolve(),
+  temporaryTableOwners: () => Promise.resolve([]),
+
+  // Sizes are nominal, a page for each segment: the coordinator does not know the real ones.
+  pending: (_cluster, session, { direction, segmentCount }) =>
+    session.query<Relation>(
+      `SELECT partrelid AS oid, partrelid::regclass::text AS name, (count(*) * 8192)::float8 AS bytes
+         FROM pg_partitioned_table JOIN pg_inherits ON inhparent = partrelid
+        WHERE partstrat = 'h' AND current_database() = 'postgres'
+        GROUP BY 1 HAVING count(*) ${direction === 'shrink' ? '>' : '<'} $1`,
+      [segmentCount],
+    ),
+
+  async resize(_cluster, session, oid, { segmentCount }, { lockTimeoutMs, analyze }) {
+    const [table] = await session.query<{ name: string }>(
+      'SELECT oid::regclass::text AS name FROM pg_class WHERE oid = $1',
+      [oid],
+    );
+    if (!table) return { state: 'dropped' };
+    try {
+      await inTransaction(session, async () => {
+        await session.execute(`SELECT set_config('lock_timeout', $1, true)`, [String(lockTimeoutMs)]);
+        await session.execute('SELECT sandbox.resize($1::oid, $2)', [oid, segmentCount]);
+        if (analyze) await session.execute(`ANALYZE ${table.name}`);
+      });
+      return { state: 'done' };
+    } catch (error) {
+      if (!TRY_LATER.includes(codeOf(error) ?? '')) throw error;
+      const blocker = await queryValue<string>(
+        session,
+        `SELECT coalesce(string_agg(DISTINCT format('pid %s (%s)', pid, usename), ', '), 'a session that has ended')
+           FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE relation = $1 AND granted`,
+        [oid],
+      );
+      return { state: 'busy', blocker };
+    }
+  },
+};

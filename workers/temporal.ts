@@ -1,0 +1,174 @@
+// Finds the cluster's Temporal service: the configured one, or else a local one that is started on demand.
+import { existsSync } from 'node:fs';
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { createServer, type AddressInfo } from 'node:net';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Client, Connection } from '@temporalio/client';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { lock } from 'proper-lockfile';
+import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
+import { Refusal, messageOf } from '../lib/errors.js';
+import { tailOf } from '../lib/log.js';
+import { pollUntil } from '../lib/poll.js';
+import { programFolders } from '../lib/programs.js';
+import { currentPlatform, type ClusterHome } from './home.js';
+
+export interface TemporalService {
+  readonly connectionOptions: ReturnType<typeof loadClientConnectConfig>['connectionOptions'];
+  readonly namespace: string;
+  /** Set for the local service. */
+  readonly webUi?: string;
+}
+
+interface Ports {
+  readonly grpc: number;
+  readonly ui: number;
+}
+
+const server = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'temporal' });
+const worker = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'worker' });
+const stopMark = ({ folder }: ClusterHome): string => join(folder, 'stopped');
+const portsFile = ({ folder }: ClusterHome): string => join(folder, 'ports.json');
+
+/** A sandbox never uses one, since it might be production's. */
+export function configuredService(): TemporalService | undefined {
+  if (process.env.GGFLOW_SANDBOX) return undefined;
+  const { connectionOptions, namespace = 'default' } = loadClientConnectConfig();
+  return connectionOptions.address ? { connectionOptions, namespace } : undefined;
+}
+
+export const findTemporalCli = (): string | undefined =>
+  programFolders()
+    .map((folder) => join(folder, 'temporal'))
+    .find(existsSync);
+
+export async function connectClient({ connectionOptions, namespace }: TemporalService): Promise<Client> {
+  try {
+    return new Client({
+      connection: await Connection.connect({ ...connectionOptions, connectTimeout: '5s' }),
+      namespace,
+    });
+  } catch (error) {
+    throw new Error(
+      `Cannot reach Temporal at ${connectionOptions.address}: ${messageOf(error)}. Check TEMPORAL_ADDRESS, and that it is running.`,
+    );
+  }
+}
+
+/** The ports it had before, if they are free, so that what people have noted down stays true. */
+async function choosePorts(before?: Ports): Promise<Ports> {
+  const hold = async (port: number) => {
+    const listener = createServer().listen(port, '127.0.0.1');
+    await once(listener, 'listening');
+    return listener;
+  };
+  const held = await Promise.all([before?.grpc, before?.ui].map((port) => hold(port ?? 0).catch(() => hold(0))));
+  const [grpc, ui] = held.map((listener) => (listener.address() as AddressInfo).port);
+  await Promise.all(held.map((listener) => once(listener.close(), 'close')));
+  return { grpc: grpc!, ui: ui! };
+}
+
+const readPorts = (home: ClusterHome): Promise<Ports | undefined> =>
+  readFile(portsFile(home), 'utf8')
+    .then((text) => JSON.parse(text) as Ports)
+    .catch(() => undefined);
+
+async function startServer(home: ClusterHome): Promise<void> {
+  const temporal = findTemporalCli();
+  if (!temporal)
+    throw new Refusal("Temporal's CLI is not on PATH. Install it, or set TEMPORAL_ADDRESS to a running service.");
+  const before = await readPorts(home);
+  const ports = await choosePorts(before);
+  if (ports.grpc !== before?.grpc) await stopDaemon(worker(home));
+  await writeFile(portsFile(home), JSON.stringify(ports));
+  const flags = [
+    '--ip',
+    '127.0.0.1',
+    '--port',
+    String(ports.grpc),
+    '--ui-port',
+    String(ports.ui),
+    '--db-filename',
+    'temporal.db',
+  ];
+  await startDaemon(server(home), temporal, ['server', 'start-dev', ...flags]);
+}
+
+async function localService(home: ClusterHome): Promise<TemporalService> {
+  if (!daemonPid(server(home))) await startServer(home);
+  const { grpc, ui } = (await readPorts(home))!;
+  const service = {
+    connectionOptions: { address: `127.0.0.1:${grpc}` },
+    namespace: 'default',
+    webUi: `http://127.0.0.1:${ui}`,
+  };
+  const answers = async (): Promise<boolean> => {
+    const connection = Connection.lazy({ ...service.connectionOptions, interceptors: [] });
+    const asking = connection.withDeadline(Date.now() + 2000, () =>
+      connection.workflowService.describeNamespace({ namespace: service.namespace }),
+    );
+    return asking
+      .then(
+        () => true,
+        () => false,
+      )
+      .finally(() => connection.close());
+  };
+  const hasEnded = (): boolean => !daemonPid(server(home));
+  if ((await pollUntil(async () => hasEnded() || answers(), { timeoutMs: 60_000, intervalMs: 200 })) && !hasEnded())
+    return service;
+  const log = daemonLog(server(home));
+  throw new Error(`The local Temporal server did not start. ${log} ends: ${tailOf(await readFile(log, 'utf8'), 2)}`);
+}
+
+/** Starts the local server if that is the one to use, and with `withWorker` its worker. Both outlive this process. */
+export async function ensureService(home: ClusterHome, withWorker: boolean): Promise<TemporalService> {
+  const configured = configuredService();
+  if (configured) return configured;
+  const release = await lock(home.folder, {
+    retries: { retries: 300, factor: 1, minTimeout: 250 },
+    onCompromised: () => undefined,
+  });
+  try {
+    if (withWorker) await rm(stopMark(home), { force: true });
+    const service = await localService(home);
+    if (withWorker && !daemonPid(worker(home))) {
+      // Refuses here, where it can be seen, what the worker would refuse in its log.
+      currentPlatform();
+      await startDaemon(
+        worker(home),
+        process.execPath,
+        [fileURLToPath(new URL('./local-worker.js', import.meta.url))],
+        {
+          ...process.env,
+          GGFLOW_CLUSTER_HOME: JSON.stringify(home),
+        },
+      );
+    }
+    return service;
+  } finally {
+    await release().catch(() => undefined);
+  }
+}
+
+export const localProcesses = (home: ClusterHome): { server?: number; worker?: number } => ({
+  server: daemonPid(server(home)),
+  worker: daemonPid(worker(home)),
+});
+
+/** The service, if that needs nothing to be started. */
+export const runningService = async (home: ClusterHome): Promise<TemporalService | undefined> =>
+  configuredService() ?? (daemonPid(server(home)) ? localService(home) : undefined);
+
+export const workerLog = (home: ClusterHome): string => daemonLog(worker(home));
+
+/** Tells `ggflow stop` from a crash. */
+export const wasStopped = (home: ClusterHome): boolean => !configuredService() && existsSync(stopMark(home));
+
+/** Returns whether anything was running. */
+export async function stopLocalService(home: ClusterHome): Promise<boolean> {
+  await writeFile(stopMark(home), '');
+  return [await stopDaemon(worker(home)), await stopDaemon(server(home))].includes(true);
+}

@@ -1,0 +1,74 @@
+import { fileURLToPath } from 'node:url';
+import { Client } from '@temporalio/client';
+import {
+  DefaultLogger,
+  NativeConnection,
+  Runtime,
+  Worker,
+  makeTelemetryFilterString,
+  type WorkerOptions,
+} from '@temporalio/worker';
+import { createActivities } from '../activities/index.js';
+import { messageOf } from '../lib/errors.js';
+import { pollUntil } from '../lib/poll.js';
+import { packageVersion } from '../lib/programs.js';
+import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/contracts.js';
+import { currentPlatform, type ClusterHome } from './home.js';
+import type { TemporalService } from './temporal.js';
+
+export const WORKFLOW_BUNDLE = fileURLToPath(new URL('./workflow-bundle.js', import.meta.url));
+
+export interface WorkerSetup {
+  readonly service: TemporalService;
+  /** The cluster to serve the `ggflow` queue for. Without one, only the data queue is served. */
+  readonly home?: ClusterHome;
+  readonly servesData: boolean;
+  /** HOST:PORT for Prometheus to scrape. */
+  readonly metrics?: string;
+}
+
+/** A worker may well start before its server, as after a reboot. */
+async function connectWhenUp({ connectionOptions }: TemporalService): Promise<NativeConnection> {
+  let connection: NativeConnection | undefined;
+  const connect = async (): Promise<boolean> => {
+    connection = await NativeConnection.connect(connectionOptions).catch((error) => {
+      console.error(`Waiting for Temporal at ${connectionOptions.address}: ${messageOf(error)}`);
+      return undefined;
+    });
+    return connection !== undefined;
+  };
+  await pollUntil(connect, { intervalMs: 5000 });
+  return connection!;
+}
+
+/** Serves until SIGINT or SIGTERM. An activity that this cuts short is retried by the next worker. */
+export async function runWorker({ service, home, servesData, metrics }: WorkerSetup): Promise<void> {
+  const platform = home && currentPlatform();
+  Runtime.install({
+    logger: new DefaultLogger('INFO'),
+    telemetryOptions: {
+      logging: { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} },
+      metrics: metrics ? { prometheus: { bindAddress: metrics } } : undefined,
+    },
+  });
+  const connection = await connectWhenUp(service);
+  const { namespace } = service;
+  const queues: WorkerOptions[] = [];
+  if (home && platform) {
+    const client = new Client({ connection, namespace });
+    queues.push({
+      taskQueue: TASK_QUEUE,
+      workflowBundle: { codePath: WORKFLOW_BUNDLE },
+      activities: createActivities({ platform, client, workDir: home.folder, identity: home.identity }),
+      // After a crash, the next worker should not have to wait for the dead one's turn to lapse.
+      stickyQueueScheduleToStartTimeout: '2s',
+    });
+  }
+  if (servesData)
+    queues.push({ taskQueue: DATA_TASK_QUEUE, activities: { workerVersion: () => Promise.resolve(packageVersion()) } });
+  // A cancel reaches an activity with its next heartbeat.
+  const common = { connection, namespace, maxHeartbeatThrottleInterval: '1s', shutdownForceTime: '5s' } as const;
+  const workers = await Promise.all(queues.map((options) => Worker.create({ ...common, ...options })));
+  await Promise.all(workers.map((worker) => worker.run()));
+  await connection.close();
+}

@@ -1,0 +1,2 @@
+export { rebalance } from './rebalance.js';
+export { rebalanceWindow } from './window.js';
