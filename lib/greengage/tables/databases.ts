@@ -27,7 +27,8 @@ async function readAccess(session: Session, oid: number): Promise<Access | undef
   return access;
 }
 
-const needsOpening = (access: Access | undefined): boolean => !!access && (!access.allowsConnections || !!access.openedIn);
+const needsOpening = (access: Access | undefined): boolean =>
+  !!access && (!access.allowsConnections || !!access.openedIn);
 
 async function setAllowed(cluster: Cluster, session: Session, oid: number, scope: Scope, allowed: boolean) {
   const name = escapeIdentifier((await readAccess(session, oid))!.name);

@@ -1,4 +1,4 @@
-import { queryValue, type Session } from '../session.js';
+import type { Session } from '../session.js';
 import { lockHolders } from './blockers.js';
 import type { Member } from './relations.js';
 
@@ -33,19 +33,17 @@ export async function lockTree(session: Session, tree: readonly Member[], timeou
  * Statements name tables, and a name can pass to another table at any time, since renaming a schema locks no table.
  * The locks that this transaction holds tell which tables its statements really reached.
  */
-export function locksMatch(session: Session, tree: readonly Member[]): Promise<boolean> {
-  return queryValue(
-    session,
-    `SELECT count(DISTINCT c.oid) = $2 AND coalesce(bool_and(c.oid IN (SELECT unnest($1::oid[]))), true)
-       FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
-      WHERE l.pid = pg_backend_pid() AND l.gp_segment_id = -1 AND l.mode <> 'AccessShareLock' AND ${THIS_DATABASE}
-        AND c.oid IN (SELECT localoid FROM gp_distribution_policy) AND c.relpersistence <> 't'
-        AND c.oid NOT IN (SELECT unnest($3::oid[]))`,
-    [
-      tree.map((member) => member.oid),
-      tree.filter((member) => member.kind !== 'external table' && member.segmentCount !== null).length,
-      tree.filter((member) => member.kind === 'external table').map((member) => member.oid),
-    ],
+export async function locksMatch(session: Session, tree: readonly Member[]): Promise<boolean> {
+  const rows = await session.query<{ oid: number; distributed: boolean }>(
+    `SELECT c.oid, EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) AS distributed
+       FROM pg_class c WHERE c.relpersistence <> 't' AND c.oid = ANY (ARRAY(
+         SELECT relation FROM pg_locks l WHERE mppsessionid = current_setting('gp_session_id')::int
+            AND mode <> 'AccessShareLock' AND ${THIS_DATABASE}))`,
+  );
+  const [locked, members] = [new Set(rows.map(({ oid }) => oid)), new Set(tree.map(({ oid }) => oid))];
+  return (
+    tree.every(({ oid, kind }) => kind === 'external table' || locked.has(oid)) &&
+    rows.every(({ oid, distributed }) => !distributed || members.has(oid))
   );
 }
 

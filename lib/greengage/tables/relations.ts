@@ -22,7 +22,6 @@ export interface Member {
   readonly pending: boolean;
   readonly replicated: boolean;
   readonly legacyHash: boolean;
-  readonly appendOptimized: boolean;
   readonly hasOids: boolean;
   readonly hasTriggers: boolean;
   readonly hasRules: boolean;
@@ -34,14 +33,12 @@ function vocabulary({ family }: Dialect) {
   return family === 'greengage6'
     ? {
         external: `c.relstorage IN ('x', 'f')`,
-        appendOptimized: `c.relstorage IN ('a', 'c')`,
-        root: 'c.oid IN (SELECT parrelid FROM pg_partition)',
-        part: 'c.oid IN (SELECT parchildrelid FROM pg_partition_rule)',
+        root: 'EXISTS (SELECT 1 FROM pg_partition WHERE parrelid = c.oid)',
+        part: 'EXISTS (SELECT 1 FROM pg_partition_rule WHERE parchildrelid = c.oid)',
         hasOids: 'c.relhasoids',
       }
     : {
         external: `c.relkind = 'f'`,
-        appendOptimized: 'c.oid IN (SELECT relid FROM pg_appendonly)',
         root: `c.relkind = 'p' AND NOT c.relispartition`,
         part: 'c.relispartition',
         hasOids: 'false',
@@ -57,9 +54,9 @@ function pendingCondition(dialect: Dialect, { direction }: Resize): string {
   const { external, part } = vocabulary(dialect);
   // gpexpand's set-up gives partition trees the new size at once, by declaring their leaves random.
   return `CASE WHEN ${external} THEN p.numsegments < $1 AND c.oid IN (SELECT reloid FROM pg_exttable WHERE writable)
-               ELSE p.numsegments < $1 OR (p.distkey::text = '' AND ${part} AND NOT c.relhassubclass AND c.oid IN (
-                 SELECT inhrelid FROM pg_inherits JOIN gp_distribution_policy above ON above.localoid = inhparent
-                  WHERE above.distkey::text <> '')) END`;
+               ELSE p.numsegments < $1 OR (p.distkey::text = '' AND ${part} AND NOT c.relhassubclass AND EXISTS (
+                 SELECT 1 FROM pg_inherits JOIN gp_distribution_policy above ON above.localoid = inhparent
+                  WHERE inhrelid = c.oid AND above.distkey::text <> '')) END`;
 }
 
 /** One entry for each tree with a pending member, named after its topmost relation. */
@@ -103,10 +100,10 @@ export async function pendingRelations(session: Session, dialect: Dialect, resiz
 
 async function connectedOids(session: Session, oid: number): Promise<number[]> {
   const found = new Set([oid]);
-  for (let edge = [oid]; edge.length > 0; ) {
+  for (let edge = [oid]; edge.length > 0;) {
     const rows = await session.query<{ oid: number }>(
-      `SELECT inhrelid AS oid FROM pg_inherits WHERE inhparent IN (SELECT unnest($1::oid[]))
-       UNION SELECT inhparent FROM pg_inherits WHERE inhrelid IN (SELECT unnest($1::oid[]))`,
+      `SELECT inhrelid AS oid FROM pg_inherits WHERE inhparent = ANY ($1::oid[])
+       UNION SELECT inhparent FROM pg_inherits WHERE inhrelid = ANY ($1::oid[])`,
       [edge],
     );
     edge = rows.map((row) => row.oid).filter((next) => !found.has(next));
@@ -117,7 +114,7 @@ async function connectedOids(session: Session, oid: number): Promise<number[]> {
 
 /** The tree around `oid`, topmost relations first, as the server locks them. Empty if the relation is gone. */
 export async function readTree(session: Session, dialect: Dialect, resize: Resize, oid: number): Promise<Member[]> {
-  const { external, appendOptimized, root, part, hasOids } = vocabulary(dialect);
+  const { external, root, part, hasOids } = vocabulary(dialect);
   return session.query<Member>(
     `SELECT c.oid, ${QUALIFIED_NAME} AS name, quote_ident(pg_get_userbyid(c.relowner)) AS owner,
             c.xmin::text AS version,
@@ -130,12 +127,12 @@ export async function readTree(session: Session, dialect: Dialect, resize: Resiz
             coalesce(p.policytype = 'r', false) AS replicated,
             EXISTS (SELECT 1 FROM pg_opclass o WHERE o.oid = ANY (p.distclass) AND o.opcname ~ '^cdbhash_')
               AS "legacyHash",
-            ${appendOptimized} AS "appendOptimized", ${hasOids} AS "hasOids",
+            ${hasOids} AS "hasOids",
             c.relhastriggers AS "hasTriggers", c.relhasrules AS "hasRules", c.relchecks AS checks
        FROM pg_class c
        JOIN pg_namespace n ON n.oid = c.relnamespace
-       LEFT JOIN gp_distribution_policy p ON p.localoid = c.oid
-      WHERE c.oid IN (SELECT unnest($2::oid[])) AND c.relpersistence <> 't'
+       LEFT JOIN gp_distribution_policy p ON p.localoid = c.oid AND p.localoid = ANY ($2::oid[])
+      WHERE c.oid = ANY ($2::oid[]) AND c.relpersistence <> 't'
       ORDER BY EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid), c.oid`,
     [resize.segmentCount, await connectedOids(session, oid)],
   );

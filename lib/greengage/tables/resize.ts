@@ -24,8 +24,7 @@ export interface Method {
 class TreeChanged extends Error {}
 
 const RENAME_ATTEMPTS = 3;
-// No such table, no such schema, wrong kind of relation, no such role.
-const NAME_ERRORS = ['42P01', '3F000', '42809', '42704'];
+const CANCELLED = '57014';
 
 const SETTINGS = `SET LOCAL gp_autostats_mode = none; SET LOCAL gp_select_invisible = off; SET LOCAL optimizer = off`;
 
@@ -100,7 +99,10 @@ export async function resizeRelation(job: Job, oid: number, method: Method): Pro
       if (error instanceof Busy) return { state: 'busy', blocker: error.message };
       if (isLockFailure(error)) return { state: 'busy', blocker: await treeLockHolders(session, tree) };
       if (error instanceof TreeChanged) continue;
-      if (NAME_ERRORS.includes(codeOf(error) ?? '') && namesOf(await read()) !== namesOf(tree)) continue;
+      if (codeOf(error) === CANCELLED || job.signal.aborted) throw error;
+      // A statement that reached another table, or none, can fail in any way.
+      const now = await read().catch(() => tree);
+      if (namesOf(now) !== namesOf(tree) || viewVersionsOf(now) !== viewVersionsOf(tree)) continue;
       throw error;
     }
     return finish(job, tree);
