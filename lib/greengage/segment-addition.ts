@@ -1,10 +1,12 @@
-import { readFile, realpath, rm, rmdir } from 'node:fs/promises';
+import { readFile, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Refusal, StalePlan, codeOf } from '../errors.js';
 import { pollUntil } from '../poll.js';
 import { COORDINATOR_CONTENT, formatLocation, type Segment } from '../topology/model.js';
 import { probeTopology, readTopology } from './catalog.js';
 import type { Cluster } from './cluster.js';
+import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from './gprecoverseg.js';
+import { stopServer } from './servers.js';
 import { queryValue, withSession, type Session } from './session.js';
 import { recloseDatabases, withDatabasesOpen } from './tables/databases.js';
 import { awaitUtility, runUtility } from './utility.js';
@@ -20,7 +22,7 @@ const readIfPresent = (file: string): Promise<string | undefined> =>
     throw error;
   });
 
-/** The utilities' input files have no quoting. */
+/** gpexpand's input files have no quoting. */
 function lines(rows: readonly (readonly (string | number)[])[]): string {
   const unwritable = rows.flat().find((field) => /[|\r\n]/.test(String(field)));
   if (unwritable === undefined) return rows.map((fields) => `${fields.join('|')}\n`).join('');
@@ -40,6 +42,12 @@ async function readTablespaces(cluster: Cluster): Promise<{ oid: number; name: s
 async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostnames: boolean): Promise<string> {
   const tablespaces = await readTablespaces(cluster);
   const locations = tablespaces.map(({ location }) => location);
+  const unsafe = [...segments.flatMap((s) => [s.host, s.address, s.datadir]), ...locations].find(
+    (text) => !isSafeForUtilities(text),
+  );
+  if (unsafe !== undefined) {
+    throw new Refusal(`gpexpand cannot safely be given "${unsafe}". Use one without spaces or shell characters.`);
+  }
   const files: Record<string, string> = {
     [INPUT]: lines(segments.map((s) => [s.host, s.address, s.port, s.datadir, s.dbid, s.content, s.role])),
   };
@@ -80,8 +88,8 @@ async function readHalfDone(cluster: Cluster) {
     .trimEnd()
     .split('\n')
     .map((line) => {
-      const [, address, , datadir, dbid] = line.split('|');
-      return { address: address!, datadir: datadir!, dbid: Number(dbid) };
+      const [host, address, port, datadir, dbid] = line.split('|');
+      return { host: host!, address: address!, port: Number(port), datadir: datadir!, dbid: Number(dbid) };
     });
 }
 
@@ -114,11 +122,10 @@ export async function undoHalfAddedSegments(cluster: Cluster): Promise<void> {
   if (registered || halfAdded.length === 0) return forgetSetUp(cluster);
 
   cluster.log('INFO', 'Undoing a gpexpand set-up that stopped halfway');
-  for (const { address, datadir } of halfAdded) {
+  for (const segment of halfAdded) {
     await cluster.guard();
     // gpexpand -r deletes the directories from under running servers, which keep their ports.
-    const stop = 'if pg_ctl status -D "$ROOT$1" >/dev/null 2>&1; then pg_ctl stop -w -m immediate -D "$ROOT$1"; fi';
-    await cluster.hosts.run(address, stop, [datadir], cluster.signal);
+    await stopServer(cluster.hosts, segment);
   }
   const { report } = await runUtility(cluster, { key: 'undo-expand', program: 'gpexpand', args: ['-r', '-s'] });
   if (await readHalfDone(cluster)) throw new Error(`The unfinished set-up could not be undone. ${report}`);
@@ -135,33 +142,19 @@ async function areRegistered(session: Session, segments: readonly Segment[]): Pr
   throw new StalePlan("The cluster has other segments with the new segments' dbids or contents. Make a new plan.");
 }
 
-/** A gprecoverseg that gpexpand started may outlive it, and a killed one leaves its lock. */
-async function awaitRecovery(cluster: Cluster): Promise<void> {
-  const lock = join(cluster.coordinatorDir, 'gprecoverseg.lock');
-  const isOver = async (): Promise<boolean> => {
-    const pid = Number(await readIfPresent(join(lock, 'PID')));
-    return !pid || !(await readIfPresent(`/proc/${pid}/cmdline`))?.includes('gprecoverseg');
-  };
-  await pollUntil(isOver, { signal: cluster.signal });
-  await rm(join(lock, 'PID'), { force: true });
-  await rmdir(lock).catch(() => undefined);
-}
-
-async function syncMirrors(cluster: Cluster, segments: readonly Segment[]): Promise<void> {
+async function syncMirrors(cluster: Cluster, segments: readonly Segment[], options: RecoveryOptions): Promise<void> {
+  const { signal } = cluster;
   const mirrors = async (): Promise<Segment[]> =>
     (await probeTopology(cluster)).filter((row) => row.role === 'm' && segments.some((s) => s.dbid === row.dbid));
-  await awaitRecovery(cluster);
+  // A gprecoverseg that gpexpand started may outlive it.
+  await pollUntil(async () => !(await runningRecovery(cluster)), { signal });
   const down = (await mirrors()).filter(({ status }) => status === 'd');
-  let report = 'Check their logs and gpstate -e, then retry.';
-  if (down.length > 0) {
-    const files = { mirrors: lines(down.map(({ address, port, datadir }) => [address, port, datadir])) };
-    const args = ['-a', '-F', '-i', 'mirrors'];
-    ({ report } = await runUtility(cluster, { key: 'new-mirrors', program: 'gprecoverseg', args, files }));
-  }
+  const recoveries = down.map((from) => ({ from }));
+  const report =
+    down.length > 0 ? await recoverMirrors(cluster, recoveries, 'full', options) : 'Check gpstate -e, then retry.';
   let behind: Segment[] = [];
   const lookAgain = async (): Promise<Segment[]> =>
     (behind = (await mirrors()).filter(({ status, mode }) => status !== 'u' || mode !== 's'));
-  const { signal } = cluster;
   // A mirror that stays down will not catch up by waiting.
   if (await pollUntil(async () => (await lookAgain()).every((m) => m.status === 'u'), { signal, timeoutMs: 30_000 })) {
     await pollUntil(async () => (await lookAgain()).length === 0, { signal, timeoutMs: SYNC_TIMEOUT_MS });
@@ -173,7 +166,7 @@ async function syncMirrors(cluster: Cluster, segments: readonly Segment[]): Prom
 export async function addSegments(
   cluster: Cluster,
   segments: readonly Segment[],
-  { hbaHostnames }: { readonly hbaHostnames: boolean },
+  { hbaHostnames }: RecoveryOptions,
 ): Promise<void> {
   await undoHalfAddedSegments(cluster);
   if (!(await areRegistered(cluster.session, segments))) {
@@ -185,5 +178,5 @@ export async function addSegments(
     if (!(await areRegistered(cluster.session, segments))) throw new Error(`No segments were added. ${report}`);
   }
   await forgetSetUp(cluster);
-  await syncMirrors(cluster, segments);
+  await syncMirrors(cluster, segments, { hbaHostnames });
 }
