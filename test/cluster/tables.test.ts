@@ -1,0 +1,314 @@
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { listDatabases } from '../../lib/greengage/catalog.js';
+import { dialectOf } from '../../lib/greengage/dialect.js';
+import { inTransaction, queryValue, withSession } from '../../lib/greengage/session.js';
+import { withCatalogEditor } from '../../lib/greengage/tables/catalog-edit.js';
+import { connectDatabase } from '../../lib/greengage/tables/databases.js';
+import { serverRedistribution } from '../../lib/greengage/tables/server.js';
+import { requireDisposable } from './support/disposable.js';
+import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';
+import {
+  OPTIONS,
+  connectUser,
+  createDatabase,
+  dropDatabase,
+  expandTo,
+  expectCatalogClean,
+  intercept,
+  once,
+  openTestCluster,
+  resizeDatabase,
+  shrinkTo,
+  untilWaitingForLock,
+} from './support/fixture.js';
+
+const DATABASE = 'ggflow_test_tables';
+let cluster, session, user, oid;
+
+const oidOf = (name) => queryValue<number>(user, 'SELECT $1::regclass::oid', [name]);
+const shrink = (through = session, options = {}, target = oid) =>
+  cluster.tables.resize(cluster, through, target, shrinkTo(4), { ...OPTIONS, ...options });
+const stateOf = async (name) =>
+  (
+    await user.query(
+      `SELECT count(*)::int AS rows, sum(id)::int AS sum, count(DISTINCT gp_segment_id)::int AS segments FROM ${name}`,
+    )
+  )[0];
+const WHOLE = { rows: 600, sum: 180300, segments: 6 };
+const SHRUNK = { ...WHOLE, segments: 4 };
+const createFilled = (name, clauses = 'DISTRIBUTED BY (id)') =>
+  user.execute(`CREATE TABLE ${name} (id int) ${clauses}; INSERT INTO ${name} SELECT generate_series(1, 600)`);
+
+beforeAll(async () => {
+  await requireDisposable();
+  cluster = await openTestCluster();
+  await createDatabase(cluster, DATABASE);
+});
+beforeEach(async () => {
+  session = await cluster.connect(DATABASE);
+  user = await connectUser(DATABASE);
+  await user.execute('DROP SCHEMA public CASCADE; CREATE SCHEMA public');
+  await createFilled('t');
+  oid = await oidOf('t');
+});
+afterEach(() => Promise.all([session.close(), user.close()]));
+afterAll(async () => {
+  if (!cluster) return;
+  await dropDatabase(cluster, DATABASE);
+  await cluster.close();
+});
+
+describe('relations', () => {
+  test('every kind shrinks and expands again with its rows, keys and catalog unchanged', async () => {
+    await createEveryKind(user);
+    const before = await fingerprint(user);
+    for (const resize of [shrinkTo(4), expandTo(6)]) {
+      await resizeDatabase(cluster, session, resize);
+      expect(await fingerprint(user)).toEqual(before);
+      await expectLookupsWork(user);
+      await expectCatalogClean(DATABASE);
+    }
+    const ours = `SELECT relname FROM pg_class WHERE relname ~ 'ggflow' UNION SELECT proname FROM pg_proc WHERE proname ~ 'ggflow'`;
+    expect(await user.query(ours)).toEqual([]);
+    await user.execute('DROP SCHEMA kinds CASCADE');
+  });
+
+  test('rows on the remaining segments stay where they are, and none are left on the departing ones', async () => {
+    const places = () => user.query('SELECT id, gp_segment_id, ctid FROM t WHERE gp_segment_id < 4 ORDER BY id');
+    const staying = await places();
+    await shrink();
+    expect(await places()).toEqual(expect.arrayContaining(staying));
+    const sizes = `SELECT sum(pg_relation_size(${oid})) FROM gp_dist_random('gp_id') WHERE gp_segment_id >= 4`;
+    expect(await queryValue(user, sizes)).toBe('0');
+  });
+
+  test('a table shrinks in steps, down to one segment', async () => {
+    await createFilled('scattered', 'DISTRIBUTED RANDOMLY');
+    for (const segments of [5, 2, 1]) {
+      await resizeDatabase(cluster, session, shrinkTo(segments));
+      for (const name of ['t', 'scattered']) expect(await stateOf(name)).toEqual({ ...WHOLE, segments });
+    }
+  });
+
+  test('an inheritance tree is one entry, and a second resize does nothing', async () => {
+    await createFilled('kid', 'INHERITS (t)');
+    expect(await cluster.tables.pending(cluster, session, shrinkTo(4))).toMatchObject([{ oid, name: 'public.t' }]);
+    expect([await shrink(), await shrink()]).toEqual([{ state: 'done' }, { state: 'done' }]);
+    expect([await stateOf('ONLY t'), await stateOf('kid')]).toEqual([SHRUNK, SHRUNK]);
+  });
+
+  test('a leaf with misfit rows is reported, and its tree left alone', async () => {
+    await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601) EVERY (300))');
+    await user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (1) WITH TABLE t WITHOUT VALIDATION');
+    await expect(shrink(session, {}, await oidOf('tree'))).rejects.toThrow(/tree_1_prt_1 holds rows outside/);
+    expect(await stateOf('tree_1_prt_1')).toEqual(WHOLE);
+  });
+
+  test('a table WITH OIDS moves with a warning, and is analyzed on request', async () => {
+    await user.execute('SET gp_autostats_mode = none');
+    await createFilled('old', 'WITH (oids = true) DISTRIBUTED BY (id)');
+    const outcome = await shrink(session, { analyze: true }, await oidOf('old'));
+    expect(outcome).toEqual({ state: 'done', warning: expect.stringMatching(/new OIDs\.$/) });
+    expect(await queryValue(user, `SELECT reltuples FROM pg_class WHERE relname = 'old'`)).toBe(600);
+  });
+
+  test("an index expression finds functions on the database's search path", async () => {
+    await user.execute(`CREATE FUNCTION inner_f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1';
+      CREATE FUNCTION outer_f(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN inner_f($1); END';
+      CREATE INDEX ON t (outer_f(id))`);
+    await resizeDatabase(cluster, session, shrinkTo(4));
+    await resizeDatabase(cluster, session, expandTo(6));
+  });
+
+  test('event triggers do not fire, and stay enabled', async () => {
+    await user.execute(`CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''veto''; END';
+      CREATE EVENT TRIGGER ordinary ON ddl_command_start EXECUTE PROCEDURE veto();
+      CREATE EVENT TRIGGER always ON ddl_command_start EXECUTE PROCEDURE veto();
+      ALTER EVENT TRIGGER always ENABLE ALWAYS`);
+    try {
+      await resizeDatabase(cluster, session, shrinkTo(4));
+      await resizeDatabase(cluster, session, expandTo(6));
+      const modes = await user.query('SELECT evtenabled AS mode FROM pg_event_trigger ORDER BY evtname');
+      expect(modes).toEqual([{ mode: 'A' }, { mode: 'O' }]);
+    } finally {
+      await user.execute('DROP EVENT TRIGGER ordinary; DROP EVENT TRIGGER always');
+    }
+  });
+
+  test('the in-place method needs a flag on a version that it was never run on', async () => {
+    const seven = serverRedistribution(dialectOf('PostgreSQL 12.12 (Greengage Database 7.3.0)'));
+    await expect(seven.check(cluster, shrinkTo(4), false)).rejects.toThrow(/--allow-untested-shrink/);
+    await seven.check(cluster, shrinkTo(4), true);
+    await seven.check(cluster, expandTo(8), false);
+    await cluster.tables.check(cluster, shrinkTo(4), false);
+  });
+
+  test('rows too wide for a heap page, and domains with unmet checks, move unchanged', async () => {
+    const names = Array.from({ length: 600 }, (_, index) => `c${index}`);
+    await user.execute(`CREATE DOMAIN positive AS int;
+      CREATE TABLE wide (id positive, ${names.map((name) => `${name} uuid DEFAULT md5('x')::uuid`)})
+        WITH (appendonly = true) DISTRIBUTED RANDOMLY;
+      INSERT INTO wide SELECT id FROM t; ALTER DOMAIN positive ADD CHECK (VALUE < 0) NOT VALID`);
+    expect(await shrink(session, {}, await oidOf('wide'))).toEqual({ state: 'done' });
+    expect(await stateOf('wide')).toEqual(SHRUNK);
+  });
+
+  test('several sessions shrink tables of one database at once', async () => {
+    const names = ['a', 'b', 'c', 'd'];
+    for (const name of names) await createFilled(name);
+    const outcomes = await Promise.all(
+      names.map((name) => withSession(cluster.connect(DATABASE), async (own) => shrink(own, {}, await oidOf(name)))),
+    );
+    expect(outcomes).toEqual(names.map(() => ({ state: 'done' })));
+    for (const name of names) expect(await stateOf(name)).toEqual(SHRUNK);
+  });
+});
+
+describe('other sessions', () => {
+  test('a table dropped just before its lock is reported as dropped', async () => {
+    expect(
+      await shrink(
+        intercept(
+          session,
+          once(/LOCK TABLE/, () => user.execute('DROP TABLE t')),
+        ),
+      ),
+    ).toEqual({
+      state: 'dropped',
+    });
+  });
+
+  test('a table that takes the name just before the lock is left alone', async () => {
+    const swap = () => user.execute('ALTER TABLE t RENAME TO renamed').then(() => createFilled('t'));
+    expect(await shrink(intercept(session, once(/LOCK TABLE/, swap)))).toEqual({ state: 'done' });
+    expect([await stateOf('renamed'), await stateOf('t')]).toEqual([SHRUNK, WHOLE]);
+  });
+
+  test('schemas that swap names during a move do not mix their tables', async () => {
+    await user.execute('CREATE SCHEMA twin');
+    await createFilled('twin.t');
+    await user.execute('DELETE FROM twin.t WHERE id > 300');
+    const twin = await stateOf('twin.t');
+    const swap = () =>
+      user.execute(
+        'ALTER SCHEMA public RENAME TO x; ALTER SCHEMA twin RENAME TO public; ALTER SCHEMA x RENAME TO twin',
+      );
+    expect(await shrink(intercept(session, once(/CREATE FUNCTION/, swap)))).toEqual({ state: 'done' });
+    expect([await stateOf('twin.t'), await stateOf('public.t')]).toEqual([SHRUNK, twin]);
+    await user.execute('DROP SCHEMA twin CASCADE');
+  });
+
+  test('a locked table is busy, and the blocker is named without its query', async () => {
+    const pid = await queryValue(user, 'SELECT pg_backend_pid()');
+    await user.execute(`BEGIN; SELECT 'secret' FROM t LIMIT 1`);
+    const { state, blocker } = await shrink(session, { lockTimeoutMs: 100 });
+    expect(state).toBe('busy');
+    expect(blocker).toMatch(new RegExp(`^pid ${pid} .*application shop`));
+    expect(blocker).not.toContain('secret');
+    await user.execute('COMMIT');
+    expect(await shrink()).toEqual({ state: 'done' });
+  });
+
+  test('rows committed while the move waits for its lock are moved too', async () => {
+    await user.execute('BEGIN; INSERT INTO t SELECT 0 FROM t; INSERT INTO t SELECT -id FROM t WHERE id > 0');
+    const moving = shrink(session, { lockTimeoutMs: 60_000 });
+    await untilWaitingForLock(cluster, 'ggflow test');
+    await user.execute('COMMIT');
+    expect(await moving).toEqual({ state: 'done' });
+    expect(await stateOf('t')).toEqual({ rows: 1800, sum: 0, segments: 4 });
+  });
+
+  test('a REPEATABLE READ snapshot taken during the move makes it give way', async () => {
+    const begin = () => user.execute('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    const outcome = await shrink(intercept(session, once(/^INSERT/, begin)), { lockTimeoutMs: 200 });
+    expect(outcome).toEqual({ state: 'busy', blocker: expect.stringContaining('snapshot') });
+    expect(await stateOf('t')).toEqual(WHOLE);
+  });
+
+  const shrinkAhead = async (sql) => {
+    let queued;
+    const queue = () => {
+      queued = user.execute(sql);
+      return untilWaitingForLock(cluster, 'shop');
+    };
+    const { state } = await shrink(intercept(session, once(/^INSERT/, queue)), { lockTimeoutMs: 200 });
+    return { state, rows: await queued };
+  };
+
+  test('a queued COPY TO makes the move give way, and exports every row', async () => {
+    expect(await shrinkAhead(`COPY t TO '/dev/null'`)).toEqual({ state: 'busy', rows: 600 });
+  });
+
+  test.each([
+    'SELECT * FROM t',
+    'DELETE FROM t',
+    'INSERT INTO t SELECT * FROM t',
+    'CREATE TABLE duplicate AS SELECT * FROM t',
+  ])('a queued "%s" does not hold the move up, and sees every row', async (sql) => {
+    expect(await shrinkAhead(sql)).toEqual({ state: 'done', rows: 600 });
+  });
+
+  test('constant short writes neither starve the move nor get lost', async () => {
+    let [writing, written] = [true, 0];
+    const writers = [1, 2, 3].map(() =>
+      withSession(connectUser(DATABASE), async (writer) => {
+        while (writing) await writer.execute('INSERT INTO t VALUES ($1)', [600 + ++written]);
+      }),
+    );
+    const outcome = await shrink(session, { lockTimeoutMs: 20_000 }).finally(() => (writing = false));
+    await Promise.all(writers);
+    const rows = 600 + written;
+    expect([outcome, await stateOf('t')]).toEqual([
+      { state: 'done' },
+      { rows, sum: (rows * (rows + 1)) / 2, segments: 4 },
+    ]);
+  });
+
+  test('temp tables are not pending, and their owner is named', async () => {
+    await user.execute('DROP TABLE t; CREATE TEMP TABLE scratch (id int)');
+    expect(await cluster.tables.pending(cluster, session, shrinkTo(4))).toEqual([]);
+    expect(await cluster.tables.temporaryTableOwners(session, 4)).toEqual([
+      expect.stringContaining('application shop'),
+    ]);
+    expect(await cluster.tables.temporaryTableOwners(session, 6)).toEqual([]);
+  });
+});
+
+describe.each(['coordinator', 'everywhere'])('a database closed to connections (%s)', (scope) => {
+  const NAME = 'ggflow "closed" test';
+  const update = `UPDATE pg_database SET datallowconn = false WHERE datname = '${NAME}'`;
+  const access = () =>
+    user.query(
+      `SELECT -1 AS content, datallowconn FROM pg_database WHERE datname = $1
+       UNION ALL SELECT gp_segment_id, datallowconn FROM gp_dist_random('pg_database') WHERE datname = $1
+       UNION ALL SELECT -2, true FROM pg_db_role_setting WHERE setconfig::text ~ 'ggflow' ORDER BY 1`,
+      [NAME],
+    );
+
+  test('is shrunk and closed again, also after a connection was cut off midway', async () => {
+    await createDatabase(cluster, NAME);
+    try {
+      await withSession(connectUser(NAME), (inside) =>
+        inside.execute('CREATE TABLE t AS SELECT generate_series(1, 60)'),
+      );
+      await session.execute(`SET allow_system_table_mods = on; ${update}`);
+      if (scope === 'everywhere') {
+        await inTransaction(session, () => withCatalogEditor(session, (edit) => edit.everywhere(update, 1)));
+      }
+      const closed = await access();
+      const find = async () => (await listDatabases(cluster.session)).find(({ name }) => name === NAME);
+
+      const doomed = await openTestCluster();
+      const connect = async (name) => (name === NAME && (await doomed.close()), doomed.connect(name));
+      await expect(connectDatabase({ ...doomed, connect }, await find())).rejects.toThrow();
+      expect(await access()).not.toEqual(closed);
+
+      await withSession(connectDatabase(cluster, await find()), (inside) =>
+        resizeDatabase(cluster, inside, shrinkTo(4)),
+      );
+      expect(await access()).toEqual(closed);
+    } finally {
+      await dropDatabase(cluster, NAME);
+    }
+  });
+});
