@@ -85,6 +85,7 @@ function* moveFaults({ content, dbid, from, to }: Move, primary: Segment, mirror
   } else if (!isAt(mirror, from)) {
     yield `dbid ${dbid} is at ${formatLocation(mirror)}, not at ${formatLocation(from)}`;
   }
+  if (to.host === mirror.host) yield `dbid ${dbid} would move within ${to.host}, sharing tablespaces with its old copy`;
   if (to.host === primary.host && !plan.target.inplaceSwapRoles) {
     yield `both copies of content ${content} would be on ${to.host}`;
   }

@@ -9,6 +9,9 @@ export function decodeText(bytes: Uint8Array): string {
   return new TextDecoder().decode(bytes);
 }
 
+/** A spreadsheet's error values, such as #N/A and #REF!, are broken cells and not comments. */
+const COMMENT = /(^\s*"?|\s)#(?!N\/A|[A-Z][A-Z/0]+[!?]).*/;
+
 export interface Line {
   /** Counted from 1. */
   readonly number: number;
@@ -20,7 +23,7 @@ export const linesOf = (text: string): Line[] =>
   text
     .replace(/[\u200b\ufeff]/g, '')
     .split(/\r\n|\r|\n/)
-    .map((line, index) => ({ number: index + 1, text: line.replace(/(^\s*"?|\s)#.*/, '').trim() }))
+    .map((line, index) => ({ number: index + 1, text: line.replace(COMMENT, '').trim() }))
     .filter((line) => line.text !== '');
 
 export const refusalAt = (source: string, line: Line, message: string): Refusal =>

@@ -13,8 +13,8 @@ type Column = (typeof CATALOG_COLUMNS)[number];
 
 const REQUIRED: readonly Column[] = ['dbid', 'content', 'hostname', 'port', 'datadir'];
 const DELIMITERS = ['|', '│', ',', ';', '\t'];
-/** psql's rules and row count, and a spreadsheet's empty rows. */
-const DECORATION = /^([-+=|│─┼┌┬┐├┤└┴┘,;"\s]*|\(\d+ \p{L}+\)[,;\s]*|Time: .*|\S+=[#>].*)$/u;
+/** psql's rules, prompt and row count, a spreadsheet's empty rows, and the fences of a pasted listing. */
+const DECORATION = /^([-+=|│─┼┌┬┐├┤└┴┘,;"\s]*|\(\d+ \p{L}+\)[,;\s]*|Time: .*|```\w*|\S+=[#>].*)$/u;
 const EXPORT_AGAIN = 'Export every row and column of gp_segment_configuration again.';
 
 /** Reads a gparray dump, or gp_segment_configuration as psql prints it or a spreadsheet saves it. */

@@ -15,6 +15,7 @@ const MAX_PROVABLE_HOSTS = 32;
 
 /** Limits in units of `Program.work`: on finding links, on rounding with care, and on each aim of branching. */
 const WORK = { pricing: 1.5e8, rounding: 2.5e8, proof: 6e7, copies: 1.5e7, ties: 5e6 };
+const WORK_PER_PRICE = 5;
 
 /** `bound` holds for the program with every link in it. */
 type Priced = Relaxation & { readonly bound: number };
@@ -74,8 +75,9 @@ export class ExactSearch {
     const degree = shapeOf(this.problem).degree[1];
     for (;;) {
       const relaxation = program.relax();
-      if (!relaxation || relaxation.cost <= enough + COST_TOLERANCE)
+      if (!relaxation || relaxation.cost <= enough + COST_TOLERANCE || program.work > WORK.rounding)
         return relaxation && { ...relaxation, bound: -Infinity };
+      program.work += WORK_PER_PRICE * hosts.length ** 2;
       const arrivals = hosts.map(() => 0);
       const wanted: Slot[] = [];
       let saving = 0;

@@ -71,6 +71,7 @@ describe('topology files', () => {
     ['a bad role', csv.replace('2,0,p', '2,0,x'), 'f, line 3: role is "x". It must be p or m'],
     ['a short row', csv.replace('6000,a,', ''), 'f, line 3: expected 10 fields and found 8'],
     ['a broken first row', `1|-1|p\n${joined(rows.slice(1), '|')}`, 'f, line 1: expected 10 fields'],
+    ['a spreadsheet error', csv.replace('\n1,', '\n#N/A,'), 'f, line 2: dbid is "#N/A"'],
     ['an open quote', csv.replace('6000', '"6000'), 'f, line 3: its quotes do not pair up'],
     ['a missing column', csv.replace('datadir', 'path'), 'f, line 1: the header lacks datadir'],
     ['a repeated dbid', csv.replace('\n3,', '\n2,'), 'f, line 5: dbid 2 appears twice'],

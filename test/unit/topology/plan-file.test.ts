@@ -32,6 +32,7 @@ test.each([
   ['moves a primary', (f) => (firstMove(f).dbid = primaryOf(f, firstMove(f)).dbid), 'only a mirror can move'],
   ['joins a pair', (f) => (firstMove(f).to.host = primaryOf(f, firstMove(f)).host), 'both copies'],
   ['joins a pair by address', (f) => (firstMove(f).to.address = primaryOf(f, firstMove(f)).address), 'is a name of'],
+  ['moves a copy within its host', (f) => (firstMove(f).to.host = firstMove(f).from.host), 'would move within'],
   ['misstates a source', (f) => (firstMove(f).from.datadir = '/home'), 'not at'],
   ['reuses a port', (f) => (f.steps[2].moves[1].to = { ...firstMove(f).to, datadir: '/x' }), 'is in use'],
   [
