@@ -11,8 +11,6 @@ const SIZES = [
   { segments: 4096, hosts: 128, seconds: 60 },
 ];
 const MAX_GAP = 0.02;
-/** The bound is known to be weak for these. They are measured and shown, but a wide gap does not fail the run. */
-const WEAK_BOUNDS = ['add 1 host', 'remove 10 hosts'];
 
 /** `drifted` has a fifth of its pairs on random hosts; `random` has all of them so. */
 type Shape = 'grouped' | 'spread' | 'drifted' | 'random';
@@ -94,8 +92,8 @@ for (const { segments, hosts, seconds } of SIZES) {
     const gap = plan.optimal ? 0 : copies / plan.lowerBound - 1;
     const misses = violationsOf(plan, survey);
     if (wall > seconds) misses.push(`over ${seconds} s`);
-    if (misses.length > 0 || (gap > MAX_GAP && !WEAK_BOUNDS.includes(request))) process.exitCode = 1;
     if (gap > MAX_GAP) misses.push(`over ${100 * MAX_GAP}%`);
+    if (misses.length > 0) process.exitCode = 1;
     const result = [plan.optimal ? 'optimal' : `within ${(100 * gap).toFixed(2)}%`, ...misses].join(', ');
     const times = [wall, (user + system) / 1e6].map((time) => time.toFixed(1));
     table.push([segments, hosts, shape, request, ...times, copies, plan.lowerBound, swaps, result]);

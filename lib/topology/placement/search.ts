@@ -1,4 +1,5 @@
 import { ExactSearch, FEW_HOSTS } from './exact-search.js';
+import { groupedBoundOf } from './grouped-bound.js';
 import { cohortsOf, scaleOf, shapeOf, type Problem, type Slot } from './problem.js';
 import { Program } from './program.js';
 import { sketchOf } from './sketch.js';
@@ -36,6 +37,8 @@ export async function findPlacement(problem: Problem): Promise<Placement | undef
     new ExactSearch(problem, cohorts, program, bound).run(repaired?.slots ?? kept),
   );
   if (!outcome) return undefined;
-  const { slots } = repaired && repaired.cost < outcome.cost ? repaired : outcome;
-  return { slots, lowerBound: copiesAtLeast(outcome.bound) };
+  const { slots, cost } = repaired && repaired.cost < outcome.cost ? repaired : outcome;
+  const proven = copiesAtLeast(outcome.bound);
+  const lowerBound = proven < copiesAtLeast(cost) ? Math.max(proven, await groupedBoundOf(problem)) : proven;
+  return { slots, lowerBound };
 }
