@@ -3,6 +3,7 @@ import { probeTopology, readTopology } from '../lib/greengage/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster.js';
 import { awaitSync } from '../lib/greengage/replication.js';
 import { dropCopySlots } from '../lib/greengage/staged-copy.js';
+import { recloseDatabases } from '../lib/greengage/tables/databases.js';
 import { setPlanState } from '../lib/ledger/runs.js';
 import { actingPairs } from '../lib/topology/acting-pairs.js';
 import { groupBy, sum } from '../lib/topology/collections.js';
@@ -64,6 +65,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
   awaitSync: (run: Run, reason: string): Promise<string[]> =>
     withRun(dependencies, run, async ({ cluster }) => {
       const faults = await awaitEveryMirror(cluster);
+      await recloseDatabases(cluster);
       cluster.log(
         faults.length > 0 ? 'WARNING' : 'INFO',
         [`${reason}${faults.length > 0 ? '' : ', with every mirror in sync'}`, ...faults].join('\n'),
@@ -74,6 +76,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
   closeRun: (run: Run, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
     withRun(dependencies, run, async ({ cluster, steps, undoes }) => {
       await awaitEveryMirror(cluster);
+      await recloseDatabases(cluster);
       const topology = await probeTopology(cluster);
       const slots: string[] = [];
       for (const content of unsettledContents(steps.filter(({ action }) => action.kind === 'moves'))) {

@@ -60,7 +60,7 @@ export async function follow(firstLink: RunLink, terminal: Terminal, input: Reba
   let shown: Pick<RebalanceStatus, 'planId' | 'blocker' | 'rollbackRefusal'> = {};
   let report: { ledger?: LedgerReport; at: number } = { at: 0 };
 
-  for (let revivals = 0, silences = 0; ; await sleep(300)) {
+  for (let revivals = 0, silences = 0; ; await sleep(500)) {
     terminal.catchUp();
     if (!(await isRunning(link).catch(() => true))) return conclude(link, terminal, input);
     const status = await queryStatus(link);
@@ -112,6 +112,7 @@ export async function follow(firstLink: RunLink, terminal: Terminal, input: Reba
         .catch(() => report.ledger)
         .then((ledger) => (report = { ledger, at: Date.now() }));
     }
-    terminal.showProgress(renderProgress(status, report.ledger, Boolean(input.detailedProgress)));
+    if (status.stepsTotal > 0)
+      terminal.showProgress(renderProgress(status, report.ledger, Boolean(input.detailedProgress)));
   }
 }

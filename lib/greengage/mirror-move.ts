@@ -24,7 +24,7 @@ import {
   stageCopy,
   type CopyOptions,
 } from './staged-copy.js';
-import { siteFaults, tablespacesOf } from './survey.js';
+import { siteFaults } from './survey.js';
 import { awaitUtility } from './utility.js';
 
 export interface MoveOptions extends CopyOptions {
@@ -114,15 +114,13 @@ async function advance(cluster: Cluster, task: MoveTask, options: MoveOptions): 
   const [fault] = await siteFaults(cluster, [
     {
       at: move.to,
-      portIsOurs: move.from.host === move.to.host && move.from.port === move.to.port,
+      portIsOurs: false,
       directoryIsOurs: task.attempted,
     },
   ]);
   if (fault) throw new Error(fault);
   await task.begin();
-  // On one host both copies would use the same tablespace folders, so the old mirror cannot serve meanwhile.
-  const sharesFolders = move.from.host === move.to.host && (await tablespacesOf(cluster, primary)).length > 0;
-  if (options.moveMethod === 'staged' && !sharesFolders) {
+  if (options.moveMethod === 'staged') {
     await moveStaged(cluster, task, options);
     return undefined;
   }
@@ -193,9 +191,7 @@ export async function abandonMove(cluster: Cluster, task: MoveTask, options: Mov
       await repointMirror(cluster, move.dbid, move.from);
     }
     const { mirror } = observe(task, await probeTopology(cluster));
-    // A copy within one host has been writing over the old mirror's tablespaces.
-    const damaged = move.from.host === move.to.host && (await tablespacesOf(cluster, primary)).length > 0;
-    const [fault] = (await repairMirrors(cluster, [mirror], options, damaged ? 'full' : 'incremental')).values();
+    const [fault] = (await repairMirrors(cluster, [mirror], options)).values();
     if (fault) throw new Error(fault);
     return false;
   } finally {

@@ -24,13 +24,12 @@ export async function repairMirrors(
   cluster: Cluster,
   mirrors: readonly Segment[],
   options: RecoveryOptions,
-  least: 'full' | 'incremental' = 'incremental',
 ): Promise<Map<number, string>> {
   const contentsOf = (list: readonly Segment[]): number[] => list.map(({ content }) => content);
   const running = await Promise.all(mirrors.map((mirror) => isRunning(cluster.hosts, mirror).catch(() => false)));
   let faults = await awaitSync(cluster, contentsOf(mirrors.filter((_, index) => running[index])));
   let broken = mirrors.filter(({ content }, index) => !running[index] || faults.has(content));
-  for (const copy of least === 'full' ? [least] : [least, 'full' as const]) {
+  for (const copy of ['incremental', 'full'] as const) {
     if (broken.length === 0) break;
     cluster.log('INFO', `Recovering the mirrors of content ${contentsOf(broken).join(', ')} in place (${copy})`);
     if (copy === 'full') for (const mirror of broken) await keepUncopiedFolders(cluster, mirror);

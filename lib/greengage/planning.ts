@@ -24,6 +24,12 @@ async function solve(cluster: Cluster, ...workerData: [Topology, Target, Survey]
   }
 }
 
+/** To two digits, so that a few pages written between --show-plan and the run seldom break a tie the other way. */
+function roundUp(bytes: number): number {
+  const unit = 10 ** Math.max(0, String(bytes).length - 2);
+  return Math.ceil(bytes / unit) * unit;
+}
+
 async function surveyHosts(
   cluster: Cluster,
   topology: Topology,
@@ -43,7 +49,7 @@ async function surveyHosts(
   const sizes = await measureContents(cluster, topology);
   const contents = dataSegments(topology).map(({ content }) => content);
   const bytesByContent = new Map(
-    contents.map((content) => [content, sum([...sizes.values()].map((volume) => volume.get(content) ?? 0))]),
+    contents.map((content) => [content, roundUp(sum([...sizes.values()].map((volume) => volume.get(content) ?? 0)))]),
   );
   // The planner treats a host's disks as one. Preflight then checks each.
   const freeBytesByHost = await perHost(async (host, address) => {

@@ -81,11 +81,8 @@ export async function siteFaults(cluster: Reach, sites: readonly Site[]): Promis
   });
 }
 
+/** Prints each `<location>/<dbid>`. */
 const TABLESPACES = `for link in "$dir"/pg_tblspc/*; do [ ! -L "$link" ] || readlink -- "$link"; done`;
-
-/** The folders that hold a segment's tablespaces. Each is `<location>/<dbid>`. */
-export const tablespacesOf = async ({ hosts }: Reach, at: Location): Promise<string[]> =>
-  linesOf(await hosts.run(at.address, `dir=$ROOT$1\n${TABLESPACES}`, [at.datadir]));
 
 /** What a base backup of each content would copy. */
 export async function measureContents(cluster: Reach, topology: Topology): Promise<VolumeSizes> {

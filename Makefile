@@ -1,0 +1,44 @@
+JEST = npm run --silent jest --
+SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
+SEEDS ?= 1-57
+
+export AWS_EC2_METADATA_DISABLED = true
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: build tools lint demo test test-cluster test-ui chaos bench
+
+build: dist/workers/workflow-bundle.js
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci
+
+dist/workers/workflow-bundle.js: node_modules/.package-lock.json tsconfig.json $(SOURCES)
+	npm run --silent build
+
+tools:
+	@scripts/tools.sh
+
+lint: node_modules/.package-lock.json
+	npm run --silent lint
+
+demo: build tools
+	@node dist/sandbox/demo.js
+
+test: build tools
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit scenarios sandbox chaos --maxWorkers 3
+
+# Run on the coordinator of a cluster that has a database named ggflow_disposable.
+test-cluster: build tools
+	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand
+
+test-ui: build tools
+	$(JEST) --selectProjects browser
+
+chaos: build tools
+	CHAOS_SEEDS=$(SEEDS) $(JEST) --selectProjects chaos --maxConcurrency 3
+
+# The last two need a disposable cluster, and say so where there is none.
+bench: build tools
+	node dist/bench/planner.js
+	node dist/bench/shrink.js
+	node dist/bench/moves.js

@@ -1,0 +1,42 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { formatPlanFile } from '../../lib/topology/files/plan-file.js';
+import { pairsOf } from '../../lib/topology/layout.js';
+import { locationOf } from '../../lib/topology/model.js';
+import { applyStages, movesOf } from '../../lib/topology/plan.js';
+
+/**
+ * Writes a plan file that no planner would make, and returns its path. Each stage is
+ * `{ move: { content: host } }` or `{ swap: [content] }`.
+ */
+export async function writePlan(rig, ...outline) {
+  const before = await rig.topology();
+  const stages = [];
+  for (const { move, swap } of outline) {
+    const pairs = pairsOf(applyStages(before, stages));
+    const round = stages.filter(({ kind }) => kind === 'swaps').length + 1;
+    const moveOf = ([content, host]) => {
+      const { mirror } = pairs[content];
+      const to = { host, address: host, port: 8000 + mirror.dbid, datadir: `/data1/mirror/gpseg${content}` };
+      return { content: mirror.content, dbid: mirror.dbid, from: locationOf(mirror), to };
+    };
+    const swapOf = (content) => ({ content, promote: pairs[content].mirror.dbid, demote: pairs[content].primary.dbid });
+    stages.push(
+      move
+        ? { kind: 'moves', moves: Object.entries(move).map(moveOf) }
+        : { kind: 'swaps', round, swaps: swap.map(swapOf) },
+    );
+  }
+  const plan = {
+    target: {},
+    before,
+    stages,
+    optimal: true,
+    lowerBound: movesOf(stages).length,
+    cluster: rig.identity,
+    warnings: [],
+  };
+  const file = join(rig.folder, 'outline.json');
+  await writeFile(file, formatPlanFile(plan));
+  return { file, moves: movesOf(stages), after: applyStages(before, stages) };
+}
