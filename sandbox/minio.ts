@@ -1,0 +1,83 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
+import { createServer, type AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
+import { Refusal } from '../lib/errors.js';
+import { tailOf } from '../lib/log.js';
+import { pollUntil } from '../lib/poll.js';
+import { programFolders } from '../lib/programs.js';
+
+/** An S3 server on loopback, with one empty bucket and keys of its own. */
+export interface Minio {
+  readonly endpoint: string;
+  readonly bucket: string;
+  readonly accessKeyId: string;
+  readonly secretAccessKey: string;
+}
+
+const REGION = 'us-east-1';
+const daemonIn = (folder: string): Daemon => ({ folder, name: 'minio' });
+
+export const findMinio = (): string | undefined =>
+  programFolders()
+    .map((folder) => join(folder, 'minio'))
+    .find(existsSync);
+
+/** The standard variables that aim an S3 client at it. */
+export const minioEnvironment = (minio: Minio): Record<string, string> => ({
+  AWS_ENDPOINT_URL: minio.endpoint,
+  AWS_REGION: REGION,
+  AWS_ACCESS_KEY_ID: minio.accessKeyId,
+  AWS_SECRET_ACCESS_KEY: minio.secretAccessKey,
+});
+
+async function freePort(): Promise<number> {
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const { port } = listener.address() as AddressInfo;
+  await once(listener.close(), 'close');
+  return port;
+}
+
+/** Starts one that keeps its objects, log and pid in `folder`. It outlives this process. */
+export async function startMinio(folder: string): Promise<Minio> {
+  const program = findMinio();
+  if (!program) throw new Refusal('MinIO is not on PATH. Run "make tools", or pass --no-iceberg to go without it.');
+  const address = `127.0.0.1:${await freePort()}`;
+  const minio = {
+    endpoint: `http://${address}`,
+    bucket: 'warehouse',
+    accessKeyId: 'ggflow',
+    secretAccessKey: randomBytes(16).toString('hex'),
+  };
+  const [daemon, objects] = [daemonIn(folder), join(folder, 'objects')];
+  // MinIO takes each folder that it finds for a bucket.
+  await mkdir(join(objects, minio.bucket), { recursive: true });
+  await startDaemon(daemon, program, ['server', objects, '--address', address, '--quiet'], {
+    PATH: process.env.PATH,
+    HOME: folder,
+    MINIO_ROOT_USER: minio.accessKeyId,
+    MINIO_ROOT_PASSWORD: minio.secretAccessKey,
+    MINIO_BROWSER: 'off',
+    MINIO_UPDATE: 'off',
+    // Otherwise it refuses a folder on the disk that holds the operating system.
+    MINIO_CI_CD: 'on',
+  });
+  const isReady = (): Promise<boolean> =>
+    fetch(`${minio.endpoint}/minio/health/cluster`).then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  const hasEnded = (): boolean => !daemonPid(daemon);
+  const settled = await pollUntil(async () => hasEnded() || isReady(), { timeoutMs: 60_000, intervalMs: 100 });
+  if (settled && !hasEnded()) return minio;
+  await stopMinio(folder);
+  throw new Error(`MinIO did not start: ${tailOf(await readFile(daemonLog(daemon), 'utf8'), 3)}`);
+}
+
+export async function stopMinio(folder: string): Promise<void> {
+  await stopDaemon(daemonIn(folder));
+}
