@@ -4,6 +4,7 @@ import type { Platform } from '../lib/greengage/cluster.js';
 import type { Dialect } from '../lib/greengage/dialect.js';
 import { HostUnreachable, runScript, serverEnvironment, shellQuote, type Hosts } from '../lib/greengage/hosts.js';
 import { SUPERUSER, gphomeOf, hostRoot, type Sandbox } from './sandbox.js';
+import { sandboxStaging } from './staging.js';
 import { sandboxTables } from './tables.js';
 
 export const GRACE_PERIOD = 'gp.fts_mark_mirror_down_grace_period';
@@ -45,4 +46,5 @@ export const sandboxPlatform = (sandbox: Sandbox): Platform => ({
   hosts: sandboxHosts(sandbox),
   dialect: () => dialect,
   redistribution: () => sandboxTables,
+  staging: () => sandboxStaging,
 });

@@ -29,7 +29,8 @@ BEGIN
     RAISE 'gpexpand in progress, catalog changes are disallowed.';
   END IF;
   PERFORM sandbox.place(objid, (SELECT max(content) + 1 FROM gp_segment_configuration))
-     FROM pg_event_trigger_ddl_commands() JOIN pg_partitioned_table ON partrelid = objid WHERE partstrat = 'h';
+     FROM pg_event_trigger_ddl_commands() JOIN pg_partitioned_table ON partrelid = objid
+    WHERE partstrat = 'h' AND schema_name <> 'pg_temp';
 END $$;
 
 CREATE EVENT TRIGGER distribute ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION sandbox.distribute();

@@ -3,6 +3,7 @@ import { Refusal, messageOf } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Location } from '../topology/model.js';
 import type { Dialect } from './dialect.js';
+import type { Staging } from './export/staging.js';
 import type { Hosts } from './hosts.js';
 import type { Redistribution } from './redistribution.js';
 import { openSession, queryValue, withSession, type Session } from './session.js';
@@ -13,6 +14,7 @@ export interface Platform {
   readonly hosts: Hosts;
   dialect(version: string): Dialect;
   redistribution(dialect: Dialect): Redistribution;
+  staging(dialect: Dialect): Staging;
 }
 
 export interface ClusterOptions {
@@ -35,6 +37,7 @@ export interface Cluster extends Required<ClusterOptions> {
   readonly dialect: Dialect;
   readonly hosts: Hosts;
   readonly tables: Redistribution;
+  readonly staging: Staging;
   /** A session on the `postgres` database for single statements. Open another for a transaction. */
   readonly session: Session;
   connect(database?: string): Promise<Session>;
@@ -104,6 +107,7 @@ export async function openCluster(platform: Platform, options: ClusterOptions): 
       gphome: platform.gphome,
       hosts: platform.hosts,
       tables: platform.redistribution(dialect),
+      staging: platform.staging(dialect),
       connect: (database = 'postgres') => connect({ database }),
       connectSegment: ({ address, port }, database = 'postgres') =>
         connect({ host: platform.hosts.resolve(address), port, database, options: dialect.utilityMode }),

@@ -1,8 +1,18 @@
 import { Refusal } from '../errors.js';
 import type { Platform } from './cluster.js';
 import { dialectOf } from './dialect.js';
+import { serverStaging } from './export/server.js';
 import { sshHosts } from './hosts.js';
 import { serverRedistribution } from './tables/server.js';
+
+/** A real cluster, as far as SQL reaches: enough for a worker on a machine without the server's programs. */
+export const sqlPlatform = (gphome = ''): Platform => ({
+  gphome,
+  hosts: sshHosts(gphome),
+  dialect: dialectOf,
+  redistribution: serverRedistribution,
+  staging: serverStaging,
+});
 
 /** A real cluster, reached by ssh, with the server installed at GPHOME on every host. */
 export function serverPlatform(): Platform {
@@ -13,5 +23,5 @@ export function serverPlatform(): Platform {
         'Source greengage_path.sh or greenplum_path.sh, then run the command again.',
     );
   }
-  return { gphome, hosts: sshHosts(gphome), dialect: dialectOf, redistribution: serverRedistribution };
+  return sqlPlatform(gphome);
 }

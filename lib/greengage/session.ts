@@ -9,6 +9,8 @@ export interface Session {
   /** Runs one statement, or several without values, and returns how many rows the last one touched. */
   execute(sql: string, values?: readonly unknown[]): Promise<number>;
   close(): Promise<void>;
+  /** The driver itself, for COPY and for the types of a result. */
+  readonly client: pg.Client;
 }
 
 /** Unset options come from `PGHOST`, `PGPORT`, `PGUSER` and `.pgpass`. */
@@ -33,6 +35,7 @@ export async function openSession(config: pg.ClientConfig): Promise<Session> {
     query: async <Row>(sql: string, values?: readonly unknown[]) => (await send(sql, values)).rows as Row[],
     execute: async (sql, values) => (await send(sql, values)).rowCount ?? 0,
     close: () => client.end(),
+    client,
   };
 }
 

@@ -1,6 +1,7 @@
 import { codeOf, messageOf } from '../errors.js';
 import { listDatabases } from '../greengage/catalog.js';
 import type { Cluster } from '../greengage/cluster.js';
+import { heldByExport } from '../greengage/export/staging.js';
 import type { Resize, ResizeOptions } from '../greengage/redistribution.js';
 import { queryValue, withSession, type Session } from '../greengage/session.js';
 import { connectDatabase } from '../greengage/tables/databases.js';
@@ -48,7 +49,9 @@ export async function workThrough(
 
   async function redistribute(session: Session, relation: QueuedRelation): Promise<void> {
     const [name, started] = [`${relation.database}.${relation.name}`, Date.now() / 1000];
-    const outcome = await cluster.tables.resize(cluster, session, relation.oid, resize, options);
+    const outcome =
+      (await heldByExport(session, relation.oid)) ??
+      (await cluster.tables.resize(cluster, session, relation.oid, resize, options));
     if (outcome.state === 'busy') {
       cluster.log('DEBUG', `${name} is busy, and will be tried again: ${outcome.blocker}`);
       return queue.postpone(relation, outcome.blocker);

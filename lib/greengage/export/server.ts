@@ -1,0 +1,50 @@
+import type { Dialect } from '../dialect.js';
+import type { Session } from '../session.js';
+import type { Staging, TableLayout } from './staging.js';
+
+/** With this many tries for each segment, none is missed. */
+const PROBES_PER_SEGMENT = 64;
+
+async function routes(session: Session): Promise<number[]> {
+  await session.execute(
+    `CREATE TEMP TABLE ggflow_routes (route int) ON COMMIT DROP DISTRIBUTED BY (route);
+     INSERT INTO pg_temp.ggflow_routes SELECT generate_series(1, ${PROBES_PER_SEGMENT} * numsegments)
+       FROM gp_distribution_policy WHERE localoid = 'pg_temp.ggflow_routes'::regclass`,
+  );
+  const rows = await session.query<{ route: number }>(
+    'SELECT min(route) AS route FROM pg_temp.ggflow_routes GROUP BY gp_segment_id ORDER BY gp_segment_id',
+  );
+  return rows.map(({ route }) => route);
+}
+
+/** Staging tables on Greengage, Greenplum and Cloudberry. */
+export function serverStaging({ family }: Dialect): Staging {
+  const stored = family === 'greengage6' ? `relkind IN ('r', 'm') AND relstorage <> 'x'` : `relkind IN ('r', 'm', 'p')`;
+  // Append-optimised rows are the cheapest to write once and read once.
+  const storage = 'WITH (appendonly = true, orientation = row)';
+  const create = async (session: Session, statement: string): Promise<void> =>
+    void (await session.execute(`SET LOCAL gp_autostats_mode = none; ${statement}`));
+  return {
+    async layoutOf(session, oid) {
+      const [layout] = await session.query<TableLayout>(
+        `WITH RECURSIVE tree (oid) AS (
+           SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
+         SELECT (SELECT bool_and(${stored}) FROM pg_class JOIN tree ON tree.oid = pg_class.oid) AS "isStored",
+                ARRAY(SELECT attname::text
+                        FROM (SELECT distkey[i] AS attnum, i
+                                FROM gp_distribution_policy, generate_series(0, 1599) i WHERE localoid = $1) k
+                        JOIN pg_attribute a ON a.attrelid = $1 AND a.attnum = k.attnum ORDER BY i) AS key`,
+        [oid],
+      );
+      return layout!;
+    },
+    create: (session, name, columns, key) =>
+      create(session, `CREATE TABLE ${name} (${columns}) ${storage} DISTRIBUTED BY (${key.join(', ')})`),
+    createScratch: (session, name, columns) =>
+      create(session, `CREATE TEMP TABLE ${name} (${columns}) ${storage} ON COMMIT DROP DISTRIBUTED RANDOMLY`),
+    routes,
+    contentOfRow: 'gp_segment_id',
+    nameOnSegments: (_session, name) => Promise.resolve(name),
+    drop: async (session, name) => void (await session.execute(`DROP TABLE IF EXISTS ${name}`)),
+  };
+}
