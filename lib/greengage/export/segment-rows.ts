@@ -1,0 +1,41 @@
+import { to as copyTo } from 'pg-copy-streams';
+import { Refusal, codeOf, messageOf } from '../../errors.js';
+import { actingPairs } from '../../topology/acting-pairs.js';
+import { readTopology } from '../catalog.js';
+import type { Cluster } from '../cluster.js';
+import type { Session } from '../session.js';
+import { parseCopyText, type TextRow } from './copy-text.js';
+
+// Version 6 prints only 15 digits of a float unless told otherwise, and that on the segment itself.
+const OUTPUT_SETTINGS = `SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';
+  SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3`;
+const NOT_ADMITTED = /^28/;
+
+/** A session on whichever copy of the content is its primary now, which a failover or a move changes. */
+export async function connectContent(cluster: Cluster, content: number, database: string): Promise<Session> {
+  const primary = actingPairs(await readTopology(cluster.session)).get(content)?.primary;
+  if (!primary) throw new Refusal(`Segment ${content} has left the cluster. Run the request again.`);
+  try {
+    const session = await cluster.connectSegment(primary, database);
+    await session.execute(OUTPUT_SETTINGS);
+    return session;
+  } catch (error) {
+    const failure = `Cannot connect to segment ${content} at ${primary.address}:${primary.port}: ${messageOf(error)}`;
+    if (NOT_ADMITTED.test(codeOf(error) ?? '')) {
+      throw new Error(`${failure}. Admit this worker's machine in the pg_hba.conf of every primary and mirror.`);
+    }
+    // An idle cluster may take a minute to notice a dead primary by itself.
+    await cluster.session.execute('SELECT gp_request_fts_probe_scan()').catch(() => undefined);
+    throw new Error(`${failure}.`);
+  }
+}
+
+/** The rows of `select` on one segment. They end in an error unless there were exactly `expected`. */
+export async function* readSegmentRows(session: Session, select: string, expected: number): AsyncGenerator<TextRow[]> {
+  let count = 0;
+  for await (const rows of parseCopyText(session.client.query(copyTo(`COPY (${select}) TO STDOUT`)))) {
+    count += rows.length;
+    yield rows;
+  }
+  if (count !== expected) throw new Error(`The segment gave ${count} rows, but ${expected} were staged on it.`);
+}
