@@ -1,14 +1,12 @@
 // Times a shrink by one segment beside a full rewrite of the same table. Needs a disposable cluster.
-import { tmpdir } from 'node:os';
 import { parseArgs } from 'node:util';
-import { Refusal, messageOf } from '../lib/errors.js';
-import { listDatabases, readTopology } from '../lib/greengage/catalog.js';
-import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
-import { serverPlatform } from '../lib/greengage/platform.js';
+import { Refusal } from '../lib/errors.js';
+import { readTopology } from '../lib/greengage/catalog.js';
+import type { Cluster } from '../lib/greengage/cluster.js';
 import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
 import { segmentCount } from '../lib/topology/model.js';
+import { DATABASE, benchOnCluster } from './disposable.js';
 
-const DATABASE = 'ggflow_disposable';
 const REQUIRED_RATIO = 2;
 const STORAGE = { heap: 'appendonly = false', column: 'appendonly = true, orientation = column' };
 
@@ -72,31 +70,19 @@ async function compare(cluster: Cluster, session: Session, pairs: number, target
   return passed;
 }
 
-async function main(): Promise<void> {
+await benchOnCluster('Shrink', async (cluster) => {
   const { rows, pairs } = readOptions();
-  const cluster = await openCluster(serverPlatform(), { workDir: tmpdir(), tag: 'bench', log: () => undefined });
-  try {
-    if (!(await listDatabases(cluster.session)).some(({ name }) => name === DATABASE)) {
-      throw new Refusal(`The cluster is not marked as disposable. If nothing on it matters, run: createdb ${DATABASE}`);
-    }
-    const segments = segmentCount(await readTopology(cluster.session));
-    console.log(`${segments} to ${segments - 1} segments, ${rows} rows`);
-    await withSession(cluster.connect(DATABASE), async (session) => {
-      await session.execute(
-        `SET gp_autostats_mode = none; DROP SCHEMA IF EXISTS bench CASCADE; CREATE SCHEMA bench;
-         CREATE UNLOGGED TABLE bench.source AS
-         SELECT id, md5(id::text) AS note, id / 100.0 AS amount, date '2020-01-01' + id % 1000 AS day
-           FROM generate_series(1, ${rows}) id DISTRIBUTED BY (id)`,
-      );
-      if (!(await compare(cluster, session, pairs, segments - 1))) process.exitCode = 1;
-      await session.execute('DROP SCHEMA bench CASCADE');
-    });
-  } finally {
-    await cluster.close();
-  }
-}
-
-await main().catch((error: unknown) => {
-  console.error(messageOf(error));
-  process.exitCode = error instanceof Refusal ? 2 : 1;
+  const segments = segmentCount(await readTopology(cluster.session));
+  console.log(`${segments} to ${segments - 1} segments, ${rows} rows`);
+  return withSession(cluster.connect(DATABASE), async (session) => {
+    await session.execute(
+      `SET gp_autostats_mode = none; DROP SCHEMA IF EXISTS bench CASCADE; CREATE SCHEMA bench;
+       CREATE UNLOGGED TABLE bench.source AS
+       SELECT id, md5(id::text) AS note, id / 100.0 AS amount, date '2020-01-01' + id % 1000 AS day
+         FROM generate_series(1, ${rows}) id DISTRIBUTED BY (id)`,
+    );
+    const passed = await compare(cluster, session, pairs, segments - 1);
+    await session.execute('DROP SCHEMA bench CASCADE');
+    return passed;
+  });
 });

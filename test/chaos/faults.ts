@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { isAlive } from '../../lib/daemon.js';
-import { POSTMASTER_OF, isRunning, startServer } from '../../lib/greengage/servers.js';
+import { isRunning, startServer } from '../../lib/greengage/servers.js';
 import { pollUntil } from '../../lib/poll.js';
 import { dataSegments } from '../../lib/topology/model.js';
 import { IS_REAL } from '../support/rig.js';
+import { crash } from '../support/runs.js';
 
 const when = async ({ signal }, check) => {
   let value;
@@ -15,13 +16,6 @@ const when = async ({ signal }, check) => {
   return value;
 };
 const logged = (chaos, pattern) => when(chaos, async () => pattern.exec(await chaos.rig.journal()));
-
-const crash = (rig, { address, datadir }) =>
-  rig.hosts.run(
-    address,
-    `${POSTMASTER_OF}\npid=$(postmaster_of "$ROOT$1") || return 0\nkill -STOP $pid; kill -KILL $(pgrep -P $pid) $pid || true`,
-    [datadir],
-  );
 
 /** What an operator does for a primary that had no mirror to fail over to. */
 async function restartPrimaries(rig, segments) {

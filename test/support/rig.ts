@@ -40,7 +40,7 @@ export async function eventually(what, check, timeoutMs = 300_000) {
   return value;
 }
 
-const dump = (topology) =>
+export const dump = (topology) =>
   topology
     .map((s) => [s.dbid, s.content, s.role, s.role, 's', 'u', s.host, s.address, s.port, s.datadir].join('|'))
     .join('\n');

@@ -1,0 +1,81 @@
+// These slow or break copies through files in a sandbox host's folder.
+import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { currentLayout, expectWhole, layoutOf } from '../support/checks.js';
+import { recordHistory } from '../support/histories.js';
+import { writePlan } from '../support/plans.js';
+import { eventually, grouped, openRig } from '../support/rig.js';
+import { refusal, startPaused, stopping, watchJournal } from '../support/runs.js';
+
+let rig;
+let checksum;
+const setRate = (host, rate) =>
+  rate ? writeFile(rig.pathOn(host, 'copy-rate'), rate) : rm(rig.pathOn(host, 'copy-rate'));
+const jobs = () => readdir(join(rig.stateDir, 'jobs')).catch(() => []);
+
+beforeAll(async () => {
+  rig = await openRig(grouped(1));
+  await rig.createTable('orders', 5000);
+  checksum = await rig.checksum('orders');
+});
+
+afterAll(() => rig.close());
+
+test('after kill -9 during a move, a new worker waits for the running gprecoverseg and finishes', async () => {
+  const { file, after } = await writePlan(rig, { move: { 0: 'sdw4' } });
+  await setRate('sdw4', '3M');
+  const run = rig.complete('--plan', file);
+  await eventually('gprecoverseg has started', async () =>
+    readFile(join(rig.stateDir, 'jobs', (await jobs())[0], 'pid')),
+  );
+  const killed = await rig.pidOf('worker');
+  process.kill(killed, 'SIGKILL');
+  expect(await run).toMatchObject({ outcome: 'done' });
+  await recordHistory(rig, 'killed-worker');
+  expect(await rig.pidOf('worker')).not.toBe(killed);
+  expect(await rig.journal()).toContain('Waiting for the utility that an earlier attempt started');
+  expect(await jobs()).toHaveLength(1);
+  expect(await currentLayout(rig)).toEqual(layoutOf(after));
+});
+
+test('at the deadline a move at work finishes, the next one waits, and a bare command resumes', async () => {
+  const { file, after } = await writePlan(rig, { move: { 1: 'sdw4', 2: 'sdw5' } });
+  await startPaused(rig, '--plan', file, '--batch-size', '1', '--move-method', 'staged');
+  expect(await stopping(rig, 3, '--duration', '0:0:9')).toMatchObject({ phase: 'paused', stepsDone: 1 });
+  await expectWhole(rig);
+  await setRate('sdw4');
+  expect(await rig.complete()).toMatchObject({ outcome: 'done' });
+  await recordHistory(rig, 'deadline');
+  expect(await currentLayout(rig)).toEqual(layoutOf(after));
+});
+
+test("a copy that keeps failing parks with the log's tail and the old mirror back, and can be rolled back", async () => {
+  const before = await currentLayout(rig);
+  const { file } = await writePlan(rig, { move: { 0: 'sdw6' } });
+  await setRate('sdw6', 'nonsense');
+  const { failures } = await stopping(rig, 3, '--plan', file, '--retries', '0');
+  expect(failures[0].cause).toMatch(/Could not move dbid 5[^]*gprecoverseg exited with 1[^]*nonsense/);
+  await expectWhole(rig);
+  await rig.succeed('decide', 'rollback');
+  expect(await rig.untilPhase('finished')).toMatchObject({ detail: 'Finished: rolledBack' });
+  await recordHistory(rig, 'failure-and-rollback');
+  expect(await currentLayout(rig)).toEqual(before);
+});
+
+test('one run holds the lease, whatever the workflow id, and a lost Temporal needs --take-over', async () => {
+  const { file, after } = await writePlan(rig, { move: { 0: 'sdw2' } });
+  await startPaused(rig, '--plan', file, '--move-method', 'staged');
+  const rival = await rig.temporal('workflow', 'execute', '--type', 'rebalance', '-w', 'rival', '-t', 'ggflow');
+  expect(rival.stdout).toContain('is rebalancing this cluster');
+
+  await rig.succeed('stop');
+  for (const name of await readdir(rig.stateDir))
+    if (name.startsWith('temporal.db')) await rm(join(rig.stateDir, name));
+  expect(await refusal(rig.rebalance())).toContain('--take-over');
+  const logged = await watchJournal(rig);
+  expect(await rig.complete('--take-over')).toMatchObject({ outcome: 'done' });
+  await logged(/Resuming plan/);
+  expect(await currentLayout(rig)).toEqual(layoutOf(after));
+  expect(await rig.checksum('orders')).toBe(checksum);
+});
