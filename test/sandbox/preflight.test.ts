@@ -3,6 +3,7 @@ import { mkdir, readFile, rm, truncate, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
+import { execa } from 'execa';
 import { withSession } from '../../lib/greengage/session.js';
 import { heal } from '../chaos/operator.js';
 import { currentLayout } from '../support/checks.js';
@@ -23,9 +24,7 @@ beforeAll(async () => {
 
 afterEach(async () => {
   expect(await currentLayout(rig)).toEqual(original);
-  expect(
-    await rig.sql(`SELECT 1 FROM pg_namespace WHERE nspname = 'ggrebalance'`),
-  ).toEqual([]);
+  expect(await rig.sql(`SELECT 1 FROM pg_namespace WHERE nspname = 'ggrebalance'`)).toEqual([]);
 });
 
 afterAll(() => rig.close());
@@ -55,14 +54,15 @@ test('other utilities at work are refused, and doctor names them', async () => {
   const lock = join(rig.env.COORDINATOR_DATA_DIRECTORY, 'gprecoverseg.lock');
   expect(await rig.succeed('doctor')).not.toContain('FAIL');
   await mkdir(lock);
-  await writeFile(join(lock, 'PID'), String(process.pid));
+  const utility = execa('bash', ['-c', 'read -r', 'gprecoverseg'], { reject: false });
+  await writeFile(join(lock, 'PID'), String(utility.pid));
   await rig.sql('CREATE SCHEMA gpexpand');
   await withSession(rig.connect({ application_name: 'gpbackup_20300101' }), async () => {
     const [answer, doctor] = [await refused(), await rig.ggflow('doctor')];
     for (const text of [answer, doctor.stdout]) expect(text).toMatch(/gpexpand is unfinished[^]*gpbackup is at work/);
-    expect(answer).toContain(`gprecoverseg is at work (pid ${process.pid})`);
+    expect(answer).toContain(`gprecoverseg is at work (pid ${utility.pid})`);
     expect(doctor.exitCode).toBe(1);
-  });
+  }).finally(() => utility.kill());
   await rm(lock, { recursive: true });
   await rig.sql('DROP SCHEMA gpexpand');
 });
@@ -95,7 +95,7 @@ test('segments that are down or out of their role are refused, with the remedy',
 });
 
 test('a saved plan is refused once the cluster has changed, showing how', async () => {
-  const edit = (port) => rig.sql(`UPDATE gp_segment_configuration SET datadir = '${port}' WHERE dbid = 7`);
+  const edit = (path) => rig.sql(`UPDATE gp_segment_configuration SET datadir = '${path}' WHERE dbid = 7`);
   await edit('/data1/elsewhere');
   const answer = await refused().finally(() => edit('/data1/mirror/gpseg2'));
   expect(answer).toMatch(/changed since the plan was made.*dbid 7 \(content 2\) is at \S+elsewhere/);

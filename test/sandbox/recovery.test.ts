@@ -24,7 +24,7 @@ afterAll(() => rig.close());
 
 test('after kill -9 during a move, a new worker waits for the running gprecoverseg and finishes', async () => {
   const { file, after } = await writePlan(rig, { move: { 0: 'sdw4' } });
-  await setRate('sdw4', '3M');
+  await setRate('sdw4', '1200k');
   const run = rig.complete('--plan', file);
   await eventually('gprecoverseg has started', async () =>
     readFile(join(rig.stateDir, 'jobs', (await jobs())[0], 'pid')),
@@ -41,8 +41,12 @@ test('after kill -9 during a move, a new worker waits for the running gprecovers
 
 test('at the deadline a move at work finishes, the next one waits, and a bare command resumes', async () => {
   const { file, after } = await writePlan(rig, { move: { 1: 'sdw4', 2: 'sdw5' } });
-  await startPaused(rig, '--plan', file, '--batch-size', '1', '--move-method', 'staged');
-  expect(await stopping(rig, 3, '--duration', '0:0:9')).toMatchObject({ phase: 'paused', stepsDone: 1 });
+  const logged = await watchJournal(rig);
+  await setRate('sdw4', '6M');
+  const run = stopping(rig, 3, '--plan', file, '--batch-size', '1', '--move-method', 'staged', '--duration', '1');
+  await logged(/About to move/);
+  await rig.signal('resume', { duration: '0:0:1' });
+  expect(await run).toMatchObject({ phase: 'paused', detail: 'Paused for the deadline', stepsDone: 1 });
   await expectWhole(rig);
   await setRate('sdw4');
   expect(await rig.complete()).toMatchObject({ outcome: 'done' });
