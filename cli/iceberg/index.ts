@@ -1,0 +1,9 @@
+import type { Command } from 'commander';
+import { withCatalogFlags } from './catalog-flags.js';
+
+export function addIcebergCommands(program: Command): void {
+  const iceberg = program.command('iceberg').description('Move data between the cluster and Apache Iceberg tables.');
+
+  // Every command added above gets the catalog flags.
+  iceberg.commands.forEach(withCatalogFlags);
+}

@@ -1,0 +1,94 @@
+import { Refusal } from '../../errors.js';
+import { MissingFile } from '../errors.js';
+import { serializeMetadata } from '../format/metadata-json.js';
+import type { Properties } from '../format/metadata.js';
+import { openStorage } from '../storage/open.js';
+import { joinLocation, type Storage } from '../storage/storage.js';
+import { defaultLocation, formatTableName, type Catalog, type TableName } from './catalog.js';
+import { decisive, pointerCatalog } from './pointer.js';
+
+const VERSIONED = /\/v(\d+)(?:\.gz)?\.metadata\.json(?:\.gz)?$/;
+const versionOf = (location: string): number => Number(VERSIONED.exec(location)?.[1] ?? 0);
+
+export const readVersionHint = (storage: Storage, folder: string): Promise<string | undefined> =>
+  storage.read(`${folder}/version-hint.text`).then(
+    (bytes) => bytes.toString().trim(),
+    (error: unknown) => {
+      if (!(error instanceof MissingFile)) throw error;
+      return undefined;
+    },
+  );
+
+/** The highest `vN.metadata.json` in a metadata folder. The hint may lag or be missing, so it is not consulted. */
+export async function latestVersion(storage: Storage, folder: string): Promise<string | undefined> {
+  let latest: string | undefined;
+  for await (const { location } of storage.list(`${folder}/v`)) {
+    if (!location.includes('/', folder.length + 1) && versionOf(location) > versionOf(latest ?? '')) latest = location;
+  }
+  return latest;
+}
+
+/** Tables found by their folders alone. A commit is the creation of the next `vN.metadata.json`, if it is absent. */
+export function hadoopCatalog(label: string, warehouse: string, properties: Properties): Catalog {
+  const storage = openStorage(properties);
+  const root = joinLocation(warehouse, '');
+
+  async function allTables(prefix: string): Promise<TableName[]> {
+    const tables = new Map<string, TableName>();
+    for await (const { location } of storage.list(prefix)) {
+      const folders = location.slice(root.length).split('/').slice(0, -1);
+      if (!VERSIONED.test(location) || folders.pop() !== 'metadata' || folders.length < 2) continue;
+      const name = folders.pop()!;
+      const isOurs = folders.length === 1 && folders[0]!.endsWith('.db');
+      const table = { namespace: isOurs ? folders[0]!.slice(0, -3).split('.') : folders, name };
+      tables.set(formatTableName(table), table);
+    }
+    return [...tables.values()];
+  }
+
+  return pointerCatalog({
+    label,
+    storage,
+    async listNamespaces() {
+      const tops = new Set((await allTables(root)).map(({ namespace }) => namespace[0]!));
+      return [...tops].map((top) => [top]);
+    },
+    listTables: async (namespace) =>
+      (await allTables(root + namespace[0]!)).filter((table) => table.namespace.join('.') === namespace.join('.')),
+    // Java's HadoopCatalog leaves out the `.db`, so its tables are looked for too.
+    current: async (name) =>
+      (await latestVersion(storage, `${defaultLocation(warehouse, name)}/metadata`)) ??
+      latestVersion(storage, joinLocation(warehouse, ...name.namespace, name.name, 'metadata')),
+    async locate(name, requested) {
+      const location = defaultLocation(warehouse, name);
+      if (requested && joinLocation(requested) !== location)
+        throw new Refusal(`In a Hadoop-layout catalog this table can only be at ${location}. Drop the location.`);
+      for await (const file of storage.list(`${location}/metadata/0`)) {
+        if (file.location.endsWith('.metadata.json'))
+          throw new Refusal(`${location} holds a table of another catalog. Use that catalog, or another name.`);
+      }
+      return location;
+    },
+    async swap(name, base, next) {
+      const folder = base ? base.slice(0, base.lastIndexOf('/')) : `${next.location}/metadata`;
+      const version = versionOf(base ?? '') + 1;
+      const location = `${folder}/v${version}.metadata.json`;
+      if (next.properties['write.metadata.compression-codec']?.toLowerCase() === 'gzip')
+        throw new Refusal(
+          `${formatTableName(name)} asks for gzipped metadata, whose file names make commits unsafe in a ` +
+            'Hadoop-layout catalog. Unset write.metadata.compression-codec, or use a JDBC or REST catalog.',
+        );
+      const create = async (): Promise<boolean> => {
+        if (!(await storage.createIfAbsent(location, serializeMetadata(next)))) return false;
+        // Other engines may prune old versions, which frees their names for a writer that stalled.
+        if (base && (await storage.size(base)) === undefined) throw new Error(`${base} was removed meanwhile`);
+        return true;
+      };
+      if (!(await decisive(name, create()))) return undefined;
+      // The commit stands without the hint: readers look past it.
+      await storage.write(`${folder}/version-hint.text`, Buffer.from(String(version))).catch(() => undefined);
+      return location;
+    },
+    close: () => Promise.resolve(),
+  });
+}

@@ -1,0 +1,148 @@
+import { userInfo } from 'node:os';
+import { Refusal, codeOf, messageOf } from '../../errors.js';
+import { openSession, withSession, type Session } from '../../greengage/session.js';
+import type { Properties } from '../format/metadata.js';
+import { openStorage } from '../storage/open.js';
+import { defaultLocation, type Catalog, type TableName } from './catalog.js';
+import { decisive, pointerCatalog, writeUniquely } from './pointer.js';
+
+const UNDEFINED_TABLE = '42P01';
+/** What two sessions get when they create the same table or row at once. */
+const DUPLICATES = ['23505', '42P07', '42710'];
+
+const CREATE_TABLES = [
+  `CREATE TABLE IF NOT EXISTS iceberg_tables (
+     catalog_name varchar(255) NOT NULL, table_namespace varchar(255) NOT NULL, table_name varchar(255) NOT NULL,
+     metadata_location varchar(1000), previous_metadata_location varchar(1000), iceberg_type varchar(5),
+     PRIMARY KEY (catalog_name, table_namespace, table_name))`,
+  `CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+     catalog_name varchar(255) NOT NULL, namespace varchar(255) NOT NULL,
+     property_key varchar(255), property_value varchar(1000),
+     PRIMARY KEY (catalog_name, namespace, property_key))`,
+];
+
+const THE_TABLE = 'catalog_name = $1 AND table_namespace = $2 AND table_name = $3';
+
+interface TableRow {
+  table_name: string;
+  metadata_location: string;
+  /** Only Java's newer catalogs have this column. */
+  iceberg_type?: string | null;
+}
+
+const isTable = (row: TableRow): boolean => (row.iceberg_type ?? 'TABLE') === 'TABLE';
+
+/** A database that has never held a table has no catalog tables yet. */
+const rowsOf = <Row>(session: Session, sql: string, values?: unknown[]): Promise<Row[]> =>
+  session.query<Row>(sql, values).catch((error: unknown) => {
+    if (codeOf(error) !== UNDEFINED_TABLE) throw error;
+    return [];
+  });
+
+const insertOnce = (session: Session, sql: string, values?: unknown[]): Promise<number> =>
+  session.execute(sql, values).catch((error: unknown) => {
+    if (!DUPLICATES.includes(codeOf(error) ?? '')) throw error;
+    return 0;
+  });
+
+/** The tables that Java's JdbcCatalog and PyIceberg's SqlCatalog share. A commit is one conditional UPDATE. */
+export function jdbcCatalog(label: string, uri: string, properties: Properties): Catalog {
+  const storage = openStorage(properties);
+  const url = new URL(uri.replace(/^(jdbc:)?[\w+]+:/, 'postgresql:'));
+  let catalogName = url.searchParams.get('catalog') ?? properties['catalog-name'];
+  url.searchParams.delete('catalog');
+  if (!url.username && !url.searchParams.has('user'))
+    url.searchParams.set('user', properties.user ?? process.env.PGUSER ?? userInfo().username);
+  if (properties.password) url.searchParams.set('password', properties.password);
+
+  async function onlyCatalogName(session: Session): Promise<string> {
+    const rows = await rowsOf<{ name: string }>(session, 'SELECT DISTINCT catalog_name AS name FROM iceberg_tables');
+    const names = rows.map((row) => row.name).sort();
+    if (names.length > 1 && !names.includes('default'))
+      throw new Refusal(
+        `${label} holds the catalogs ${names.join(', ')}. Pick one by adding ?catalog=NAME to its URL.`,
+      );
+    return names.length === 1 ? names[0]! : 'default';
+  }
+
+  // A connection for each call: none idles through a long export, to be found dead at the commit.
+  const connected = <Result>(work: (session: Session, catalog: string) => Promise<Result>): Promise<Result> => {
+    const opening = openSession({ connectionString: url.href, query_timeout: 120_000 }).catch((error: unknown) => {
+      const message = `Cannot connect to the catalog ${label}: ${messageOf(error)}. Check its URL and password.`;
+      throw /^(28|3D)/.test(codeOf(error) ?? '') ? new Refusal(message) : new Error(message);
+    });
+    return withSession(opening, async (session) => work(session, (catalogName ??= await onlyCatalogName(session))));
+  };
+  const keyOf = (catalog: string, table: TableName): string[] => [catalog, table.namespace.join('.'), table.name];
+
+  async function register(session: Session, key: string[], location: string): Promise<number> {
+    const register = `INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location)
+                      VALUES ($1, $2, $3, $4)`;
+    return insertOnce(session, register, [...key, location]);
+  }
+
+  async function prepareNamespace(session: Session, key: string[]): Promise<void> {
+    // Even with IF NOT EXISTS, a user who may not create tables would be turned away.
+    const made = await session.query(
+      `SELECT 1 FROM pg_class
+       WHERE relname IN ('iceberg_tables', 'iceberg_namespace_properties') AND pg_table_is_visible(oid)`,
+    );
+    if (made.length < CREATE_TABLES.length) for (const sql of CREATE_TABLES) await insertOnce(session, sql);
+    await insertOnce(
+      session,
+      `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+       SELECT $1::text, $2::text, 'exists', 'true'
+       WHERE NOT EXISTS (SELECT 1 FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2)`,
+      key.slice(0, 2),
+    );
+  }
+
+  return pointerCatalog({
+    label,
+    storage,
+    listNamespaces: () =>
+      connected(async (session, catalog) => {
+        const rows = await rowsOf<{ top: string }>(
+          session,
+          `SELECT split_part(table_namespace, '.', 1) AS top FROM iceberg_tables WHERE catalog_name = $1
+           UNION SELECT split_part(namespace, '.', 1) FROM iceberg_namespace_properties WHERE catalog_name = $1`,
+          [catalog],
+        );
+        return rows.map((row) => [row.top]);
+      }),
+    listTables: (namespace) =>
+      connected(async (session, catalog) => {
+        const sql = 'SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2';
+        const rows = await rowsOf<TableRow>(session, sql, [catalog, namespace.join('.')]);
+        return rows.filter(isTable).map((row) => ({ namespace, name: row.table_name }));
+      }),
+    current: (name) =>
+      connected(async (session, catalog) => {
+        const sql = `SELECT * FROM iceberg_tables WHERE ${THE_TABLE}`;
+        return (await rowsOf<TableRow>(session, sql, keyOf(catalog, name))).find(isTable)?.metadata_location;
+      }),
+    locate(name, requested) {
+      if (requested) return requested;
+      if (properties.warehouse) return defaultLocation(properties.warehouse, name);
+      throw new Refusal(`The catalog ${label} has no warehouse to create tables in. Give one with --warehouse.`);
+    },
+    async swap(name, base, next) {
+      const location = await writeUniquely(storage, base, next);
+      const changed = await connected(async (session, catalog) => {
+        const key = keyOf(catalog, name);
+        await session.execute("SET default_transaction_isolation = 'read committed'");
+        if (!base) await prepareNamespace(session, key);
+        const update = `UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5
+                        WHERE ${THE_TABLE} AND metadata_location = $5`;
+        return decisive(
+          name,
+          base ? session.execute(update, [...key, location, base]) : register(session, key, location),
+        );
+      });
+      if (changed) return location;
+      await storage.remove([location]).catch(() => undefined);
+      return undefined;
+    },
+    close: () => Promise.resolve(),
+  });
+}

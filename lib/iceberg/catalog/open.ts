@@ -1,0 +1,95 @@
+import { resolve } from 'node:path';
+import { Refusal } from '../../errors.js';
+import type { Properties } from '../format/metadata.js';
+import { isStorageScheme } from '../storage/open.js';
+import { schemeOf } from '../storage/storage.js';
+import type { Catalog } from './catalog.js';
+import { readCatalogConfig } from './config.js';
+import { hadoopCatalog } from './hadoop.js';
+import { jdbcCatalog } from './jdbc.js';
+import { restCatalog } from './rest.js';
+
+/** What a person gives to name a catalog. It holds no secret, so it may be a workflow's input. */
+export interface CatalogChoice {
+  /** A name in the config file, a URL or a folder. Default: GGFLOW_CATALOG, then the config file's default. */
+  readonly catalog?: string;
+  readonly warehouse?: string;
+}
+
+const SERVICES = new Map<string, (label: string, uri: string, properties: Properties) => Catalog | Promise<Catalog>>([
+  ['postgresql', jdbcCatalog],
+  ['postgres', jdbcCatalog],
+  ['http', restCatalog],
+  ['https', restCatalog],
+]);
+
+const isUrl = (text: string): boolean => /^(jdbc:)?[a-z][\w+.-]*:\//i.test(text);
+const isPath = (text: string): boolean => /^(\/|\.\.?(\/|$))/.test(text);
+const asUrl = (text: string): string => (isPath(text) ? `file://${resolve(text)}` : text);
+
+/** The error leaves the URL out, as it would show the secret. */
+export function refuseSecretIn(url: string, what: string): void {
+  const inUserInfo = schemeOf(url.replace(/^jdbc:/, '')) !== 'file' && /^[^/]*\/\/[^/@]*:(?!\d*\/)[^@]*@/.test(url);
+  if (inUserInfo || /[?&;][\w.-]*(password|secret|token|credential)[\w.-]*=/i.test(url))
+    throw new Refusal(
+      `${what} holds a password, which would show in process lists and workflow history. ` +
+        "Put it in ~/.pgpass, or under a key of its own in the catalog's config file.",
+    );
+}
+
+/** Fills in the default and makes folders absolute, so that the choice means the same to a worker. */
+export async function resolveCatalogChoice(choice: CatalogChoice): Promise<CatalogChoice & { catalog: string }> {
+  let catalog = choice.catalog || process.env.GGFLOW_CATALOG;
+  if (!catalog) {
+    const { file, defaultCatalog, catalogs } = await readCatalogConfig();
+    const names = [...catalogs.keys()];
+    catalog = defaultCatalog ?? (names.length === 1 ? names[0] : names.find((name) => name === 'default'));
+    if (!catalog)
+      throw new Refusal(`No catalog was named. Give --catalog a URL or a name, or set a default in ${file}.`);
+  }
+  refuseSecretIn(catalog, 'The catalog URL');
+  if (!choice.warehouse) return { catalog: asUrl(catalog) };
+  refuseSecretIn(choice.warehouse, 'The warehouse URL');
+  return { catalog: asUrl(catalog), warehouse: asUrl(choice.warehouse) };
+}
+
+/** The catalog's `uri` or `warehouse`, and its other properties, secrets among them. */
+export async function catalogProperties(choice: CatalogChoice): Promise<{ label: string; properties: Properties }> {
+  const { catalog: label, warehouse } = await resolveCatalogChoice(choice);
+  const override: Properties = warehouse ? { warehouse } : {};
+  if (isUrl(label)) return { label, properties: { uri: label, ...override } };
+  const { file, catalogs } = await readCatalogConfig();
+  const configured = catalogs.get(label);
+  if (!configured) {
+    const known = catalogs.size ? `It has: ${[...catalogs.keys()].join(', ')}.` : 'Add it there, or give a URL.';
+    throw new Refusal(`There is no catalog named "${label}" in ${file}. ${known}`);
+  }
+  refuseSecretIn(configured.uri ?? '', `The uri of the catalog ${label} in ${file}`);
+  return { label, properties: { 'catalog-name': label, ...configured, ...override } };
+}
+
+export async function openCatalog(choice: CatalogChoice): Promise<Catalog> {
+  const { label, properties } = await catalogProperties(choice);
+  const uri = asUrl(properties.uri ?? properties.warehouse ?? '');
+  if (!isUrl(uri)) throw new Refusal(`The catalog ${label} has no URL. Give it a "uri:" in the config file.`);
+  // Java writes jdbc:postgresql://, and PyIceberg postgresql+psycopg2://.
+  const scheme = schemeOf(uri.replace(/^jdbc:/, '')).replace(/\+.*/, '');
+  if (isStorageScheme(scheme)) return hadoopCatalog(label, uri, properties);
+  const open = SERVICES.get(scheme);
+  if (!open)
+    throw new Refusal(`Catalogs at ${scheme}:// are not supported. Use file://, s3://, postgresql:// or http(s)://.`);
+  if (!URL.canParse(uri.replace(/^jdbc:/, ''))) throw new Refusal(`The catalog's ${scheme}:// URL is malformed.`);
+  return open(label, uri, properties);
+}
+
+export async function withCatalog<Result>(
+  choice: CatalogChoice,
+  work: (catalog: Catalog) => Promise<Result>,
+): Promise<Result> {
+  const catalog = await openCatalog(choice);
+  try {
+    return await work(catalog);
+  } finally {
+    await catalog.close();
+  }
+}

@@ -1,0 +1,142 @@
+import { Refusal } from '../../errors.js';
+import { CommitConflict, CommitUnknown } from '../errors.js';
+import { metadataFromJson, snapshotToJson } from '../format/metadata-json.js';
+import type { Properties } from '../format/metadata.js';
+import { withoutTypes } from '../format/partition.js';
+import { newTableMetadata, type Update } from '../format/updates.js';
+import { isStorageScheme, openStorage } from '../storage/open.js';
+import { schemeOf } from '../storage/storage.js';
+import type { Table } from '../table.js';
+import {
+  defaultLocation,
+  formatTableName,
+  noSuchTable,
+  tableExists,
+  type Catalog,
+  type Namespace,
+  type TableName,
+} from './catalog.js';
+import { NoReply, restClient, type Reply } from './rest-client.js';
+
+interface LoadResult {
+  'metadata-location'?: string;
+  metadata?: unknown;
+  config?: Properties;
+  'storage-credentials'?: { prefix: string; config: Properties }[];
+}
+
+/** The only answers to a commit which say that it was not applied. */
+const REJECTED = [400, 401, 403, 404, 405, 406, 413, 419, 422];
+
+function updateToJson(update: Update): object {
+  if (update.action === 'add-snapshot') return { ...update, snapshot: snapshotToJson(update.snapshot) };
+  return update.action === 'add-spec' ? { ...update, spec: withoutTypes(update.spec) } : update;
+}
+
+export async function restCatalog(label: string, uri: string, given: Properties): Promise<Catalog> {
+  const client = restClient(label, uri, given);
+
+  function bodyOf<Body>(reply: Reply, doing: string): Body {
+    if (reply.status < 300 && reply.body) return reply.body as Body;
+    const next = [401, 403, 419].includes(reply.status) ? ' Check its token or credential.' : '';
+    const message = `The catalog ${label} could not ${doing} (${reply.problem}).${next}`;
+    throw reply.status >= 500 || [408, 429].includes(reply.status) ? new Error(message) : new Refusal(message);
+  }
+
+  const { warehouse } = given;
+  const { defaults, overrides } = bodyOf<{ defaults?: Properties; overrides?: Properties }>(
+    await client.get(`config${warehouse ? `?warehouse=${encodeURIComponent(warehouse)}` : ''}`),
+    'give its Iceberg REST configuration',
+  );
+  const properties = { ...defaults, ...given, ...overrides };
+  const namespaces = `${properties.prefix ? `${properties.prefix.replace(/^\/|\/$/g, '')}/` : ''}namespaces`;
+  const separator = properties['namespace-separator'] ?? '%1F';
+  const tablesOf = (namespace: Namespace): string =>
+    `${namespaces}/${namespace.map(encodeURIComponent).join(separator)}/tables`;
+  const pathOf = ({ namespace, name }: TableName): string => `${tablesOf(namespace)}/${encodeURIComponent(name)}`;
+
+  async function allPages<Item>(path: string, key: string): Promise<Item[]> {
+    const items: Item[] = [];
+    const size = properties['rest-page-size'];
+    for (let token: string | undefined = ''; token !== undefined;) {
+      const query = new URLSearchParams({ pageToken: token, ...(size && { pageSize: size }) }).toString();
+      const reply = await client.get(`${path}?${query}`);
+      if (reply.status === 404 && !token) break;
+      const page: Record<string, unknown> = bodyOf(reply, `list its ${key}`);
+      items.push(...((page[key] ?? []) as Item[]));
+      token = (page['next-page-token'] as string | null) || undefined;
+    }
+    return items;
+  }
+
+  function tableOf(name: TableName, result: LoadResult): Table {
+    const metadata = metadataFromJson(result.metadata, `The table ${formatTableName(name)} from ${label}`);
+    const vended = (result['storage-credentials'] ?? [])
+      .filter(({ prefix }) => `${metadata.location}/`.startsWith(prefix))
+      .sort((left, right) => right.prefix.length - left.prefix.length)[0];
+    const storage = openStorage({ ...properties, ...result.config, ...vended?.config });
+    return { metadata, metadataLocation: result['metadata-location'] ?? '', storage };
+  }
+
+  // A commit's reply carries no storage credentials, so the last that were handed out are kept.
+  const lastLoaded = new Map<string, LoadResult>();
+
+  return {
+    label,
+    listNamespaces: () => allPages<Namespace>(namespaces, 'namespaces'),
+    listTables: (namespace) => allPages<TableName>(tablesOf(namespace), 'identifiers'),
+    async loadTable(name) {
+      const reply = await client.get(pathOf(name));
+      if (reply.status === 404) throw noSuchTable(label, name);
+      const result = bodyOf<LoadResult>(reply, `load ${formatTableName(name)}`);
+      lastLoaded.set(pathOf(name), { ...result, metadata: undefined });
+      return tableOf(name, result);
+    },
+    async createTable(name, definition) {
+      const draft = newTableMetadata(definition, '');
+      // For some servers the warehouse is a name, and they choose the location.
+      const isFolder =
+        warehouse?.includes('/') && isStorageScheme(schemeOf(warehouse)) && /^(\/|\w+:\/)/.test(warehouse);
+      const create = (): Promise<Reply> =>
+        client.post(tablesOf(name.namespace), {
+          name: name.name,
+          location: definition.location ?? (isFolder ? defaultLocation(warehouse!, name) : undefined),
+          schema: draft.schemas[0],
+          'partition-spec': draft['partition-specs'][0],
+          properties: { ...draft.properties, 'format-version': String(draft['format-version']) },
+        });
+      let reply = await create();
+      if (reply.status === 404) {
+        for (let depth = 1; depth <= name.namespace.length; depth++) {
+          const namespace = name.namespace.slice(0, depth);
+          const made = await client.post(namespaces, { namespace, properties: {} });
+          // A server may answer 500 to the loser of a race for it. If it is still missing, `create` says so.
+          if (made.status !== 409 && made.status !== 500) bodyOf(made, `create the namespace ${namespace.join('.')}`);
+        }
+        reply = await create();
+      }
+      if (reply.status === 409) throw tableExists(label, name);
+      return tableOf(name, bodyOf(reply, `create ${formatTableName(name)}`));
+    },
+    async commit(name, requirements, updates) {
+      const table = formatTableName(name);
+      const unknown = (cause: string) =>
+        new CommitUnknown(`The commit to ${table} may or may not have applied: ${cause}`);
+      const request = { identifier: name, requirements, updates: updates.map(updateToJson) };
+      const reply = await client.post(pathOf(name), request).catch((error: unknown) => {
+        throw error instanceof NoReply ? unknown(error.message) : error;
+      });
+      // A commit to another branch takes our sequence number without failing a requirement. Java calls that a 400.
+      if (reply.status === 409 || (reply.status === 400 && /sequence number/i.test(reply.problem)))
+        throw new CommitConflict(`Another commit to ${table} came first (${reply.problem}).`);
+      if (reply.status === 404) throw noSuchTable(label, name);
+      if (REJECTED.includes(reply.status)) bodyOf(reply, `commit to ${table}`);
+      try {
+        return tableOf(name, { ...lastLoaded.get(pathOf(name)), ...bodyOf<LoadResult>(reply, 'commit') });
+      } catch {
+        throw unknown(`the catalog ${label} answered ${reply.problem}`);
+      }
+    },
+    close: () => Promise.resolve(),
+  };
+}

@@ -1,0 +1,33 @@
+import { Refusal } from '../errors.js';
+
+/** The commit did not apply, and never will: another came first. Load the table again and retry. */
+export class CommitConflict extends Error {
+  override readonly name = 'CommitConflict';
+}
+
+/** The commit may have applied, or may yet. Delete nothing, and look for it in the table. */
+export class CommitUnknown extends Error {
+  override readonly name = 'CommitUnknown';
+}
+
+export class NoSuchTable extends Refusal {}
+
+export class TableExists extends Refusal {}
+
+/** A file of a table is missing, truncated or corrupt. Reading it again will not help. */
+export class BrokenFile extends Error {
+  override readonly name = 'BrokenFile';
+
+  constructor(
+    readonly location: string,
+    problem: string,
+  ) {
+    super(`${location} ${problem}. Restore the file, or read a snapshot that does not use it.`);
+  }
+}
+
+export class MissingFile extends BrokenFile {
+  constructor(location: string) {
+    super(location, 'is missing');
+  }
+}

@@ -1,0 +1,154 @@
+import { randomBytes } from 'node:crypto';
+import { crc32, deflateRawSync, inflateRawSync } from 'node:zlib';
+import avro from 'avsc';
+import { decompress } from 'fzstd';
+import snappy from 'snappyjs';
+import { Refusal, messageOf } from '../../errors.js';
+import { BrokenFile } from '../errors.js';
+import { asBuffer } from './values.js';
+
+// avsc's own container streams drop `field-id` from the schema and pass over a truncated last block.
+
+export interface AvroField {
+  readonly name: string;
+  readonly type: AvroSchema;
+  readonly 'field-id'?: number;
+  readonly default?: unknown;
+}
+
+export interface AvroComplex {
+  readonly type: string;
+  readonly fields?: readonly AvroField[];
+  readonly items?: AvroSchema;
+  readonly logicalType?: string;
+  /** Our own mark, never stored: this long is a bigint. Others are numbers, which is several times faster. */
+  readonly exact?: boolean;
+  readonly [attribute: string]: unknown;
+}
+
+export type AvroSchema = string | AvroComplex | AvroSchema[];
+
+const exactLong = avro.types.LongType.__with({
+  fromBuffer: (bytes: Buffer) => bytes.readBigInt64LE(),
+  toBuffer: (value: bigint) => {
+    const bytes = Buffer.alloc(8);
+    bytes.writeBigInt64LE(value);
+    return bytes;
+  },
+  fromJSON: BigInt,
+  toJSON: Number,
+  isValid: (value: unknown) => typeof value === 'bigint',
+  compare: (left: bigint, right: bigint) => (left < right ? -1 : left > right ? 1 : 0),
+});
+
+const codecs = new Map<string, avro.Type>();
+
+/** avsc compiles code for each schema, and the manifests of a table share a few. */
+function codecOf(schema: AvroSchema): avro.Type {
+  const key = JSON.stringify(schema);
+  if (codecs.size > 200) codecs.clear();
+  if (!codecs.has(key)) {
+    const typeHook = (part: unknown) => ((part as AvroComplex).exact ? exactLong : undefined);
+    codecs.set(key, avro.Type.forSchema(schema as avro.Schema, { typeHook, wrapUnions: 'auto' }));
+  }
+  return codecs.get(key)!;
+}
+
+const MAGIC = Buffer.from('Obj\x01');
+const sync = { type: 'fixed', name: 'sync', size: 16 };
+const record = (name: string, fields: Record<string, AvroSchema>): AvroSchema => ({
+  type: 'record',
+  name,
+  fields: Object.entries(fields).map(([field, type]) => ({ name: field, type })),
+});
+const HEADER = record('header', { meta: { type: 'map', values: 'bytes' }, sync });
+const BLOCK = record('block', { count: 'long', data: 'bytes', sync });
+
+function unsnappy(block: Buffer): Buffer {
+  const data = snappy.uncompress(block.subarray(0, -4));
+  if (crc32(data) !== block.readUInt32BE(block.length - 4)) throw new Error('a checksum does not match');
+  return data;
+}
+
+const DECOMPRESSORS = new Map<string, (block: Buffer) => Buffer>([
+  ['null', (block) => block],
+  ['deflate', (block) => inflateRawSync(block)],
+  ['snappy', unsnappy],
+  ['zstandard', (block) => asBuffer(decompress(block))],
+]);
+
+export interface AvroFile {
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly schema: AvroSchema;
+  /** `schema` must have the file's own layout, but may rename fields and mark longs exact. */
+  records<Item>(schema: AvroSchema): Generator<Item>;
+}
+
+export function openAvro(bytes: Buffer, location: string): AvroFile {
+  const broken = (cause: unknown) => new BrokenFile(location, `is not a whole Avro file (${messageOf(cause)})`);
+  const decode = <Item>(codec: avro.Type, from: Buffer, at: number): { value: Item; offset: number } => {
+    const decoded = codec.decode(from, at) as { value: Item; offset: number };
+    if (decoded.offset < 0) throw new Error('it is truncated');
+    return decoded;
+  };
+  let header, metadata, schema;
+  try {
+    if (!bytes.subarray(0, 4).equals(MAGIC)) throw new Error('it does not start as one');
+    header = decode<{ meta: Record<string, Buffer>; sync: Buffer }>(codecOf(HEADER), bytes, MAGIC.length);
+    metadata = Object.fromEntries(Object.entries(header.value.meta).map(([key, value]) => [key, value.toString()]));
+    schema = JSON.parse(metadata['avro.schema']!) as AvroSchema;
+  } catch (error) {
+    throw broken(error);
+  }
+  const compression = metadata['avro.codec'] ?? 'null';
+  const inflate = DECOMPRESSORS.get(compression);
+  if (!inflate) throw new Refusal(`${location} uses the Avro codec ${compression}, which is not supported.`);
+  const { offset: firstBlock, value: start } = header;
+
+  function* records<Item>(as: AvroSchema): Generator<Item> {
+    try {
+      const [codec, blockCodec] = [codecOf(as), codecOf(BLOCK)];
+      for (let next = firstBlock; next < bytes.length;) {
+        const block = decode<{ count: number; data: Buffer; sync: Buffer }>(blockCodec, bytes, next);
+        if (!block.value.sync.equals(start.sync)) throw new Error('a block is corrupt');
+        const data = inflate!(block.value.data);
+        for (let left = block.value.count, at = 0; left > 0; left--) {
+          const { value, offset } = decode<Item>(codec, data, at);
+          at = offset;
+          yield value;
+        }
+        next = block.offset;
+      }
+    } catch (error) {
+      throw broken(error);
+    }
+  }
+  return { metadata, schema, records };
+}
+
+const BLOCK_BYTES = 2 ** 18;
+
+export function writeAvro(schema: AvroSchema, metadata: Record<string, string>, records: Iterable<unknown>): Buffer {
+  const stored = JSON.stringify(schema, (key, value: unknown) => {
+    const part = value as AvroComplex | null;
+    return key === 'exact' ? undefined : part?.exact && !part.logicalType ? part.type : value;
+  });
+  const entries = Object.entries({ ...metadata, 'avro.schema': stored, 'avro.codec': 'deflate' });
+  const meta = Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value)]));
+  const marker = randomBytes(16);
+  const parts = [MAGIC, codecOf(HEADER).toBuffer({ meta, sync: marker })];
+  const codec = codecOf(schema);
+  let [pending, size] = [[] as Buffer[], 0];
+  const flush = (): void => {
+    const data = deflateRawSync(Buffer.concat(pending));
+    parts.push(codecOf(BLOCK).toBuffer({ count: pending.length, data, sync: marker }));
+    [pending, size] = [[], 0];
+  };
+  for (const item of records) {
+    pending.push(codec.toBuffer(item));
+    size += pending.at(-1)!.length;
+    if (size >= BLOCK_BYTES) flush();
+  }
+  if (pending.length) flush();
+  return Buffer.concat(parts);
+}

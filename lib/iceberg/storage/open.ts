@@ -1,0 +1,59 @@
+import { Refusal, messageOf } from '../../errors.js';
+import { BrokenFile } from '../errors.js';
+import type { Properties } from '../format/metadata.js';
+import { localStore } from './local.js';
+import { schemeOf, type Storage, type Store } from './storage.js';
+
+// The AWS SDK is slow to load, and a local table does not need it.
+const openS3 = async (properties: Properties): Promise<Store> => (await import('./s3.js')).s3Store(properties);
+
+const STORES = new Map<string, (properties: Properties) => Store | Promise<Store>>([
+  ['file', localStore],
+  ['s3', openS3],
+  ['s3a', openS3],
+  ['s3n', openS3],
+]);
+
+export const isStorageScheme = (scheme: string): boolean => STORES.has(scheme);
+
+/** Sends each location to the store for its scheme. It holds nothing that needs closing. */
+export function openStorage(properties: Properties = {}): Storage {
+  const opened = new Map<string, Store | Promise<Store>>();
+  const storeOf = async (location: string): Promise<Store> => {
+    const scheme = schemeOf(location);
+    const open = STORES.get(scheme);
+    if (!open)
+      throw new Refusal(`${location} is on ${scheme}:// storage, which is not supported. Use file:// or s3://.`);
+    if (!opened.has(scheme)) opened.set(scheme, open(properties));
+    return opened.get(scheme)!;
+  };
+  const stream: Storage['stream'] = async (location, range) => (await storeOf(location)).stream(location, range);
+
+  return {
+    stream,
+    async read(location, range) {
+      if (range?.length === 0) return Buffer.alloc(0);
+      const chunks = await (await stream(location, range)).toArray().catch((error: unknown) => {
+        throw new Error(`Cannot read ${location}: ${messageOf(error)}`);
+      });
+      const bytes = Buffer.concat(chunks as Buffer[]);
+      if (range && bytes.length !== range.length)
+        throw new BrokenFile(location, `is truncated: it ends before byte ${range.offset + range.length}`);
+      return bytes;
+    },
+    size: async (location) => (await storeOf(location)).size(location),
+    write: async (location, bytes) => (await storeOf(location)).write(location, bytes),
+    createIfAbsent: async (location, bytes) => (await storeOf(location)).createIfAbsent(location, bytes),
+    upload: async (location, file, signal) => (await storeOf(location)).upload(location, file, signal),
+    async *list(prefix) {
+      yield* (await storeOf(prefix)).list(prefix);
+    },
+    async remove(locations) {
+      for (const scheme of new Set(locations.map(schemeOf))) {
+        const alike = locations.filter((location) => schemeOf(location) === scheme);
+        await (await storeOf(alike[0]!)).remove(alike);
+      }
+    },
+    localPath: (location) => (schemeOf(location) === 'file' ? localStore().localPath(location) : undefined),
+  };
+}

@@ -1,0 +1,43 @@
+import type { Readable } from 'node:stream';
+
+export interface ByteRange {
+  readonly offset: number;
+  readonly length: number;
+}
+
+export interface StoredFile {
+  readonly location: string;
+  readonly size: number;
+  readonly modifiedMs: number;
+}
+
+/** Files by location, such as `s3://bucket/key` or `file:///path`. A location is literal: nothing in it is decoded. */
+export interface Storage {
+  /** Throws MissingFile, or BrokenFile if the file ends before the range does. */
+  read(location: string, range?: ByteRange): Promise<Buffer>;
+  /** Throws MissingFile. It may end early: the caller counts the bytes. */
+  stream(location: string, range?: ByteRange): Promise<Readable>;
+  /** Undefined if there is no such file. */
+  size(location: string): Promise<number | undefined>;
+  /** Durable on return. Readers see the whole of the old file or the whole of the new. */
+  write(location: string, bytes: Buffer): Promise<void>;
+  /** Of any number of racing calls with different bytes, one returns true. After an error the outcome is unknown. */
+  createIfAbsent(location: string, bytes: Buffer): Promise<boolean>;
+  /** Like `write`, from a local file of any size, which stays. */
+  upload(location: string, localFile: string, signal?: AbortSignal): Promise<void>;
+  /** Every file, at any depth, whose location starts with the prefix. End it with a slash for a folder. */
+  list(prefix: string): AsyncIterable<StoredFile>;
+  /** A file that is already gone is no error. */
+  remove(locations: readonly string[]): Promise<void>;
+  /** The file's path on this machine, if it can be opened in place. */
+  localPath(location: string): string | undefined;
+}
+
+/** What one kind of storage implements. */
+export type Store = Omit<Storage, 'read'>;
+
+export const schemeOf = (location: string): string =>
+  /^([a-z][\w+.-]*):\//i.exec(location)?.[1]?.toLowerCase() ?? 'file';
+
+export const joinLocation = (folder: string, ...names: string[]): string =>
+  [folder.replace(/\/+$/, ''), ...names].join('/');
