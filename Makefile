@@ -5,7 +5,7 @@ SEEDS ?= 1-57
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools lint demo test test-cluster test-ui chaos bench
+.PHONY: build tools pyiceberg lint demo test test-cluster test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -18,14 +18,17 @@ dist/workers/workflow-bundle.js: node_modules/.package-lock.json tsconfig.json $
 tools:
 	@scripts/tools.sh
 
+pyiceberg:
+	@scripts/pyiceberg.sh
+
 lint: node_modules/.package-lock.json
 	npm run --silent lint
 
 demo: build tools
 	@node dist/sandbox/demo.js
 
-test: build tools
-	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit scenarios sandbox chaos --maxWorkers 3
+test: build tools pyiceberg
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg scenarios sandbox chaos --maxWorkers 3
 
 # Run on the coordinator of a cluster that has a database named ggflow_disposable.
 test-cluster: build tools

@@ -19,6 +19,8 @@ export default {
     project('unit', 'unit'),
     // Scenarios run on the sandbox, or on the real cluster that the environment names.
     project('scenarios', 'scenarios'),
+    project('iceberg', 'iceberg'),
+    project('interop', 'interop'),
     project('sandbox', 'sandbox'),
     project('cluster', 'cluster'),
     project('chaos', 'chaos'),

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# Makes sure of Temporal's CLI and a PostgreSQL server: from PATH if suitable, else from conda-forge into .tools.
+# Makes sure of Temporal's CLI, a PostgreSQL server and MinIO: from PATH if suitable, else from conda-forge into .tools.
 set -euo pipefail
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$PATH:$tools/bin
 
 has_temporal() { temporal server start-dev --help >/dev/null 2>&1; }
+
+has_minio() { minio --version >/dev/null 2>&1; }
 
 # The same search as findPostgres in sandbox/postgres.ts.
 has_postgres() {
@@ -21,10 +23,11 @@ has_postgres() {
 missing=()
 has_temporal || missing+=(temporalio-cli)
 has_postgres || missing+=(postgresql)
+has_minio || missing+=(minio-server)
 ((${#missing[@]})) || exit 0
 
 give_up() {
-  echo "Could not install ${missing[*]} (see $log). Put Temporal's CLI and PostgreSQL 14 or later, with contrib, on PATH." >&2
+  echo "Could not install ${missing[*]} (see $log). Put Temporal's CLI, MinIO and PostgreSQL 14 or later, with contrib, on PATH." >&2
   exit 1
 }
 
@@ -46,7 +49,8 @@ for package in "${missing[@]}"; do
   "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$log" 2>&1 || give_up
   case $package in
     temporalio-cli) ln -sf ../temporalio-cli/bin/temporal "$tools/bin/" ;;
+    minio-server) ln -sf ../minio-server/bin/minio "$tools/bin/" ;;
     postgresql) ln -sf ../postgresql/bin/{postgres,pg_config,psql} "$tools/bin/" ;;
   esac
 done
-has_temporal && has_postgres || give_up
+has_temporal && has_postgres && has_minio || give_up

@@ -120,7 +120,9 @@ function compareColumns(left: Column, comparison: Comparison, right: Column): Pr
     return type === 'int' || type === 'long' ? 'scale 0' : isFloating(type) ? 'floating' : type;
   };
   if (family(left) !== family(right))
-    throw new Refusal(`The filter compares ${left.name} (${left.type}) with ${right.name} (${right.type}). Their types differ.`);
+    throw new Refusal(
+      `The filter compares ${left.name} (${left.type}) with ${right.name} (${right.type}). Their types differ.`,
+    );
   return { op: 'columns', term: left.term, comparison, other: right.term };
 }
 
@@ -150,7 +152,7 @@ function bindList(schema: StructType, left: Operand, list: readonly Operand[], n
   return junction(join, [listed, ...tests.filter((test) => test.op !== op)]);
 }
 
-function bindLike(schema: StructType, { op, left, pattern }: Syntax & { pattern: string }): Predicate {
+function bindLike(schema: StructType, { op, left, pattern }: Extract<Syntax, { pattern: string }>): Predicate {
   const column = left.kind === 'column' ? columnOf(schema, left) : undefined;
   if (column?.type !== 'string') throw new Refusal('LIKE needs a string column on its left.');
   if (/(?<!\\)(\\\\)*\\$/.test(pattern)) throw new Refusal(`The pattern '${pattern}' ends in a backslash. Double it.`);
@@ -162,7 +164,11 @@ function bindLike(schema: StructType, { op, left, pattern }: Syntax & { pattern:
   const prefix = (firstWildcard < 0 ? parts : parts.slice(0, firstWildcard)).map((part) => part.text).join('');
   if (firstWildcard < 0) return { op: 'eq', term, value: prefix };
   const isPrefix = parts.slice(firstWildcard).every((part) => part.wildcard && part.text === '%');
-  return isPrefix ? { op: 'starts-with', term, prefix } : prefix ? and({ op: 'starts-with', term, prefix }, like) : like;
+  return isPrefix
+    ? { op: 'starts-with', term, prefix }
+    : prefix
+      ? and({ op: 'starts-with', term, prefix }, like)
+      : like;
 }
 
 function bind(schema: StructType, syntax: Syntax, negated: boolean): Predicate {

@@ -28,7 +28,9 @@ function boundsOf(type: PrimitiveType, low?: Buffer, high?: Buffer): Pick<Extent
   const [lower, upper] = [boundOf(type, low), boundOf(type, high)];
   // Old writers let NaN spoil bounds, and Java orders UUIDs as signed numbers.
   const spoilt = Number.isNaN(lower) || Number.isNaN(upper);
-  return spoilt || (lower !== undefined && upper !== undefined && compareValues(lower, upper) > 0) ? {} : { lower, upper };
+  return spoilt || (lower !== undefined && upper !== undefined && compareValues(lower, upper) > 0)
+    ? {}
+    : { lower, upper };
 }
 
 function fileExtent(file: DataFile, { id, type }: Term): Extent {

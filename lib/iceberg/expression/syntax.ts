@@ -99,7 +99,9 @@ function column(tokens: Tokens): Operand {
   if (RESERVED.some((word) => tokens.sees(word)) || !['word', 'name'].includes(tokens.peek().kind))
     throw tokens.refusal('a column or a value');
   if (isCall || MOVING.some((word) => tokens.sees(word)))
-    throw new Refusal(`The filter uses ${tokens.peek().text}, which is not supported. Compare columns with fixed values.`);
+    throw new Refusal(
+      `The filter uses ${tokens.peek().text}, which is not supported. Compare columns with fixed values.`,
+    );
   return { kind: 'column', names: tokens.dottedName() };
 }
 

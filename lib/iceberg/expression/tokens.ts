@@ -93,7 +93,8 @@ export class Tokens {
   }
 
   refusal(expected: string, at = this.peek().at): Refusal {
-    const place = at < this.sql.length ? `character ${at + 1} (${this.sql.slice(at, at + 24).split('\n')[0]})` : 'its end';
+    const place =
+      at < this.sql.length ? `character ${at + 1} (${this.sql.slice(at, at + 24).split('\n')[0]})` : 'its end';
     return new Refusal(`Cannot read ${this.subject}: expected ${expected} at ${place}.`);
   }
 }
