@@ -146,6 +146,13 @@ export async function finishRequest<Result extends object>(
   return (await readRequest<Result>(session, key))?.result ?? result;
 }
 
+/** Records that there was nothing to commit. False if the claim has lapsed, or an earlier commit may yet land. */
+export async function finishUntouched(session: Session, claim: Claim, result: object): Promise<boolean> {
+  const sql = `UPDATE ggflow.request SET state = 'done', result = $4, updated_at = now()
+                WHERE target = $1 AND id = $2 AND generation = $3 AND state = 'open' AND doubts = 0`;
+  return (await session.execute(sql, [claim.target, claim.id, claim.generation, JSON.stringify(result)])) > 0;
+}
+
 /** Those of the tokens whose requests are done. */
 export async function finishedTokens(session: Session, target: string, tokens: readonly string[]): Promise<string[]> {
   const rows = await session.query<{ token: string }>(

@@ -1,0 +1,49 @@
+// The proof, kept in the table itself, that a request's commit has landed.
+import { snapshotById, type Properties, type Snapshot, type TableMetadata } from '../format/metadata.js';
+
+/** Keys of a snapshot's summary. */
+export const SUMMARY = {
+  requestId: 'ggflow.request-id',
+  fingerprint: 'ggflow.request-fingerprint',
+  attempt: 'ggflow.attempt',
+} as const;
+
+/** Followed by a snapshot id, a table property that holds the receipt until the ledger has it. Expiry leaves it be. */
+export const RECEIPT_PROPERTY = 'ggflow.receipt.';
+
+/** What a request did. Kept in the ledger, as JSON. */
+export interface Receipt {
+  /** Neither is set if there was nothing to commit. */
+  readonly snapshotId?: string;
+  readonly attempt?: string;
+  readonly addedRows: number;
+  readonly addedFiles: number;
+  readonly addedBytes: number;
+  readonly deletedRows: number;
+  readonly deletedFiles: number;
+}
+
+export const EMPTY_RECEIPT: Receipt = { addedRows: 0, addedFiles: 0, addedBytes: 0, deletedRows: 0, deletedFiles: 0 };
+
+export function receiptOf({ 'snapshot-id': id, summary = {} }: Snapshot): Receipt {
+  const count = (name: string): number => Number(summary[name] ?? 0);
+  return {
+    snapshotId: String(id),
+    attempt: summary[SUMMARY.attempt],
+    addedRows: count('added-records'),
+    addedFiles: count('added-data-files') + count('added-delete-files'),
+    addedBytes: count('added-files-size'),
+    deletedRows: count('deleted-records') + count('added-position-deletes') + count('added-equality-deletes'),
+    deletedFiles: count('deleted-data-files') + count('removed-delete-files'),
+  };
+}
+
+export function findReceipt(metadata: TableMetadata, snapshotId: string): Receipt | undefined {
+  const snapshot = snapshotById(metadata, BigInt(snapshotId));
+  if (snapshot) return receiptOf(snapshot);
+  const text = metadata.properties[RECEIPT_PROPERTY + snapshotId];
+  return text === undefined ? undefined : (JSON.parse(text) as Receipt);
+}
+
+export const receiptsIn = (properties: Properties): string[] =>
+  Object.keys(properties).flatMap((key) => (key.startsWith(RECEIPT_PROPERTY) ? key.slice(RECEIPT_PROPERTY.length) : []));

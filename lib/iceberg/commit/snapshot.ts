@@ -1,0 +1,126 @@
+import { groupBy } from '../../topology/collections.js';
+import { encodeManifestList, type ManifestFile } from '../format/manifest-list.js';
+import { encodeManifest, type DataFile, type ManifestEntry, type NewEntry } from '../format/manifest.js';
+import {
+  MAIN_BRANCH,
+  currentSchema,
+  metadataFolder,
+  snapshotOfRef,
+  specById,
+  type Properties,
+  type Snapshot,
+  type TableMetadata,
+} from '../format/metadata.js';
+import { readManifest, readManifestList, type Table } from '../table.js';
+import { numberProperty } from '../write/settings.js';
+import { manifestKind, type Attempt } from './staged-files.js';
+import { summaryTally } from './summary.js';
+
+/** What a snapshot does to its parent. */
+export interface Change {
+  readonly added: readonly DataFile[];
+  /** Asked about each live file of the parent. Without it, the parent's manifests are not read. */
+  readonly removes?: (entry: ManifestEntry) => boolean;
+  readonly summary?: Properties;
+}
+
+const FILES_PER_MANIFEST = 8192;
+const FEW_FILES = 500;
+
+/** A branch that does not exist yet starts from main. */
+export const headOf = (metadata: TableMetadata, branch = MAIN_BRANCH): Snapshot | undefined =>
+  snapshotOfRef(metadata, branch) ?? snapshotOfRef(metadata, MAIN_BRANCH);
+
+const liveCount = ({ addedFiles = NaN, existingFiles = NaN }: ManifestFile): number => addedFiles + existingFiles;
+
+export async function* liveEntries(table: Table, snapshot: Snapshot | undefined): AsyncGenerator<ManifestEntry> {
+  for (const manifest of await readManifestList(table, snapshot))
+    for (const entry of await readManifest(table, manifest)) if (entry.status !== 'deleted') yield entry;
+}
+
+/** Every commit adds a manifest, and every reader opens them all, so many small ones are merged. */
+function dueForMerging({ properties }: TableMetadata, manifests: readonly ManifestFile[]): Set<ManifestFile> {
+  if (properties['commit.manifest-merge.enabled']?.toLowerCase() === 'false') return new Set();
+  const tooMany = numberProperty(properties, 'commit.manifest.min-count-to-merge', 100);
+  const small = manifests.filter((manifest) => liveCount(manifest) < FEW_FILES);
+  const kinds = groupBy(small, ({ specId, content }) => `${specId} ${content}`);
+  return new Set([...kinds.values()].filter((alike) => alike.length >= tooMany).flat());
+}
+
+/** Writes entries as manifests, holding few of them at a time. */
+function manifestWriter({ metadata, storage }: Table, attempt: Attempt) {
+  const written: ManifestFile[] = [];
+  const waiting = new Map<string, NewEntry[]>();
+  async function flush(kind: string): Promise<void> {
+    const entries = waiting.get(kind)!;
+    const path = `${metadataFolder(metadata)}/${attempt.token}-m${written.length}.avro`;
+    const spec = specById(metadata, entries[0]!.file.specId);
+    const layout = { version: metadata['format-version'], schema: currentSchema(metadata), spec };
+    const { bytes, manifest } = encodeManifest(path, layout, entries);
+    await attempt.announce(path);
+    await storage.write(path, bytes);
+    written.push(manifest);
+    waiting.delete(kind);
+  }
+  return {
+    async add(entry: NewEntry): Promise<void> {
+      const kind = manifestKind(entry);
+      if (!waiting.has(kind)) waiting.set(kind, []);
+      if (waiting.get(kind)!.push(entry) >= FILES_PER_MANIFEST) await flush(kind);
+    },
+    async finish(): Promise<ManifestFile[]> {
+      for (const kind of [...waiting.keys()]) await flush(kind);
+      return written;
+    },
+  };
+}
+
+/** Writes the manifests and the manifest list of a snapshot on top of `branch`. Nothing is committed. */
+export async function writeSnapshot(
+  table: Table,
+  attempt: Attempt,
+  { snapshotId, branch }: { readonly snapshotId: bigint; readonly branch?: string },
+  { added, removes, summary }: Change,
+): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
+  const { metadata, storage } = table;
+  const parent = headOf(metadata, branch);
+  const [tally, writer] = [summaryTally(), manifestWriter(table, attempt)];
+  for (const file of added) {
+    tally.count('added', file);
+    await writer.add({ status: 'added', snapshotId, file });
+  }
+
+  const inherited = (await readManifestList(table, parent)).filter((manifest) => liveCount(manifest) !== 0);
+  const merging = dueForMerging(metadata, inherited);
+  const kept = [];
+  for (const manifest of inherited) {
+    // Version 1 may have left out the counts, which a later version's list must have.
+    const mustRewrite = merging.has(manifest) || Number.isNaN(liveCount(manifest) + (manifest.addedRows ?? NaN));
+    const entries = mustRewrite || removes ? [...(await readManifest(table, manifest))] : [];
+    const live = entries.filter(({ status }) => status !== 'deleted');
+    const removed = new Set(removes ? live.filter(removes) : []);
+    if (!mustRewrite && removed.size === 0) kept.push(manifest);
+    else {
+      for (const entry of live) {
+        if (removed.has(entry)) tally.count('removed', entry.file);
+        await writer.add(removed.has(entry) ? { ...entry, status: 'deleted', snapshotId } : { ...entry, status: 'existing' });
+      }
+    }
+  }
+
+  const list = `${metadataFolder(metadata)}/snap-${snapshotId}-${attempt.token}.avro`;
+  const snapshot: Snapshot = {
+    'snapshot-id': snapshotId,
+    'parent-snapshot-id': parent?.['snapshot-id'],
+    'sequence-number': metadata['format-version'] > 1 ? metadata['last-sequence-number'] + 1 : 0,
+    // Time travel takes a child to be younger than its parent, whatever the clocks of their writers said.
+    'timestamp-ms': Math.max(Date.now(), metadata['last-updated-ms'] + 1),
+    'manifest-list': list,
+    'schema-id': metadata['current-schema-id'],
+    summary: { ...tally.summary(parent), ...summary },
+  };
+  const manifests = [...(await writer.finish()), ...kept];
+  await attempt.announce(list);
+  await storage.write(list, encodeManifestList(metadata['format-version'], snapshot, manifests));
+  return { snapshot, isEmpty: tally.isEmpty() };
+}

@@ -1,0 +1,78 @@
+import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { sum } from '../../topology/collections.js';
+import { duckName, duckString, type Duck } from '../duckdb.js';
+import { allFields } from '../format/schema.js';
+import { childrenOf, isPrimitive, kindOf, type Field } from '../format/types.js';
+import { measureFile, type Metrics } from './metrics.js';
+import type { WriteSettings } from './settings.js';
+
+export interface LocalFile {
+  readonly path: string;
+  readonly metrics: Metrics;
+}
+
+/** A query in DuckDB with one column for each field, in order, and how many rows it must give. */
+export interface Rows {
+  readonly fields: readonly Field[];
+  readonly select: string;
+  readonly count: number;
+}
+
+/** How far past the target size a file may grow before the rest goes into another. */
+const OVERSHOOT = 1.25;
+
+/** Readers go by id. Java spells odd names this way too, and DuckDB needs them distinct whatever their case. */
+function withStoredNames(fields: readonly Field[]): Field[] {
+  const taken = new Set<string>();
+  return fields.map((field) => {
+    let name = field.name.replace(/[^\p{L}\p{N}_]/gu, (odd) => `_x${odd.codePointAt(0)!.toString(16).toUpperCase()}`);
+    while (!name || taken.has(name.toLowerCase())) name += `_${field.id}`;
+    taken.add(name.toLowerCase());
+    return { ...field, name };
+  });
+}
+
+function fieldIds(fields: readonly Field[]): string {
+  const idsOf = ({ id, type }: Field): string =>
+    isPrimitive(type) ? String(id) : `{__duckdb_field_id: ${id}, ${fieldIds(childrenOf(type))}}`;
+  return fields.map((field) => `${duckString(field.name)}: ${idsOf(field)}`).join(', ');
+}
+
+const hasFixed = (fields: readonly Field[]): boolean =>
+  allFields({ type: 'struct', fields }).some(({ type }) => isPrimitive(type) && kindOf(type) === 'fixed');
+
+/** Writes rows as Parquet in the scratch folder, and keeps the files for as long as `use` runs. */
+export async function withParquet<Result>(
+  duck: Duck,
+  rows: Rows,
+  settings: WriteSettings,
+  use: (files: readonly LocalFile[]) => Promise<Result> | Result,
+): Promise<Result> {
+  const { codec, level, rowGroupBytes, targetFileBytes } = settings;
+  const fields = withStoredNames(rows.fields);
+  const folder = await mkdtemp(join(duck.scratch, 'parquet-'));
+  try {
+    // Row groups can be limited by size only with this off. With one thread the order is kept all the same.
+    await duck.connection.run(
+      `SET preserve_insertion_order = false;
+       COPY (SELECT * FROM (${rows.select}) named (${fields.map(({ name }) => duckName(name)).join(', ')}))
+         TO ${duckString(folder)} (FORMAT parquet, FIELD_IDS {${fieldIds(fields)}},
+            COMPRESSION ${codec}${level ? `, COMPRESSION_LEVEL ${level}` : ''}, WRITE_BLOOM_FILTER false,
+            ROW_GROUP_SIZE 1048576, ROW_GROUP_SIZE_BYTES '${rowGroupBytes}B',
+            FILE_SIZE_BYTES ${Math.ceil(targetFileBytes * OVERSHOOT)})`,
+    );
+    const files = [];
+    for (const name of (await readdir(folder)).sort((a, b) => a.length - b.length || a.localeCompare(b))) {
+      let path = join(folder, name);
+      if (hasFixed(fields)) path = await (await import('./fixed-length.js')).withFixedLengths(duck, path, fields, codec);
+      const metrics = await measureFile(duck, path, fields, settings);
+      if (metrics.recordCount > 0) files.push({ path, metrics });
+    }
+    const written = sum(files.map(({ metrics }) => metrics.recordCount));
+    if (written !== rows.count) throw new Error(`${rows.count} rows went into Parquet, but ${written} came out.`);
+    return await use(files);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

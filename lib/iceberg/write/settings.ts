@@ -1,0 +1,91 @@
+import { Refusal } from '../../errors.js';
+import { currentSchema, type Properties, type TableMetadata } from '../format/metadata.js';
+import type { Field } from '../format/types.js';
+
+/** `bounds` is how many characters or bytes of a bound to keep; 0 means none. */
+export interface MetricsMode {
+  readonly counts: boolean;
+  readonly bounds: number;
+}
+
+/** What a table's properties ask of its writers. */
+export interface WriteSettings {
+  readonly targetFileBytes: number;
+  readonly rowGroupBytes: number;
+  readonly codec: string;
+  readonly level?: number;
+  metricsOf(field: Field): MetricsMode;
+}
+
+const MB = 2 ** 20;
+/** A row group is built in memory, uncompressed. */
+const LARGEST_ROW_GROUP = 32 * MB;
+const CODECS = ['zstd', 'snappy', 'gzip', 'brotli', 'lz4', 'uncompressed'];
+
+const badProperty = (name: string, value: string, expected: string): Refusal =>
+  new Refusal(`The table's property ${name} is "${value}". Set it to ${expected}.`);
+
+export function numberProperty(properties: Properties, name: string, otherwise: number): number {
+  const text = properties[name];
+  if (text === undefined) return otherwise;
+  if (!/^\s*0*[1-9]\d*\s*$/.test(text)) throw badProperty(name, text, 'a positive whole number');
+  return Number(text);
+}
+
+export function choiceProperty<Choice extends string>(
+  properties: Properties,
+  name: string,
+  choices: readonly Choice[],
+): Choice | undefined {
+  const text = properties[name];
+  const choice = choices.find((each) => each === text?.toLowerCase());
+  if (text !== undefined && !choice) throw badProperty(name, text, `one of ${choices.join(', ')}`);
+  return choice;
+}
+
+function metricsProperty(properties: Properties, name: string): MetricsMode | undefined {
+  const text = properties[name];
+  if (text === undefined) return undefined;
+  const [mode, width] = /^(?:none|counts|full|truncate\((\d+)\))$/.exec(text.trim().toLowerCase()) ?? [];
+  if (!mode) throw badProperty(name, text, 'none, counts, truncate(N) or full');
+  return { counts: mode !== 'none', bounds: mode === 'full' ? Infinity : Number(width ?? 0) };
+}
+
+export function writeSettings(metadata: TableMetadata): WriteSettings {
+  const { properties } = metadata;
+  const targetFileBytes = numberProperty(properties, 'write.target-file-size-bytes', 512 * MB);
+  const rowGroupBytes = numberProperty(properties, 'write.parquet.row-group-size-bytes', LARGEST_ROW_GROUP);
+  const codec = choiceProperty(properties, 'write.parquet.compression-codec', CODECS) ?? 'zstd';
+  const given = metricsProperty(properties, 'write.metadata.metrics.default');
+  const inferred = numberProperty(properties, 'write.metadata.metrics.max-inferred-column-defaults', 100);
+  const modes = new Map(
+    currentSchema(metadata).fields.map(({ id, name }, at) => [
+      id,
+      metricsProperty(properties, `write.metadata.metrics.column.${name}`) ??
+        given ?? { counts: at < inferred, bounds: at < inferred ? 16 : 0 },
+    ]),
+  );
+  return {
+    targetFileBytes,
+    rowGroupBytes: Math.min(rowGroupBytes, LARGEST_ROW_GROUP, targetFileBytes),
+    codec,
+    level: codec === 'zstd' ? numberProperty(properties, 'write.parquet.compression-level', 3) : undefined,
+    // The columns of a position delete file are not in the schema, and readers want their whole bounds.
+    metricsOf: ({ id }) => modes.get(id) ?? { counts: true, bounds: Infinity },
+  };
+}
+
+/** Refuses a table that we could write only against its owner's wishes, or not at all. */
+export function requireWritable(table: string, metadata: TableMetadata, forceParquet = false): void {
+  const { 'format-version': version, properties } = metadata;
+  if (version > 2) throw new Refusal(`${table} has Iceberg format version ${version}. Only 1 and 2 can be written.`);
+  if (properties['encryption.key-id']) throw new Refusal(`${table} is encrypted, which is not supported.`);
+  const format = properties['write.format.default'] ?? 'parquet';
+  if (format.toLowerCase() !== 'parquet' && !forceParquet) {
+    throw new Refusal(
+      `${table} has write.format.default=${format}, and ggflow writes only Parquet. ` +
+        'Iceberg allows a table to mix formats: pass --force-parquet to do so.',
+    );
+  }
+  writeSettings(metadata);
+}
