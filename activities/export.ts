@@ -1,0 +1,117 @@
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import { Refusal, messageOf } from '../lib/errors.js';
+import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
+import type { Share } from '../lib/greengage/export/freeze.js';
+import { readerTag } from '../lib/greengage/export/staging-table.js';
+import type { Report } from '../lib/iceberg/commit/staged-files.js';
+import { BrokenFile } from '../lib/iceberg/errors.js';
+import { commitExport, settleExport, type Work } from '../lib/iceberg/export/finish.js';
+import { dropStaging, openExport, stageExport, stagingNameOf, type Job } from '../lib/iceberg/export/job.js';
+import type { ExportRequest } from '../lib/iceberg/export/request.js';
+import { writeShare } from '../lib/iceberg/export/share.js';
+import { StaleMatch, planMatch, type Basis } from '../lib/iceberg/merge/basis.js';
+import { matchKeys } from '../lib/iceberg/merge/match.js';
+import { endOlderAttempts, sessionTag, type Dependencies } from './attempt.js';
+
+export interface ExportCaller {
+  readonly runId: string;
+  readonly workflowId: string;
+  /** The system identifier of the cluster that is meant, if the input named one. */
+  readonly cluster?: string;
+}
+
+/** A data worker needs only to reach the cluster by SQL. */
+export type WriterDependencies = Pick<Dependencies, 'platform'> & Partial<Pick<Dependencies, 'identity'>>;
+
+const HEARTBEAT_MS = 500;
+const MAX_MESSAGE = 3000;
+
+/** A closed connection does not stop a statement at work. */
+async function endOwnSessions(cluster: Cluster): Promise<void> {
+  await cluster.session.execute(
+    `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`,
+  );
+}
+
+/** Without `tag`, the activity is the only one of its run, and cuts off those before it. */
+async function withExportCluster<Result>(
+  { platform, identity }: WriterDependencies,
+  caller: ExportCaller,
+  work: (cluster: Cluster) => Promise<Result>,
+  tag?: string,
+): Promise<Result> {
+  const context = Context.current();
+  const { cancellationSignal: signal, info } = context;
+  const fence = info.currentAttemptScheduledTimestampMs;
+  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  let cluster: Cluster | undefined;
+  const interrupt = (): void => void (cluster && (tag ? cluster.close() : endOwnSessions(cluster)).catch(() => undefined));
+  signal.addEventListener('abort', interrupt);
+  try {
+    const options = { log: () => undefined, workDir: '', fence, signal };
+    cluster = await openCluster(platform, { ...options, tag: tag ?? `${sessionTag(caller.runId)} ${fence}` });
+    const expected = [caller.cluster, identity].find((each) => each && each !== cluster?.identity);
+    if (expected) {
+      throw new Refusal(
+        `This request is for cluster ${expected}, but a worker is connected to cluster ${cluster.identity}. Check its PGHOST and PGPORT.`,
+      );
+    }
+    if (!tag) await endOlderAttempts(cluster, caller);
+    signal.throwIfAborted();
+    return await work(cluster);
+  } catch (error) {
+    if (signal.aborted) await context.cancelled;
+    const message = messageOf(error).slice(0, MAX_MESSAGE);
+    const isFinal = error instanceof Refusal || error instanceof BrokenFile;
+    throw isFinal ? ApplicationFailure.nonRetryable(message, error.name) : ApplicationFailure.retryable(message, 'Error');
+  } finally {
+    signal.removeEventListener('abort', interrupt);
+    await cluster?.close();
+    clearInterval(heartbeat);
+  }
+}
+
+export function exportActivities(dependencies: WriterDependencies) {
+  const onCluster = <Result>(caller: ExportCaller, work: (cluster: Cluster) => Promise<Result>): Promise<Result> =>
+    withExportCluster(dependencies, caller, work);
+  return {
+    openExport: (caller: ExportCaller, request: ExportRequest, explains: boolean) =>
+      onCluster(caller, (cluster) => openExport(cluster, request, explains ? undefined : caller.runId)),
+
+    stageExport: (caller: ExportCaller, request: ExportRequest, job: Job) =>
+      onCluster(caller, (cluster) => stageExport(cluster, request, job, `workflow ${caller.workflowId}`)),
+
+    planMatch: (caller: ExportCaller, job: Job, keys: readonly Report[], parts: number) =>
+      onCluster(caller, () => planMatch(job, keys, parts)),
+
+    /** Returns nothing if a merge must match its keys again. */
+    commitExport: (caller: ExportCaller, job: Job, work: Work) =>
+      onCluster(caller, ({ session }) =>
+        commitExport(session, job, work).catch((error: unknown) => {
+          if (error instanceof StaleMatch) return undefined;
+          throw error;
+        }),
+      ),
+
+    dropStaging: (caller: ExportCaller, job: Job) => onCluster(caller, (cluster) => dropStaging(cluster, job)),
+
+    settleExport: (caller: ExportCaller, job: Job) => onCluster(caller, ({ session }) => settleExport(session, job)),
+  };
+}
+
+/** For the data queue. */
+export function writerActivities(dependencies: WriterDependencies) {
+  const asWriter = <Result>(caller: ExportCaller, job: Job, work: (cluster: Cluster) => Promise<Result>) =>
+    withExportCluster(dependencies, caller, work, readerTag(stagingNameOf(job.ticket)));
+  return {
+    writeShare: (caller: ExportCaller, job: Job, share: Share) =>
+      asWriter(caller, job, (cluster) => writeShare(cluster, job, share)),
+
+    matchKeys: (caller: ExportCaller, job: Job, keys: readonly Report[], basis: Basis, part: number) =>
+      asWriter(caller, job, (cluster) => matchKeys(cluster, job, keys, basis, part)),
+  };
+}
+
+export type ExportActivities = ReturnType<typeof exportActivities>;
+export type WriterActivities = ReturnType<typeof writerActivities>;

@@ -1,0 +1,124 @@
+// The first steps of an export: check the request against the table, claim it, and freeze its source.
+import type { Cluster } from '../../greengage/cluster.js';
+import { freeze, readShares, type Share } from '../../greengage/export/freeze.js';
+import { readForeignTable } from '../../greengage/export/foreign-table.js';
+import { connectSource, describeSelect } from '../../greengage/export/source.js';
+import { dropStagingTable, hasStagingTable, stagingTable } from '../../greengage/export/staging-table.js';
+import { STAGING_SCHEMA } from '../../greengage/export/staging.js';
+import { ensureOwnSchema } from '../../greengage/own-schema.js';
+import { inTransaction, withSession, type Session } from '../../greengage/session.js';
+import { fingerprintOf } from '../../ledger/requests.js';
+import { parseTableName } from '../catalog/catalog.js';
+import { withCatalog } from '../catalog/open.js';
+import { claimTicket, findEarlierReceipt, loadTicketedTable, requireBranch, tableIdentity, type Ticket } from '../commit/once.js';
+import { checkOverwrite, type Overwrite } from '../commit/overwrite.js';
+import type { Receipt } from '../commit/receipt.js';
+import { MAIN_BRANCH, schemaById, specById, type TableMetadata } from '../format/metadata.js';
+import { requireSoundKeys } from '../merge/keys.js';
+import { mergeModeOf, type MergeMode } from '../merge/mode.js';
+import type { Table } from '../table.js';
+import type { Strategy } from '../write/rows.js';
+import { requireWritable, writeSettings } from '../write/settings.js';
+import { explainExport, type Explanation } from './explain.js';
+import { BUCKET_FUNCTIONS } from './partition-sql.js';
+import { planExport, type ExportPlan, type Layout } from './plan.js';
+import { resolveDestination, type Destination, type ExportRequest } from './request.js';
+
+/** What every later step needs to know. Plain JSON, without rows or secrets. */
+export interface Job {
+  readonly destination: Destination;
+  readonly database: string;
+  readonly ticket: Ticket;
+  /** The files are written for these, whatever becomes of the table meanwhile. */
+  readonly schemaId: number;
+  readonly specId: number;
+  readonly strategy: Strategy;
+  readonly overwrite?: Overwrite;
+  readonly merge?: MergeMode;
+}
+
+export type Opening = { readonly table: string; readonly warnings: readonly string[] } & (
+  | { readonly job: Job }
+  | { readonly receipt: Receipt }
+  | { readonly explanation: Explanation }
+);
+
+export const stagingNameOf = ({ snapshotId, generation }: Pick<Ticket, 'snapshotId' | 'generation'>): string =>
+  `export_${snapshotId}_${generation}`;
+
+export const loadJobTable = ({ destination, ticket }: Job): Promise<Table> =>
+  withCatalog(destination, (catalog) => loadTicketedTable({ catalog, name: parseTableName(destination.table) }, ticket));
+
+export const layoutOf = (table: string, metadata: TableMetadata, ids: Pick<Job, 'schemaId' | 'specId'>): Layout => ({
+  table,
+  schema: schemaById(metadata, ids.schemaId),
+  spec: specById(metadata, ids.specId),
+  targetFileBytes: writeSettings(metadata).targetFileBytes,
+});
+
+/** How the rows are spread and written does not change what the table comes to hold, so it does not count. */
+function requestFingerprint(request: ExportRequest, branch = MAIN_BRANCH): string {
+  const { kind, database, from, query, overwrite, overwriteWhere, deleteWhen } = request;
+  return fingerprintOf({ kind, database, from, query, overwrite, overwriteWhere, deleteWhen, branch });
+}
+
+async function defineFunctions(session: Session, { partitionKey }: ExportPlan): Promise<void> {
+  if (partitionKey?.includes('pg_temp.')) await session.execute(BUCKET_FUNCTIONS);
+}
+
+/** Refuses whatever can be known to fail. With `holder`, which names the run, it claims the request; else it explains. */
+export async function openExport(cluster: Cluster, request: ExportRequest, holder?: string): Promise<Opening> {
+  const session = await connectSource(cluster, request.database);
+  const { destination, foreign } = await resolveDestination(session, request);
+  const { table: label, branch = MAIN_BRANCH } = destination;
+  const table = await withCatalog(destination, (catalog) => catalog.loadTable(parseTableName(label)));
+  const { metadata } = table;
+  const asked = { target: tableIdentity(metadata), id: request.requestId, label, fingerprint: requestFingerprint(request, branch) };
+  const receipt = holder && (await findEarlierReceipt(cluster.session, metadata, asked));
+  if (receipt) return { table: label, warnings: [], receipt };
+
+  requireWritable(label, metadata, request.forceParquet);
+  requireBranch(metadata, branch);
+  const merge = request.kind === 'merge' ? mergeModeOf(label, metadata, request.equalityDeletes) : undefined;
+  const ids = { schemaId: metadata['current-schema-id'], specId: metadata['default-spec-id'] };
+  const plan = await planExport(cluster, session, request, layoutOf(label, metadata, ids), foreign);
+  const replaces = request.overwrite || request.overwriteWhere !== undefined;
+  const overwrite = replaces ? await checkOverwrite(table, branch, request.overwriteWhere) : undefined;
+  const opened = { table: label, warnings: plan.warnings };
+  if (!holder) {
+    await defineFunctions(session, plan);
+    return { ...opened, explanation: await explainExport(cluster, session, plan) };
+  }
+  const ticket = await claimTicket(cluster.session, metadata, { ...asked, holder }, branch);
+  const { database, writer: strategy = 'fanout' } = request;
+  return { ...opened, job: { destination, database, ticket, ...ids, strategy, overwrite, merge } };
+}
+
+/** Also those of earlier runs of the request, which were cut off before they could. */
+export async function dropStaging(cluster: Cluster, { database, ticket }: Job, upTo = ticket.generation): Promise<void> {
+  if (upTo < 1) return;
+  await withSession(cluster.connect(database), async (session) => {
+    for (let generation = 1; generation <= upTo; generation++)
+      await dropStagingTable(cluster, session, stagingNameOf({ ...ticket, generation }));
+  });
+}
+
+/** Freezes the source, unless an earlier attempt has: the table exists only once it is complete. */
+export async function stageExport(cluster: Cluster, request: ExportRequest, job: Job, owner: string): Promise<Share[]> {
+  const session = await connectSource(cluster, job.database);
+  const name = stagingTable(stagingNameOf(job.ticket));
+  if (await hasStagingTable(session, stagingNameOf(job.ticket)))
+    return readShares(cluster, session, name, await describeSelect(session, `SELECT * FROM ${name}`));
+
+  await dropStaging(cluster, job, job.ticket.generation - 1);
+  await ensureOwnSchema(session, STAGING_SCHEMA);
+  const layout = layoutOf(job.destination.table, (await loadJobTable(job)).metadata, job);
+  const foreign = request.foreignTable ? await readForeignTable(session, request.foreignTable) : undefined;
+  return inTransaction(session, async () => {
+    const plan = await planExport(cluster, session, request, layout, foreign);
+    await defineFunctions(session, plan);
+    const shares = await freeze(cluster, session, name, plan, { owner, checksDisk: !request.skipDiskCheck });
+    if (job.merge) await requireSoundKeys(session, name, layout.schema, plan.columns);
+    return shares;
+  });
+}

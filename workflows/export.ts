@@ -1,0 +1,161 @@
+// icebergInsert and icebergMerge: freeze the source, write every segment's share at once, and commit one snapshot.
+import {
+  ActivityCancellationType,
+  ApplicationFailure,
+  CancellationScope,
+  proxyActivities,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { ExportActivities, ExportCaller, WriterActivities } from '../activities/export.js';
+import type { Settlement } from '../lib/iceberg/commit/once.js';
+import type { Receipt } from '../lib/iceberg/commit/receipt.js';
+import type { Work } from '../lib/iceberg/export/finish.js';
+import type { Job } from '../lib/iceberg/export/job.js';
+import type { ExportRequest } from '../lib/iceberg/export/request.js';
+import { range, sum } from '../lib/topology/collections.js';
+import { DATA_TASK_QUEUE } from './contracts.js';
+import {
+  EXPORT_DEFAULTS,
+  exportStatus,
+  parseExportInput,
+  type ExportKind,
+  type ExportResult,
+  type ExportStatus,
+  type InsertInput,
+  type MergeInput,
+} from './export-contracts.js';
+import { inLanes } from './lanes.js';
+import { causeOf, refusal } from './validation.js';
+
+interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
+  readonly request: ExportRequest;
+  readonly caller: ExportCaller;
+  readonly status: ExportStatus;
+}
+
+/** A catalog that is misnamed should be reported in seconds. */
+const OPENING_RETRIES = 4;
+const MERGE_ROUNDS = 6;
+
+const steps = <Steps = ExportActivities>(run: Run, summary: string, taskQueue?: string) =>
+  proxyActivities<Steps>({
+    summary,
+    taskQueue,
+    // Copying terabytes has no sensible limit. A lost worker shows by its heartbeat.
+    startToCloseTimeout: '30 days',
+    heartbeatTimeout: 1000 * run.workerTimeout,
+    cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    retry: { maximumAttempts: run.retries + 1, initialInterval: '1s', maximumInterval: '30s' },
+  });
+
+const writers = (run: Run, summary: string) => steps<WriterActivities>(run, summary, DATA_TASK_QUEUE);
+
+function enter({ status }: Run, phase: ExportStatus['phase']): void {
+  status.phase = phase;
+  setCurrentDetails(`Request ${status.requestId} is ${phase}.`);
+}
+
+async function writeShares(run: Run, job: Job): Promise<Work> {
+  const { caller, status } = run;
+  enter(run, 'staging');
+  const shares = await steps(run, 'Freeze the source').stageExport(caller, run.request, job);
+  status.rowsTotal = sum(shares.map(({ rows }) => rows));
+  status.writersTotal = shares.length;
+  enter(run, 'writing');
+  const largestFirst = shares.toSorted((a, b) => b.bytes - a.bytes);
+  const written = await inLanes(largestFirst, run.parallel, async (share) => {
+    const files = await writers(run, `Segment ${share.content}: ${share.rows} rows`).writeShare(caller, job, share);
+    status.writersDone++;
+    status.rowsWritten += share.rows;
+    return files;
+  });
+  return { rows: status.rowsTotal, written };
+}
+
+/** The commit point. Once it has begun, a cancel comes too late. */
+async function commit(run: Run, job: Job, work: Work): Promise<Receipt | undefined> {
+  if (CancellationScope.current().consideredCancelled) await CancellationScope.current().cancelRequested;
+  enter(run, 'committing');
+  return CancellationScope.nonCancellable(() => steps(run, 'Commit one snapshot').commitExport(run.caller, job, work));
+}
+
+/** A merge finds the rows that it replaces, and does so again if another writer touches them before it commits. */
+async function matchAndCommit(run: Run, job: Job, work: Work): Promise<Receipt> {
+  for (let round = 1; round <= MERGE_ROUNDS; round++) {
+    enter(run, 'matching');
+    const keys = work.written.flatMap((each) => each.keys ?? []);
+    const basis = await steps(run, 'Find the files that may hold the keys').planMatch(run.caller, job, keys, run.parallel);
+    const reports = await inLanes(range(basis.parts), run.parallel, (part) =>
+      writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, keys, basis, part),
+    );
+    const receipt = await commit(run, job, { ...work, matches: { basis, reports } });
+    if (receipt) return receipt;
+  }
+  throw refusal(
+    `Other writers changed the rows to be merged ${MERGE_ROUNDS} times in a row. Nothing was committed; run it again.`,
+  );
+}
+
+async function cleanUp(run: Run, job: Job): Promise<Settlement> {
+  enter(run, 'cleaning');
+  const patient = { ...run, retries: Math.max(run.retries, OPENING_RETRIES) };
+  const warn = (what: string) => (error: unknown) => {
+    run.status.warnings.push(`${what} could not be removed: ${causeOf(error)}`);
+    return {};
+  };
+  await steps(patient, 'Drop the staging table').dropStaging(run.caller, job).catch(warn('The staging table'));
+  return steps(patient, 'Remove unused files').settleExport(run.caller, job).catch(warn('Unused files'));
+}
+
+async function carryOut(run: Run, job: Job): Promise<Receipt> {
+  let outcome: { receipt?: Receipt; error?: unknown };
+  try {
+    const work = await writeShares(run, job);
+    const matches = job.merge && job.merge !== 'equality-deletes';
+    outcome = { receipt: await (matches ? matchAndCommit(run, job, work) : commit(run, job, work)) };
+  } catch (error) {
+    outcome = { error };
+  }
+  const { receipt = outcome.receipt, inDoubt } = await CancellationScope.nonCancellable(() => cleanUp(run, job));
+  if (receipt) return receipt;
+  if (!inDoubt) throw outcome.error;
+  throw ApplicationFailure.nonRetryable(
+    `${causeOf(outcome.error)} A commit was sent and may yet land, so its files are kept. ` +
+      `To settle it, run the request again with --request-id ${run.request.requestId}.`,
+    'CommitUnknown',
+  );
+}
+
+async function exportRows(kind: ExportKind, raw: unknown): Promise<ExportResult> {
+  const { cluster, explain, parallel, retries, workerTimeout, ...input } = parseExportInput(kind, raw);
+  const { runId, workflowId } = workflowInfo();
+  const requestId = input.requestId ?? runId;
+  const progress = { rowsTotal: 0, rowsWritten: 0, writersTotal: 0, writersDone: 0 };
+  const status: ExportStatus = { phase: 'checking', requestId, ...progress, warnings: [] };
+  setHandler(exportStatus, () => status);
+  const run: Run = {
+    request: { ...input, kind, requestId },
+    caller: { runId, workflowId, cluster },
+    status,
+    parallel: parallel ?? EXPORT_DEFAULTS.parallel,
+    retries: retries ?? EXPORT_DEFAULTS.retries,
+    workerTimeout: workerTimeout ?? EXPORT_DEFAULTS.workerTimeout,
+  };
+
+  const hasty = { ...run, retries: Math.min(run.retries, OPENING_RETRIES) };
+  const opening = await steps(hasty, 'Check the request').openExport(run.caller, run.request, Boolean(explain));
+  status.table = opening.table;
+  status.warnings.push(...opening.warnings);
+  const about = { requestId, table: opening.table, warnings: status.warnings, repeated: 'receipt' in opening };
+  if ('explanation' in opening) return { outcome: 'explained', ...about, explanation: opening.explanation };
+  const receipt = 'receipt' in opening ? opening.receipt : await carryOut(run, opening.job);
+  enter(run, 'finished');
+  const { snapshotId, addedRows, addedFiles, addedBytes, deletedRows, deletedFiles } = receipt;
+  const counts = { addedRows, addedFiles, addedBytes, deletedRows, deletedFiles };
+  return { outcome: snapshotId ? 'committed' : 'empty', ...about, snapshotId, ...counts };
+}
+
+export const icebergInsert = (input: InsertInput): Promise<ExportResult> => exportRows('insert', input);
+export const icebergMerge = (input: MergeInput): Promise<ExportResult> => exportRows('merge', input);
