@@ -44,7 +44,7 @@ const MAX_MESSAGE = 3000;
 export const sessionTag = (runId: string): string => runId.slice(-12);
 
 /** A frozen worker's sessions may hold locks, and must find themselves cut off when it thaws. */
-async function endOlderAttempts(cluster: Cluster, caller: Caller): Promise<void> {
+export async function endOlderAttempts(cluster: Cluster, caller: Pick<Caller, 'runId'>): Promise<void> {
   await cluster.session.execute(
     `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
       WHERE substring(application_name FROM $1)::bigint < $2 AND usename = current_user`,

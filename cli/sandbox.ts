@@ -5,6 +5,7 @@ import type { Command } from 'commander';
 import { Refusal } from '../lib/errors.js';
 import { shellQuote } from '../lib/greengage/hosts.js';
 import { parseHostList } from '../lib/topology/files/lists.js';
+import { startIceberg } from '../sandbox/iceberg.js';
 import { ARTICLE_LAYOUT } from '../sandbox/layout.js';
 import { createSandbox, destroySandbox } from '../sandbox/lifecycle.js';
 import { descriptionFile, enterSandbox, environmentOf, loadSandbox, type Sandbox } from '../sandbox/sandbox.js';
@@ -29,7 +30,7 @@ async function takeDown(sandbox: Sandbox): Promise<void> {
   await destroySandbox(sandbox);
 }
 
-async function up(flags: { topology?: string; spareHosts?: string; json?: boolean }): Promise<void> {
+async function up(flags: { topology?: string; spareHosts?: string; json?: boolean; iceberg: boolean }): Promise<void> {
   const running = await remembered();
   if (running) throw new Refusal(`A sandbox exists in ${running}. Remove it with "ggflow sandbox down".`);
   const layout = flags.topology ? await readTopologyFile(flags.topology) : ARTICLE_LAYOUT;
@@ -40,9 +41,12 @@ async function up(flags: { topology?: string; spareHosts?: string; json?: boolea
     await rm(pointer(), { force: true });
     await symlink(sandbox.folder, pointer());
     enterSandbox(sandbox);
+    const iceberg = flags.iceberg ? await startIceberg(sandbox) : {};
+    Object.assign(process.env, iceberg);
     const { connectionOptions, namespace, webUi } = await ensureService(await clusterHome(), true);
     const environment = {
       ...environmentOf(sandbox),
+      ...iceberg,
       TEMPORAL_ADDRESS: connectionOptions.address!,
       TEMPORAL_NAMESPACE: namespace,
     };
@@ -68,9 +72,10 @@ export function addSandboxCommands(program: Command): void {
   const sandbox = program.command('sandbox').description('A stand-in cluster of PostgreSQL servers, to rehearse on.');
   sandbox
     .command('up')
-    .description('Start one, with its own Temporal server and worker, and print the environment that reaches it.')
+    .description('Start one, with its own Temporal server, worker and Iceberg catalog, and print the environment that reaches it.')
     .option('--topology <file>', 'default: nine unbalanced segments on three hosts')
     .option('--spare-hosts <hosts>', 'empty hosts to have, besides sdw1 to sdw8')
+    .option('--no-iceberg', 'start no MinIO and no JDBC catalog')
     .option('--json', 'print the environment as JSON')
     .addHelpText('after', example('eval "$(ggflow sandbox up)"'))
     .action(up);

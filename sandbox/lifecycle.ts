@@ -12,6 +12,7 @@ import { pollUntil } from '../lib/poll.js';
 import { COORDINATOR_CONTENT, dataSegments, segmentCount, type Topology } from '../lib/topology/model.js';
 import { CATALOG_SQL } from './catalog.js';
 import { installGphome } from './gphome.js';
+import { stopIceberg } from './iceberg.js';
 import { sandboxHosts } from './platform.js';
 import { findPostgres, reachableBy } from './postgres.js';
 import { descriptionFile, environmentOf, hostRoot, type Sandbox } from './sandbox.js';
@@ -114,6 +115,7 @@ export async function createSandbox(layout: Topology, spareHosts: readonly strin
 
 export async function destroySandbox(sandbox: Sandbox): Promise<void> {
   await stopDaemon(faultDetector(sandbox));
+  await stopIceberg(sandbox);
   // A server whose directory is gone stops by itself within a minute, so a failure here leaves nothing for long.
   const { stdout } = await execa('find', [sandbox.folder, '-name', 'postmaster.pid', '-printf', '%h\\0'], {
     reject: false,

@@ -37,7 +37,7 @@ interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
 
 /** A catalog that is misnamed should be reported in seconds. */
 const OPENING_RETRIES = 4;
-const MERGE_ROUNDS = 6;
+const MERGE_ROUNDS = 10;
 
 const steps = <Steps = ExportActivities>(run: Run, summary: string, taskQueue?: string) =>
   proxyActivities<Steps>({

@@ -45,7 +45,7 @@ export const dump = (topology) =>
     .map((s) => [s.dbid, s.content, s.role, s.role, 's', 'u', s.host, s.address, s.port, s.datadir].join('|'))
     .join('\n');
 
-export async function openRig(layout = grouped(2), extraEnv = {}) {
+export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = false } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-test-'));
   const env = { GGFLOW_HOME: folder, GGFLOW_SANDBOX: '', TEMPORAL_ADDRESS: '', ...extraEnv };
   const children = new Set();
@@ -68,7 +68,8 @@ export async function openRig(layout = grouped(2), extraEnv = {}) {
   if (IS_REAL) await requireDisposable();
   else {
     await writeFile(join(folder, 'topology'), dump(layout));
-    Object.assign(env, JSON.parse(await succeed('sandbox', 'up', '--topology', 'topology', '--json')));
+    const services = iceberg ? [] : ['--no-iceberg'];
+    Object.assign(env, JSON.parse(await succeed('sandbox', 'up', '--topology', 'topology', '--json', ...services)));
   }
   const sandbox = IS_REAL ? undefined : loadSandbox(env.GGFLOW_SANDBOX);
   const { hosts, gphome } = sandbox ? sandboxPlatform(sandbox) : serverPlatform();

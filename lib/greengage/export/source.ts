@@ -1,3 +1,4 @@
+import { userInfo } from 'node:os';
 import type pg from 'pg';
 import { Refusal, codeOf, messageOf } from '../../errors.js';
 import type { Cluster } from '../cluster.js';
@@ -45,6 +46,9 @@ export async function blamingUser<Result>(what: string, work: () => Promise<Resu
     throw new Refusal(`${what}: ${messageOf(error)}.`);
   }
 }
+
+/** As psql would choose it. */
+export const defaultDatabase = (): string => process.env.PGDATABASE || process.env.PGUSER || userInfo().username;
 
 /** A session in which names mean what they would in the user's own. */
 export async function connectSource(cluster: Pick<Cluster, 'connect'>, database: string): Promise<Session> {

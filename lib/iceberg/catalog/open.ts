@@ -13,6 +13,7 @@ import { restCatalog } from './rest.js';
 export interface CatalogChoice {
   /** A name in the config file, a URL or a folder. Default: GGFLOW_CATALOG, then the config file's default. */
   readonly catalog?: string;
+  /** Default, for the catalog of GGFLOW_CATALOG: GGFLOW_WAREHOUSE. */
   readonly warehouse?: string;
 }
 
@@ -48,9 +49,10 @@ export async function resolveCatalogChoice(choice: CatalogChoice): Promise<Catal
       throw new Refusal(`No catalog was named. Give --catalog a URL or a name, or set a default in ${file}.`);
   }
   refuseSecretIn(catalog, 'The catalog URL');
-  if (!choice.warehouse) return { catalog: asUrl(catalog) };
-  refuseSecretIn(choice.warehouse, 'The warehouse URL');
-  return { catalog: asUrl(catalog), warehouse: asUrl(choice.warehouse) };
+  const warehouse = choice.warehouse || (catalog === process.env.GGFLOW_CATALOG && process.env.GGFLOW_WAREHOUSE);
+  if (!warehouse) return { catalog: asUrl(catalog) };
+  refuseSecretIn(warehouse, 'The warehouse URL');
+  return { catalog: asUrl(catalog), warehouse: asUrl(warehouse) };
 }
 
 /** The catalog's `uri` or `warehouse`, and its other properties, secrets among them. */

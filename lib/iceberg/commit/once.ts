@@ -23,7 +23,7 @@ import {
 import { formatTableName, type Catalog, type TableName } from '../catalog/catalog.js';
 import { CommitConflict, CommitUnknown } from '../errors.js';
 import { MAIN_BRANCH, refByName, type Snapshot, type TableMetadata } from '../format/metadata.js';
-import { assertRefUnchanged, assertSameTable, type Update } from '../format/updates.js';
+import { assertRefUnchanged, assertSameTable, type Requirement, type Update } from '../format/updates.js';
 import type { Table } from '../table.js';
 import { EMPTY_RECEIPT, RECEIPT_PROPERTY, SUMMARY, findReceipt, receiptOf, receiptsIn, type Receipt } from './receipt.js';
 import { writeSnapshot, type Change } from './snapshot.js';
@@ -123,19 +123,27 @@ async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Pr
   const { snapshot, isEmpty } = await writeSnapshot(
     table,
     attempt,
-    { snapshotId: BigInt(ticket.snapshotId), branch: ticket.branch },
-    { ...change, summary: { ...change.summary, ...marks } },
+    { snapshotId: BigInt(ticket.snapshotId), branch: ticket.branch, summary: marks },
+    change,
   );
   // While an earlier commit may land, only a snapshot, however empty, can shut it out.
   if (isEmpty && (await finishUntouched(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
 
   await writeKeepList(storage, ticket.prefix, attempt.token, proposal.writers);
   const updates = await updatesFor(ledger, metadata, ticket, snapshot);
-  const requirements = [
+  const requirements: Requirement[] = [
     ...assertSameTable(metadata),
     assertRefUnchanged(metadata, ticket.branch),
-    { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] } as const,
+    { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] },
   ];
+  if (change.newSpec) {
+    // The catalog numbers the spec, and would give it another id if one had been added meanwhile.
+    updates.unshift({ action: 'add-spec', spec: change.newSpec });
+    requirements.push(
+      { type: 'assert-default-spec-id', 'default-spec-id': metadata['default-spec-id'] },
+      { type: 'assert-last-assigned-partition-id', 'last-assigned-partition-id': metadata['last-partition-id'] },
+    );
+  }
   if (!(await beginCommit(ledger, ticket))) {
     const result = (await readRequest<Receipt>(ledger, ticket))?.result;
     if (result) return result;

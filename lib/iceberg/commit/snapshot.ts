@@ -11,6 +11,7 @@ import {
   type Snapshot,
   type TableMetadata,
 } from '../format/metadata.js';
+import type { PartitionSpec } from '../format/partition.js';
 import { readManifest, readManifestList, type Table } from '../table.js';
 import { numberProperty } from '../write/settings.js';
 import { manifestKind, type Attempt } from './staged-files.js';
@@ -21,7 +22,8 @@ export interface Change {
   readonly added: readonly DataFile[];
   /** Asked about each live file of the parent. Without it, the parent's manifests are not read. */
   readonly removes?: (entry: ManifestEntry) => boolean;
-  readonly summary?: Properties;
+  /** A partition spec that some of the files have, and the table does not yet. */
+  readonly newSpec?: PartitionSpec;
 }
 
 const FILES_PER_MANIFEST = 8192;
@@ -79,12 +81,14 @@ function manifestWriter({ metadata, storage }: Table, attempt: Attempt) {
 export async function writeSnapshot(
   table: Table,
   attempt: Attempt,
-  { snapshotId, branch }: { readonly snapshotId: bigint; readonly branch?: string },
-  { added, removes, summary }: Change,
+  { snapshotId, branch, summary }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
+  { added, removes, newSpec }: Change,
 ): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
   const { metadata, storage } = table;
   const parent = headOf(metadata, branch);
-  const [tally, writer] = [summaryTally(), manifestWriter(table, attempt)];
+  const specs = [...metadata['partition-specs'], ...(newSpec ? [newSpec] : [])];
+  const tally = summaryTally();
+  const writer = manifestWriter({ ...table, metadata: { ...metadata, 'partition-specs': specs } }, attempt);
   for (const file of added) {
     tally.count('added', file);
     await writer.add({ status: 'added', snapshotId, file });

@@ -1,0 +1,81 @@
+// What a merge's matching of keys rests on, and whether that still holds when it commits.
+import { fileFilter } from '../commit/file-filter.js';
+import { digestFiles } from '../commit/file-set.js';
+import { headOf } from '../commit/snapshot.js';
+import { readReports, type Report } from '../commit/staged-files.js';
+import { loadJobTable, type Job } from '../export/job.js';
+import { FALSE, and, type Predicate } from '../expression/predicate.js';
+import type { DataFile } from '../format/manifest.js';
+import { currentSchema, schemaById, type TableMetadata } from '../format/metadata.js';
+import { fieldById } from '../format/schema.js';
+import type { Field, PrimitiveType } from '../format/types.js';
+import { compareValues, deserializeValue } from '../format/values.js';
+import type { Table } from '../table.js';
+import { identifierFields } from './keys.js';
+
+export interface Basis {
+  /** The snapshot whose rows are matched. Unset for an empty table. */
+  readonly snapshotId?: string;
+  readonly schemaId: number;
+  /** Of its files that bear on the merge. */
+  readonly digest: string;
+  /** How many activities share the matching. */
+  readonly parts: number;
+}
+
+/** Another commit may have touched the rows. The keys must be matched again. */
+export class StaleMatch extends Error {
+  override readonly name = 'StaleMatch';
+}
+
+const BYTES_PER_PART = 256 * 2 ** 20;
+
+/** The key as it was when the request began, in the columns' present types. */
+export const keyFields = (metadata: TableMetadata, job: Job): Field[] =>
+  identifierFields(schemaById(metadata, job.schemaId)).map((field) => fieldById(currentSchema(metadata), field.id) ?? field);
+
+/** Holds for every key of the source, by the bounds of its key files. */
+export function keyRange(fields: readonly Field[], keyFiles: readonly DataFile[]): Predicate {
+  if (keyFiles.length === 0) return FALSE;
+  const limits = fields.flatMap(({ id, type }) =>
+    (['ge', 'le'] as const).flatMap((op) => {
+      const bounds = keyFiles.map((file) => (op === 'ge' ? file.lowerBounds : file.upperBounds)?.get(id));
+      // Java orders UUIDs as signed numbers, so its bounds and ours may disagree.
+      if (bounds.includes(undefined) || type === 'uuid') return [];
+      const values = bounds.map((bytes) => deserializeValue(type as PrimitiveType, bytes!)).sort(compareValues);
+      return { op, term: { id, type }, value: values.at(op === 'ge' ? 0 : -1)! };
+    }),
+  );
+  return and(...limits);
+}
+
+/**
+ * New deletes matter only to a rewrite, which would bring their rows back. Otherwise a row is at worst deleted twice,
+ * and the outcome is that of this merge coming after the other commit.
+ */
+export async function measureBasis(table: Table, job: Job, keyFiles: readonly DataFile[]) {
+  const { metadata } = table;
+  const { coverage } = fileFilter(metadata, keyRange(keyFields(metadata, job), keyFiles));
+  let [files, bytes] = [0, 0];
+  const digest = await digestFiles(table, headOf(metadata, job.ticket.branch), (file) => {
+    if (coverage(file) === 'none') return false;
+    if (file.content !== 'data') return job.merge === 'copy-on-write';
+    [files, bytes] = [files + 1, bytes + file.sizeInBytes];
+    return true;
+  });
+  return { digest, files, bytes };
+}
+
+export const readKeyFiles = async (table: Table, job: Job, keys: readonly Report[]): Promise<DataFile[]> =>
+  (await readReports(table, job.ticket.prefix, keys)).map(({ file }) => file);
+
+export async function planMatch(job: Job, keys: readonly Report[], mostParts: number): Promise<Basis> {
+  const table = await loadJobTable(job);
+  const { digest, files, bytes } = await measureBasis(table, job, await readKeyFiles(table, job, keys));
+  return {
+    snapshotId: headOf(table.metadata, job.ticket.branch)?.['snapshot-id'].toString(),
+    schemaId: table.metadata['current-schema-id'],
+    digest,
+    parts: Math.min(files, mostParts, Math.ceil(bytes / BYTES_PER_PART)),
+  };
+}

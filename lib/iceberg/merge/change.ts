@@ -1,0 +1,51 @@
+import { Refusal } from '../../errors.js';
+import type { Change } from '../commit/snapshot.js';
+import { readReports, type Report } from '../commit/staged-files.js';
+import type { Job } from '../export/job.js';
+import type { DataFile } from '../format/manifest.js';
+import { currentSchema, schemaById, type TableMetadata } from '../format/metadata.js';
+import type { Table } from '../table.js';
+import { StaleMatch, measureBasis, type Basis } from './basis.js';
+import { identifierFields } from './keys.js';
+
+/** The delete files or the rewritten files for the rows that had a source's keys. */
+export interface Matches {
+  readonly basis: Basis;
+  readonly reports: readonly Report[];
+}
+
+/** An equality delete reaches every partition only from a spec that has none, which the table may have to gain. */
+function withEqualityDeletes(metadata: TableMetadata, added: readonly DataFile[], keyFiles: readonly DataFile[]): Change {
+  const specs = metadata['partition-specs'];
+  const known = specs.find(({ fields }) => fields.length === 0);
+  const spec = known ?? { 'spec-id': Math.max(...specs.map((each) => each['spec-id'])) + 1, fields: [] };
+  const deletes = keyFiles.map((file) => ({ ...file, specId: spec['spec-id'], partition: [] }));
+  return { added: [...added, ...deletes], newSpec: known || deletes.length === 0 ? undefined : spec };
+}
+
+export async function merging(
+  table: Table,
+  job: Job,
+  added: readonly DataFile[],
+  keyFiles: readonly DataFile[],
+  matches?: Matches,
+): Promise<Change> {
+  const { metadata } = table;
+  const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
+    String(identifierFields(schema).map(({ id }) => id).sort()),
+  );
+  if (before !== now)
+    throw new Refusal(`The identifier fields of ${job.destination.table} have changed. Nothing was committed; run it again.`);
+  if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
+
+  const { basis, reports } = matches;
+  if (basis.schemaId !== metadata['current-schema-id'] || (await measureBasis(table, job, keyFiles)).digest !== basis.digest)
+    throw new StaleMatch();
+  const entries = await readReports(table, job.ticket.prefix, reports);
+  const having = (status: string): DataFile[] => entries.filter((entry) => entry.status === status).map(({ file }) => file);
+  const replaced = new Set(having('deleted').map(({ path }) => path));
+  return {
+    added: [...added, ...having('added')],
+    removes: replaced.size === 0 ? undefined : ({ file }) => replaced.has(file.path) || replaced.has(file.referencedDataFile ?? ''),
+  };
+}
