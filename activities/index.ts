@@ -1,4 +1,5 @@
 import type { Dependencies } from './attempt.js';
+import { exportActivities } from './export.js';
 import { moveActivities } from './moves.js';
 import { openingActivities } from './opening.js';
 import { resizeActivities } from './resize.js';
@@ -15,6 +16,7 @@ export const createActivities = (dependencies: Dependencies) => ({
   ...resizeActivities(dependencies),
   ...settlingActivities(dependencies),
   ...summaryActivities(dependencies),
+  ...exportActivities(dependencies),
 });
 
 export type Activities = ReturnType<typeof createActivities>;

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Refusal } from '../lib/errors.js';
 import { clusterIdentity, coordinatorEndpoint, type Platform } from '../lib/greengage/cluster.js';
-import { serverPlatform } from '../lib/greengage/platform.js';
+import { serverPlatform, sqlPlatform } from '../lib/greengage/platform.js';
 import { sandboxPlatform } from '../sandbox/platform.js';
 import { loadSandbox } from '../sandbox/sandbox.js';
 
@@ -20,6 +20,9 @@ const clustersFolder = (): string => join(process.env.GGFLOW_SANDBOX || ggflowHo
 
 export const currentPlatform = (): Platform =>
   process.env.GGFLOW_SANDBOX ? sandboxPlatform(loadSandbox()) : serverPlatform();
+
+/** For work that reaches the cluster by SQL alone, and so may run on any machine. */
+export const sqlOnlyPlatform = (): Platform => (process.env.GGFLOW_SANDBOX ? currentPlatform() : sqlPlatform());
 
 export async function clusterHome(): Promise<ClusterHome> {
   const identity = await clusterIdentity();

@@ -8,12 +8,13 @@ import {
   makeTelemetryFilterString,
   type WorkerOptions,
 } from '@temporalio/worker';
+import { writerActivities } from '../activities/export.js';
 import { createActivities } from '../activities/index.js';
-import { messageOf } from '../lib/errors.js';
+import { Refusal, messageOf } from '../lib/errors.js';
 import { pollUntil } from '../lib/poll.js';
 import { packageVersion } from '../lib/programs.js';
 import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/contracts.js';
-import { currentPlatform, type ClusterHome } from './home.js';
+import { currentPlatform, sqlOnlyPlatform, type ClusterHome } from './home.js';
 import type { TemporalService } from './temporal.js';
 
 export const WORKFLOW_BUNDLE = fileURLToPath(new URL('./workflow-bundle.js', import.meta.url));
@@ -25,6 +26,13 @@ export interface WorkerSetup {
   readonly servesData: boolean;
   /** HOST:PORT for Prometheus to scrape. */
   readonly metrics?: string;
+}
+
+/** Few, to bound a worker's memory and to leave the rest of the work for other workers. */
+function dataSlots(): number {
+  const text = process.env.GGFLOW_DATA_SLOTS || '4';
+  if (!/^[1-9]\d{0,2}$/.test(text)) throw new Refusal(`GGFLOW_DATA_SLOTS is "${text}". Give a number from 1 to 999.`);
+  return Number(text);
 }
 
 /** A worker may well start before its server, as after a reboot. */
@@ -64,8 +72,16 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
       stickyQueueScheduleToStartTimeout: '2s',
     });
   }
-  if (servesData)
-    queues.push({ taskQueue: DATA_TASK_QUEUE, activities: { workerVersion: () => Promise.resolve(packageVersion()) } });
+  if (servesData) {
+    queues.push({
+      taskQueue: DATA_TASK_QUEUE,
+      activities: {
+        workerVersion: () => Promise.resolve(packageVersion()),
+        ...writerActivities({ platform: sqlOnlyPlatform(), identity: home?.identity }),
+      },
+      maxConcurrentActivityTaskExecutions: dataSlots(),
+    });
+  }
   // A cancel reaches an activity with its next heartbeat.
   const common = { connection, namespace, maxHeartbeatThrottleInterval: '1s', shutdownForceTime: '5s' } as const;
   const workers = await Promise.all(queues.map((options) => Worker.create({ ...common, ...options })));

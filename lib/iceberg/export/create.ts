@@ -2,16 +2,21 @@ import { Refusal } from '../../errors.js';
 import type { Cluster } from '../../greengage/cluster.js';
 import { describeSource, readConstraints } from '../../greengage/export/source.js';
 import type { Session } from '../../greengage/session.js';
+import { FIRST_PARTITION_FIELD_ID } from '../format/partition.js';
 import type { Schema } from '../format/schema.js';
 import { describeType, isFloating, isPrimitive, type Field, type Type } from '../format/types.js';
-import { defaultTypeOf, leafOf } from '../write/columns.js';
+import { newTableMetadata, type TableDefinition } from '../format/updates.js';
+import { parsePartitionBy } from '../partition-by.js';
+import { defaultTypeOf, leafOf, parseColumns } from '../write/columns.js';
+import { writeSettings } from '../write/settings.js';
 
-/** The Iceberg schema for a table of the cluster, and what its owner should know about it. */
-export async function schemaLike(
-  cluster: Pick<Cluster, 'staging'>,
-  session: Session,
-  like: string,
-): Promise<{ schema: Schema; notices: string[] }> {
+export interface Likeness extends Pick<TableDefinition, 'formatVersion' | 'properties' | 'location'> {
+  readonly like: string;
+  readonly key?: string;
+  readonly partitionBy?: string;
+}
+
+async function fieldsLike(cluster: Pick<Cluster, 'staging'>, session: Session, like: string) {
   const { columns, oid } = await describeSource(cluster, session, { from: like });
   if (columns.length === 0) throw new Refusal(`${like} has no columns. Name another table.`);
   const constraints = await readConstraints(session, oid!);
@@ -27,14 +32,35 @@ export async function schemaLike(
     return { id: at + 1, name, required: notNull, type, doc: comment ?? undefined };
   });
 
-  const key = fields.filter((_, at) => constraints[at]!.inPrimaryKey);
+  return { fields, primaryKey: fields.filter((_, at) => constraints[at]!.inPrimaryKey), notices };
+}
+
+/** The definition of an Iceberg table for a table of the cluster, and what its owner should know about it. */
+export async function defineLike(
+  cluster: Pick<Cluster, 'staging'>,
+  session: Session,
+  { like, key: keyText, partitionBy, formatVersion, properties, location }: Likeness,
+): Promise<{ definition: TableDefinition; notices: string[] }> {
+  if (properties?.['format-version']) throw new Refusal('The format version is not a property. Use --format-version.');
+  const { fields, primaryKey, notices } = await fieldsLike(cluster, session, like);
+  let key = keyText === undefined ? primaryKey : parseColumns(keyText, '--key', { type: 'struct', fields });
   const unfit = key.find(({ type }) => !isPrimitive(type) || isFloating(type));
   if (unfit) {
-    notices.push(
-      `The primary key is left out, so the table cannot be merged into: "${unfit.name}" is ${describeType(unfit.type)}, ` +
-        'which Iceberg does not allow in an identifier.',
-    );
+    const cause = `"${unfit.name}" is ${describeType(unfit.type)}, which Iceberg does not allow in an identifier`;
+    if (keyText !== undefined) throw new Refusal(`${cause}. Choose another --key.`);
+    notices.push(`The primary key is left out, so the table cannot be merged into: ${cause}.`);
+    key = [];
   }
-  const identifiers = unfit ? [] : key.map(({ id }) => id);
-  return { schema: { type: 'struct', 'schema-id': 0, fields, 'identifier-field-ids': identifiers }, notices };
+  const schema: Schema = {
+    type: 'struct',
+    'schema-id': 0,
+    fields: fields.map((field) => ({ ...field, required: field.required || key.includes(field) })),
+    'identifier-field-ids': key.map(({ id }) => id),
+  };
+  const terms = partitionBy === undefined ? [] : parsePartitionBy(partitionBy, schema);
+  const spec = { 'spec-id': 0, fields: terms.map((term, at) => ({ ...term, 'field-id': FIRST_PARTITION_FIELD_ID + at })) };
+  const definition = { schema, spec, formatVersion, properties, location };
+  // Refuses now a property that every insert would refuse.
+  writeSettings(newTableMetadata(definition, ''));
+  return { definition, notices };
 }

@@ -16,7 +16,7 @@ import type { TypedSpec } from '../format/partition.js';
 import { resolveColumn, type Schema } from '../format/schema.js';
 import { transformer } from '../format/transforms.js';
 import type { Field } from '../format/types.js';
-import { matchColumns, zoneWarnings, type MatchedColumn } from '../write/columns.js';
+import { matchColumns, parseColumns, zoneWarnings, type MatchedColumn } from '../write/columns.js';
 import { keySql, type KeyPart } from './partition-sql.js';
 import type { ExportRequest } from './request.js';
 
@@ -78,14 +78,14 @@ function partitionParts({ table, schema, spec }: Layout, columns: readonly Stage
   });
 }
 
-const unquote = (name: string): string => name.replace(/^"(.*)"$/s, '$1').replaceAll('""', '"');
-
-/** A mode, or the names of the key's columns. */
-function distributionOf({ distBy, foreignTable }: ExportRequest, foreign: ForeignTable | undefined, warnings: string[]) {
+/** A mode, or the key's columns. */
+function distributionOf(request: ExportRequest, schema: Schema, foreign: ForeignTable | undefined, warnings: string[]) {
+  const { distBy, foreignTable } = request;
   if (distBy === 'auto' || distBy === 'none') return distBy;
-  if (distBy !== undefined) return (distBy.match(/(?:"[^"]*"|[^,])+/g) ?? ['']).map((name) => unquote(name.trim()));
+  if (distBy !== undefined) return parseColumns(distBy, '--dist-by', schema);
   if (!foreign) return 'auto';
-  if (foreign.onAllSegments) return foreign.key.length > 0 ? foreign.key : 'random';
+  if (foreign.onAllSegments)
+    return foreign.key.length > 0 ? foreign.key.map((name) => resolveColumn(schema, [name])[0]!) : 'random';
   const ignored = foreign.key.length > 0 ? ', and insert_dist_by_key is not considered' : '';
   warnings.push(`${foreignTable} does not have mpp_execute 'all segments', so one writer gets every row${ignored}.`);
   return 'single';
@@ -124,7 +124,7 @@ export async function planExport(
       ? plan({ kind: 'hashed', key: sourceKey.map((field) => stagedName(field!)) }, 'Each segment writes the rows that it has.', sortKey)
       : random();
 
-  const distribution = distributionOf(request, foreign, warnings);
+  const distribution = distributionOf(request, layout.schema, foreign, warnings);
   if (distribution === 'random') return random();
   if (distribution === 'single') return plan({ kind: 'single' }, 'Rows are gathered for one writer.');
   if (distribution === 'none') return inPlace();
@@ -134,7 +134,7 @@ export async function planExport(
     return plan(grouping, `Rows are grouped by partition: ${parts.map(({ label }) => label).join(', ')}.`, partitionKey);
   }
 
-  const fields = distribution.map((name) => resolveColumn(layout.schema, [name])[0]!);
+  const fields = distribution;
   for (const field of fields) {
     const { type } = identityPart(columns, field).column;
     if (await isHashable(session, type)) continue;

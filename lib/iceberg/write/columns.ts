@@ -2,7 +2,8 @@
 import { Refusal } from '../../errors.js';
 import type { SourceColumn, SqlType } from '../../greengage/export/source.js';
 import { listOf } from '../../topology/names.js';
-import { fieldByName, type Schema } from '../format/schema.js';
+import { Tokens } from '../expression/tokens.js';
+import { fieldByName, resolveColumn, type Schema } from '../format/schema.js';
 import {
   decimalType,
   describeType,
@@ -11,6 +12,7 @@ import {
   type Field,
   type Kind,
   type PrimitiveType,
+  type StructType,
   type Type,
 } from '../format/types.js';
 
@@ -56,6 +58,14 @@ export function defaultTypeOf(type: SqlType): { type: PrimitiveType; notice?: st
   const digits = Math.max(precision - Math.min(scale, 0), scale);
   if (digits <= MAX_PRECISION) return { type: decimalType(digits, Math.max(scale, 0)) };
   return { type: 'string', notice: `has more than Iceberg's ${MAX_PRECISION} digits` };
+}
+
+/** The fields that a list of names stands for. `flag` names the list in errors. */
+export function parseColumns(text: string, flag: string, schema: StructType): Field[] {
+  const tokens = new Tokens(text, flag);
+  const names = tokens.separated(() => tokens.name());
+  tokens.expectEnd('a comma');
+  return [...new Set(names.map((name) => resolveColumn(schema, [name])[0]!))];
 }
 
 export interface MatchedColumn {
