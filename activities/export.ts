@@ -9,8 +9,7 @@ import { commitExport, settleExport, type Work } from '../lib/iceberg/export/fin
 import { dropStaging, openExport, stageExport, stagingNameOf, type Job } from '../lib/iceberg/export/job.js';
 import type { ExportRequest } from '../lib/iceberg/export/request.js';
 import { writeShare } from '../lib/iceberg/export/share.js';
-import { StaleMatch, planMatch, type Basis } from '../lib/iceberg/merge/basis.js';
-import { matchKeys } from '../lib/iceberg/merge/match.js';
+import { StaleMatch, planMatch } from '../lib/iceberg/merge/basis.js';
 import { endOlderAttempts, sessionTag, type Dependencies } from './attempt.js';
 
 export interface ExportCaller {
@@ -46,7 +45,8 @@ async function withExportCluster<Result>(
   const fence = info.currentAttemptScheduledTimestampMs;
   const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
   let cluster: Cluster | undefined;
-  const interrupt = (): void => void (cluster && (tag ? cluster.close() : endOwnSessions(cluster)).catch(() => undefined));
+  const interrupt = (): void =>
+    void (cluster && (tag ? cluster.close() : endOwnSessions(cluster)).catch(() => undefined));
   signal.addEventListener('abort', interrupt);
   try {
     const options = { log: () => undefined, workDir: '', fence, signal };
@@ -64,7 +64,9 @@ async function withExportCluster<Result>(
     if (signal.aborted) await context.cancelled;
     const message = messageOf(error).slice(0, MAX_MESSAGE);
     const isFinal = error instanceof Refusal || error instanceof BrokenFile;
-    throw isFinal ? ApplicationFailure.nonRetryable(message, error.name) : ApplicationFailure.retryable(message, 'Error');
+    throw isFinal
+      ? ApplicationFailure.nonRetryable(message, error.name)
+      : ApplicationFailure.retryable(message, 'Error');
   } finally {
     signal.removeEventListener('abort', interrupt);
     await cluster?.close();
@@ -107,9 +109,6 @@ export function writerActivities(dependencies: WriterDependencies) {
   return {
     writeShare: (caller: ExportCaller, job: Job, share: Share) =>
       asWriter(caller, job, (cluster) => writeShare(cluster, job, share)),
-
-    matchKeys: (caller: ExportCaller, job: Job, keys: readonly Report[], basis: Basis, part: number) =>
-      asWriter(caller, job, (cluster) => matchKeys(cluster, job, keys, basis, part)),
   };
 }
 

@@ -72,7 +72,9 @@ export function addSandboxCommands(program: Command): void {
   const sandbox = program.command('sandbox').description('A stand-in cluster of PostgreSQL servers, to rehearse on.');
   sandbox
     .command('up')
-    .description('Start one, with its own Temporal server, worker and Iceberg catalog, and print the environment that reaches it.')
+    .description(
+      'Start one, with its own Temporal server, worker and Iceberg catalog, and print the environment that reaches it.',
+    )
     .option('--topology <file>', 'default: nine unbalanced segments on three hosts')
     .option('--spare-hosts <hosts>', 'empty hosts to have, besides sdw1 to sdw8')
     .option('--no-iceberg', 'start no MinIO and no JDBC catalog')

@@ -32,7 +32,11 @@ async function create(table: string, flags: Flags): Promise<void> {
   const cluster = await openCluster(sqlOnlyPlatform(), { log: () => undefined, workDir: '' });
   const session = await connectSource(cluster, flags.database ?? defaultDatabase());
   const formatVersion = flags.formatVersion === '1' ? 1 : 2;
-  const { definition, notices } = await defineLike(cluster, session, { ...flags, formatVersion, properties: flags.property });
+  const { definition, notices } = await defineLike(cluster, session, {
+    ...flags,
+    formatVersion,
+    properties: flags.property,
+  });
   await cluster.close();
   const { metadata, metadataLocation } = await withCatalog(flags, (catalog) => catalog.createTable(name, definition));
   for (const notice of notices) console.error(`WARNING: ${notice}`);
@@ -54,6 +58,9 @@ export function addCreateCommand(iceberg: Command): void {
     .option('--property <name=value>', 'a table property; may be repeated', addProperty)
     .option('--location <url>', 'default: <warehouse>/<namespace>.db/<table>')
     .option('--json', 'print the table as JSON')
-    .addHelpText('after', example("ggflow iceberg create ggdb.events --like events --partition-by 'month(event_ts),subsystem_id'"))
+    .addHelpText(
+      'after',
+      example("ggflow iceberg create ggdb.events --like events --partition-by 'month(event_ts),subsystem_id'"),
+    )
     .action(create);
 }

@@ -27,13 +27,20 @@ const PHASES = { staging: 'Freezing the source.', matching: 'Finding the rows to
 
 function progress({ phase, writersDone, writersTotal, rowsWritten, rowsTotal }: ExportStatus): string[] {
   if (phase !== 'writing') return Object.hasOwn(PHASES, phase) ? [PHASES[phase as keyof typeof PHASES]] : [];
-  return [`Written: ${writersDone} of ${counted(writersTotal, 'segment')}, ${rowsWritten} of ${counted(rowsTotal, 'row')}.`];
+  return [
+    `Written: ${writersDone} of ${counted(writersTotal, 'segment')}, ${rowsWritten} of ${counted(rowsTotal, 'row')}.`,
+  ];
 }
 
 function renderExplanation({ grouping, segments, rows, bytes, groups, largest }: Explanation): string {
-  const table = new Table({ head: ['Group', 'Rows', 'Size', 'Written by'], style: { head: [], border: [], compact: true } });
+  const table = new Table({
+    head: ['Group', 'Rows', 'Size', 'Written by'],
+    style: { head: [], border: [], compact: true },
+  });
   for (const group of largest) {
-    const writers = group.segments ? `segment${group.segments.length > 1 ? 's' : ''} ${group.segments.join(', ')}` : 'any segment';
+    const writers = group.segments
+      ? `segment${group.segments.length > 1 ? 's' : ''} ${group.segments.join(', ')}`
+      : 'any segment';
     table.push([group.key.replace(/\p{Cc}/gu, ' ') || 'all rows', group.rows, prettyBytes(group.bytes), writers]);
   }
   return [
@@ -55,7 +62,11 @@ function renderResult(result: ExportResult): string {
   return `${before}Snapshot ${snapshotId} of ${table}: ${counted(addedRows, 'row')} added in ${files}${deleted}.`;
 }
 
-async function exportRows(kind: ExportKind, name: string | undefined, { json, detach, ...flags }: Flags): Promise<void> {
+async function exportRows(
+  kind: ExportKind,
+  name: string | undefined,
+  { json, detach, ...flags }: Flags,
+): Promise<void> {
   if (detach && flags.explain) throw new Refusal('--detach cannot be used with --explain. Drop one of them.');
   const table = name === undefined ? undefined : formatTableName(parseTableName(name));
   // A foreign table may name the catalog. Any other is settled here, so that no password reaches the workflow.
@@ -63,7 +74,8 @@ async function exportRows(kind: ExportKind, name: string | undefined, { json, de
   const choice = await resolveCatalogChoice(leftToOptions ? { ...flags, catalog: 'unused' } : flags);
   const place = leftToOptions ? { warehouse: choice.warehouse } : choice;
   const input = parseExportInput(kind, { database: defaultDatabase(), ...flags, table, ...place });
-  const { catalog, foreignTable, database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain } = input;
+  const { catalog, foreignTable, database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain } =
+    input;
   const asked = { database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain };
   const result = await runRequest<ExportStatus, ExportResult>({
     workflowType: WORKFLOWS[kind],
@@ -117,9 +129,4 @@ export function addExportCommands(iceberg: Command): void {
         `ggflow iceberg insert ggdb.events --from events_1_prt_today --overwrite-where "event_day = '2026-01-20'"`,
       ),
     );
-  defineExport(iceberg, 'merge')
-    .description("Update, insert and delete rows by the table's identifier fields, as exactly one snapshot.")
-    .option('--delete-when <sql>', "delete a row's key, and do not write the row, where this is true")
-    .option('--equality-deletes', 'record the keys instead of finding their rows: faster to write, slower to read')
-    .addHelpText('after', example(`ggflow iceberg merge sales.orders --from order_changes --delete-when "op = 'D'"`));
 }

@@ -36,7 +36,11 @@ const isLocalServiceDown = (home: ClusterHome): boolean =>
   !configuredService() && !(localProcesses(home).server && localProcesses(home).worker);
 
 /** After a crash, the same command must take up the run that was cut off, and not add the rows a second time. */
-async function interruptedRequest<Status>(client: Client, run: RequestRun<Status>, since: Date): Promise<string | undefined> {
+async function interruptedRequest<Status>(
+  client: Client,
+  run: RequestRun<Status>,
+  since: Date,
+): Promise<string | undefined> {
   const moment = `"${since.toISOString()}"`;
   const query = `WorkflowType = "${run.workflowType}" AND StartTime < ${moment} AND (ExecutionStatus = "Running" OR CloseTime > ${moment})`;
   for await (const { memo } of client.workflow.list({ query }))
@@ -66,7 +70,9 @@ async function startOrJoin<Status>(home: ClusterHome, run: RequestRun<Status>): 
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     const { memo } = await handle.describe();
     if (memo?.fingerprint !== fingerprint)
-      throw new Refusal(`Request id "${requestId}" is in use with different input. Give this request an id of its own.`);
+      throw new Refusal(
+        `Request id "${requestId}" is in use with different input. Give this request an id of its own.`,
+      );
     console.error(`Request ${requestId} is running already. Following it.`);
   }
   return { home, service, client, handle };
@@ -76,7 +82,8 @@ async function startOrJoin<Status>(home: ClusterHome, run: RequestRun<Status>): 
 async function setbacks(link: RunLink): Promise<string[]> {
   const { raw } = await within(link, 8000, () => link.handle.describe());
   return (raw.pendingActivities ?? []).flatMap(({ lastFailure, lastStartedTime, scheduledTime, activityOptions }) => {
-    if (lastFailure) return `Trying again after: ${lastFailure.timeoutFailureInfo ? 'a worker stopped answering.' : lastFailure.message}`;
+    if (lastFailure)
+      return `Trying again after: ${lastFailure.timeoutFailureInfo ? 'a worker stopped answering.' : lastFailure.message}`;
     const waited = Date.now() - 1000 * Number(scheduledTime?.seconds ?? Infinity);
     const queue = activityOptions?.taskQueue?.name ?? 'its';
     return !lastStartedTime && waited > UNSERVED_MS ? `Waiting for a free worker on the ${queue} queue.` : [];
@@ -91,7 +98,7 @@ async function follow<Status>(first: RunLink, run: RequestRun<Status>): Promise<
     say('Cancelling. A commit that has begun is finished. Press Ctrl-C again to stop waiting.');
     link.handle.cancel().catch(() => undefined);
   });
-  for (let revivals = 0; ; ) {
+  for (let revivals = 0; ;) {
     const ended = link.handle.result().catch(() => sleep(200));
     do {
       if (!(await isRunning(link).catch(() => true))) return link;

@@ -25,7 +25,10 @@ function readWidth(tokens: Tokens): number {
 /** The width may come before the column, as in Spark, or after it, as in Trino. */
 function readCall(tokens: Tokens): { name: string; column: string[]; width?: number } {
   if (tokens.peek(1).text !== '(') return { name: 'identity', column: tokens.dottedName() };
-  const name = tokens.peek().text.toLowerCase().replace(/(?<=year|month|day|hour)s$/, '');
+  const name = tokens
+    .peek()
+    .text.toLowerCase()
+    .replace(/(?<=year|month|day|hour)s$/, '');
   if (!SUFFIXES.has(name)) throw tokens.refusal(`one of ${[...SUFFIXES.keys()].join(', ')}`);
   tokens.next();
   tokens.expect('(');
@@ -51,10 +54,12 @@ export function parsePartitionBy(text: string, schema: Schema): PartitionTerm[] 
     if (!isPrimitive(type) || !canTransform(transform, type))
       throw new Refusal(`Column ${source} is ${describeType(type)}, to which ${kind} does not apply. Choose another.`);
     const family = `${id} ${/year|month|day|hour/.test(kind) ? 'time' : transform}`;
-    if (kinds.has(family)) throw new Refusal(`--partition-by divides ${source} twice in the same way. Keep the finer one.`);
+    if (kinds.has(family))
+      throw new Refusal(`--partition-by divides ${source} twice in the same way. Keep the finer one.`);
     kinds.add(family);
     let name = source + SUFFIXES.get(kind)!;
-    const isTaken = (): boolean => [...terms, ...(kind === 'identity' ? [] : schema.fields)].some((each) => each.name === name);
+    const isTaken = (): boolean =>
+      [...terms, ...(kind === 'identity' ? [] : schema.fields)].some((each) => each.name === name);
     while (isTaken()) name += `_${width ?? id}`;
     terms.push({ 'source-id': id, name, transform });
   }

@@ -19,7 +19,8 @@ export function fileFilter(metadata: TableMetadata, filter: Predicate) {
     coverage(file: DataFile): 'all' | 'some' | 'none' {
       const { spec, inclusive, strict } = projectionOf(file);
       const isData = file.content === 'data';
-      if (!matchesPartition(inclusive, spec, file.partition) || (isData && !fileMightMatch(filter, file))) return 'none';
+      if (!matchesPartition(inclusive, spec, file.partition) || (isData && !fileMightMatch(filter, file)))
+        return 'none';
       return matchesPartition(strict, spec, file.partition) || (isData && fileMustMatch(filter, file)) ? 'all' : 'some';
     },
     partitionOf: (file: DataFile): string => partitionPath(projectionOf(file).spec, file.partition) || '(none)',

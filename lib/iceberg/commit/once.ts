@@ -25,7 +25,15 @@ import { CommitConflict, CommitUnknown } from '../errors.js';
 import { MAIN_BRANCH, refByName, type Snapshot, type TableMetadata } from '../format/metadata.js';
 import { assertRefUnchanged, assertSameTable, type Requirement, type Update } from '../format/updates.js';
 import type { Table } from '../table.js';
-import { EMPTY_RECEIPT, RECEIPT_PROPERTY, SUMMARY, findReceipt, receiptOf, receiptsIn, type Receipt } from './receipt.js';
+import {
+  EMPTY_RECEIPT,
+  RECEIPT_PROPERTY,
+  SUMMARY,
+  findReceipt,
+  receiptOf,
+  receiptsIn,
+  type Receipt,
+} from './receipt.js';
 import { writeSnapshot, type Change } from './snapshot.js';
 import { beginAttempt, discardGenerations, discardLosers, stagingPrefix, writeKeepList } from './staged-files.js';
 
@@ -85,19 +93,35 @@ export function requireBranch(metadata: TableMetadata, branch: string): void {
 }
 
 /** The receipt, if the request is done, which the ledger then has too. */
-export async function confirmLanded(ledger: Session, metadata: TableMetadata, ticket: Ticket): Promise<Receipt | undefined> {
+export async function confirmLanded(
+  ledger: Session,
+  metadata: TableMetadata,
+  ticket: Ticket,
+): Promise<Receipt | undefined> {
   const landed = findReceipt(metadata, ticket.snapshotId);
   return landed ? finishRequest(ledger, ticket, landed) : (await readRequest<Receipt>(ledger, ticket))?.result;
 }
 
-async function updatesFor(ledger: Session, metadata: TableMetadata, ticket: Ticket, snapshot: Snapshot): Promise<Update[]> {
+async function updatesFor(
+  ledger: Session,
+  metadata: TableMetadata,
+  ticket: Ticket,
+  snapshot: Snapshot,
+): Promise<Update[]> {
   const spent = await finishedTokens(ledger, ticket.target, receiptsIn(metadata.properties));
-  const ref = { ...refByName(metadata, ticket.branch), type: 'branch', 'snapshot-id': snapshot['snapshot-id'] } as const;
+  const ref = {
+    ...refByName(metadata, ticket.branch),
+    type: 'branch',
+    'snapshot-id': snapshot['snapshot-id'],
+  } as const;
   const removal = { action: 'remove-properties', removals: spent.map((id) => RECEIPT_PROPERTY + id) } as const;
   return [
     { action: 'add-snapshot', snapshot },
     { action: 'set-snapshot-ref', 'ref-name': ticket.branch, ...ref },
-    { action: 'set-properties', updates: { [RECEIPT_PROPERTY + ticket.snapshotId]: JSON.stringify(receiptOf(snapshot)) } },
+    {
+      action: 'set-properties',
+      updates: { [RECEIPT_PROPERTY + ticket.snapshotId]: JSON.stringify(receiptOf(snapshot)) },
+    },
     ...(spent.length > 0 ? [removal] : []),
   ];
 }
@@ -119,7 +143,11 @@ async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Pr
   requireBranch(metadata, ticket.branch);
   const change = await proposal.changeTo(table);
   const attempt = beginAttempt(storage, ticket.prefix, ticket.generation);
-  const marks = { [SUMMARY.requestId]: ticket.id, [SUMMARY.fingerprint]: ticket.fingerprint, [SUMMARY.attempt]: attempt.token };
+  const marks = {
+    [SUMMARY.requestId]: ticket.id,
+    [SUMMARY.fingerprint]: ticket.fingerprint,
+    [SUMMARY.attempt]: attempt.token,
+  };
   const { snapshot, isEmpty } = await writeSnapshot(
     table,
     attempt,

@@ -46,4 +46,6 @@ export function findReceipt(metadata: TableMetadata, snapshotId: string): Receip
 }
 
 export const receiptsIn = (properties: Properties): string[] =>
-  Object.keys(properties).flatMap((key) => (key.startsWith(RECEIPT_PROPERTY) ? key.slice(RECEIPT_PROPERTY.length) : []));
+  Object.keys(properties).flatMap((key) =>
+    key.startsWith(RECEIPT_PROPERTY) ? key.slice(RECEIPT_PROPERTY.length) : [],
+  );

@@ -7,18 +7,26 @@ import { allFields } from '../format/schema.js';
  * Refuses files that no longer suit the table's schema. Renames, widenings and new optional columns are harmless, as
  * is a new partition spec: each file names its own.
  */
-export function revalidate(table: string, metadata: TableMetadata, writtenWith: number, files: readonly DataFile[]): void {
+export function revalidate(
+  table: string,
+  metadata: TableMetadata,
+  writtenWith: number,
+  files: readonly DataFile[],
+): void {
   if (writtenWith === metadata['current-schema-id']) return;
   const [before, now] = [allFields(schemaById(metadata, writtenWith)), allFields(currentSchema(metadata))];
   const changed = (problem: string): Refusal =>
-    new Refusal(`While the rows were being written, ${problem}. Nothing was committed; adapt the source and run it again.`);
+    new Refusal(
+      `While the rows were being written, ${problem}. Nothing was committed; adapt the source and run it again.`,
+    );
   const dropped = before.find(({ id }) => !now.some((field) => field.id === id));
   if (dropped) throw changed(`column "${dropped.name}" was dropped from ${table}`);
   const isNeverNull = (id: number): boolean =>
     before.some((field) => field.id === id && field.required) ||
     files.every((file) => file.content !== 'data' || file.nullCounts?.get(id) === 0);
   // A required field inside a new optional column asks nothing of old rows.
-  const isDemanded = (id: number): boolean => [...before, ...currentSchema(metadata).fields].some((field) => field.id === id);
+  const isDemanded = (id: number): boolean =>
+    [...before, ...currentSchema(metadata).fields].some((field) => field.id === id);
   const demanding = now.find(({ id, required }) => required && isDemanded(id) && !isNeverNull(id));
   if (demanding) throw changed(`column "${demanding.name}" of ${table} became required`);
 }

@@ -81,7 +81,11 @@ function manifestWriter({ metadata, storage }: Table, attempt: Attempt) {
 export async function writeSnapshot(
   table: Table,
   attempt: Attempt,
-  { snapshotId, branch, summary }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
+  {
+    snapshotId,
+    branch,
+    summary,
+  }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
   { added, removes, newSpec }: Change,
 ): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
   const { metadata, storage } = table;
@@ -107,7 +111,9 @@ export async function writeSnapshot(
     else {
       for (const entry of live) {
         if (removed.has(entry)) tally.count('removed', entry.file);
-        await writer.add(removed.has(entry) ? { ...entry, status: 'deleted', snapshotId } : { ...entry, status: 'existing' });
+        await writer.add(
+          removed.has(entry) ? { ...entry, status: 'deleted', snapshotId } : { ...entry, status: 'existing' },
+        );
       }
     }
   }

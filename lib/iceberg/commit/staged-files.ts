@@ -50,7 +50,11 @@ export async function writeReport(table: Table, attempt: Attempt, entries: reado
   const groups = [...groupBy(entries, manifestKind).values()];
   for (const [at, group] of groups.entries()) {
     const path = attempt.scratch(`${at}.avro`);
-    const layout = { version: 2, schema: currentSchema(table.metadata), spec: specById(table.metadata, group[0]!.file.specId) };
+    const layout = {
+      version: 2,
+      schema: currentSchema(table.metadata),
+      spec: specById(table.metadata, group[0]!.file.specId),
+    };
     await table.storage.write(path, encodeManifest(path, layout, group).bytes);
   }
   return { token: attempt.token, manifests: groups.length };
@@ -85,7 +89,12 @@ const readIfThere = (storage: Storage, location: string): Promise<string | undef
   });
 
 /** Each note goes only after its file, so that an interrupted sweep can be run again. */
-async function sweep(storage: Storage, prefix: string, fateOf: (token: string) => 'lost' | 'won' | 'open', spare?: string) {
+async function sweep(
+  storage: Storage,
+  prefix: string,
+  fateOf: (token: string) => 'lost' | 'won' | 'open',
+  spare?: string,
+) {
   const [staged, notes]: [string[], [string, string][]] = [[], []];
   for await (const { location } of storage.list(prefix)) {
     const token = location.slice(prefix.length).split('.')[0]!;

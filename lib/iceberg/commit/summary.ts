@@ -38,7 +38,10 @@ export function summaryTally() {
         sides[side][name] = (sides[side][name] ?? 0) + amount;
     },
     summary(parent: Snapshot | undefined): Properties {
-      const summary: Record<string, string> = { operation: operation(), 'changed-partition-count': String(partitions.size) };
+      const summary: Record<string, string> = {
+        operation: operation(),
+        'changed-partition-count': String(partitions.size),
+      };
       for (const [name, verb] of Object.entries(TOTALS) as [keyof Amounts, string][]) {
         const [gain = 0, loss = 0] = [added[name], removed[name]];
         if (gain) summary[`added-${name}`] = String(gain);

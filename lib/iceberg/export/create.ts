@@ -58,7 +58,10 @@ export async function defineLike(
     'identifier-field-ids': key.map(({ id }) => id),
   };
   const terms = partitionBy === undefined ? [] : parsePartitionBy(partitionBy, schema);
-  const spec = { 'spec-id': 0, fields: terms.map((term, at) => ({ ...term, 'field-id': FIRST_PARTITION_FIELD_ID + at })) };
+  const spec = {
+    'spec-id': 0,
+    fields: terms.map((term, at) => ({ ...term, 'field-id': FIRST_PARTITION_FIELD_ID + at })),
+  };
   const definition = { schema, spec, formatVersion, properties, location };
   // Refuses now a property that every insert would refuse.
   writeSettings(newTableMetadata(definition, ''));

@@ -34,7 +34,8 @@ export async function explainExport(cluster: Cluster, session: Session, plan: Ex
   const largest = census.largest.slice(0, GROUPS_SHOWN).map((group, at) => ({
     ...group,
     key: group.key.slice(0, 200),
-    segments: grouping.kind === 'single' ? [0] : placed[at]?.contents.toSorted((a, b) => a - b).slice(0, SEGMENTS_SHOWN),
+    segments:
+      grouping.kind === 'single' ? [0] : placed[at]?.contents.toSorted((a, b) => a - b).slice(0, SEGMENTS_SHOWN),
   }));
   return { ...census, grouping: plan.description, segments, largest };
 }

@@ -10,7 +10,14 @@ import { inTransaction, withSession, type Session } from '../../greengage/sessio
 import { fingerprintOf } from '../../ledger/requests.js';
 import { parseTableName } from '../catalog/catalog.js';
 import { withCatalog } from '../catalog/open.js';
-import { claimTicket, findEarlierReceipt, loadTicketedTable, requireBranch, tableIdentity, type Ticket } from '../commit/once.js';
+import {
+  claimTicket,
+  findEarlierReceipt,
+  loadTicketedTable,
+  requireBranch,
+  tableIdentity,
+  type Ticket,
+} from '../commit/once.js';
 import { checkOverwrite, type Overwrite } from '../commit/overwrite.js';
 import type { Receipt } from '../commit/receipt.js';
 import { MAIN_BRANCH, schemaById, specById, type TableMetadata } from '../format/metadata.js';
@@ -38,16 +45,16 @@ export interface Job {
 }
 
 export type Opening = { readonly table: string; readonly warnings: readonly string[] } & (
-  | { readonly job: Job }
-  | { readonly receipt: Receipt }
-  | { readonly explanation: Explanation }
+  { readonly job: Job } | { readonly receipt: Receipt } | { readonly explanation: Explanation }
 );
 
 export const stagingNameOf = ({ snapshotId, generation }: Pick<Ticket, 'snapshotId' | 'generation'>): string =>
   `export_${snapshotId}_${generation}`;
 
 export const loadJobTable = ({ destination, ticket }: Job): Promise<Table> =>
-  withCatalog(destination, (catalog) => loadTicketedTable({ catalog, name: parseTableName(destination.table) }, ticket));
+  withCatalog(destination, (catalog) =>
+    loadTicketedTable({ catalog, name: parseTableName(destination.table) }, ticket),
+  );
 
 export const layoutOf = (table: string, metadata: TableMetadata, ids: Pick<Job, 'schemaId' | 'specId'>): Layout => ({
   table,
@@ -73,7 +80,12 @@ export async function openExport(cluster: Cluster, request: ExportRequest, holde
   const { table: label, branch = MAIN_BRANCH } = destination;
   const table = await withCatalog(destination, (catalog) => catalog.loadTable(parseTableName(label)));
   const { metadata } = table;
-  const asked = { target: tableIdentity(metadata), id: request.requestId, label, fingerprint: requestFingerprint(request, branch) };
+  const asked = {
+    target: tableIdentity(metadata),
+    id: request.requestId,
+    label,
+    fingerprint: requestFingerprint(request, branch),
+  };
   const receipt = holder && (await findEarlierReceipt(cluster.session, metadata, asked));
   if (receipt) return { table: label, warnings: [], receipt };
 
@@ -95,7 +107,11 @@ export async function openExport(cluster: Cluster, request: ExportRequest, holde
 }
 
 /** Also those of earlier runs of the request, which were cut off before they could. */
-export async function dropStaging(cluster: Cluster, { database, ticket }: Job, upTo = ticket.generation): Promise<void> {
+export async function dropStaging(
+  cluster: Cluster,
+  { database, ticket }: Job,
+  upTo = ticket.generation,
+): Promise<void> {
   if (upTo < 1) return;
   await withSession(cluster.connect(database), async (session) => {
     for (let generation = 1; generation <= upTo; generation++)

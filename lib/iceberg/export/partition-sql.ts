@@ -62,7 +62,9 @@ const MICROS_FROM_1970_TO_2000 = 946_684_800_000_000;
 function valueOf({ name, type: source }: StagedColumn, type: Type): string {
   if (!isPrimitive(type) || type === 'string') {
     // A cast could differ from what the writer reads: it trims a char(n), for one.
-    return ['text', 'varchar'].includes(source.builtin) ? name : `(CASE WHEN ${name} IS NOT NULL THEN concat(${name}) END)`;
+    return ['text', 'varchar'].includes(source.builtin)
+      ? name
+      : `(CASE WHEN ${name} IS NOT NULL THEN concat(${name}) END)`;
   }
   if (source.builtin === 'timestamptz') return `(${name} AT TIME ZONE 'UTC')`;
   if (kindOf(type) === 'decimal') return `round(${name}::numeric, ${decimalOf(type).scale})`;

@@ -71,7 +71,8 @@ function partitionParts({ table, schema, spec }: Layout, columns: readonly Stage
   return spec.fields.flatMap(({ name, transform, sourceType, 'source-id': id }) => {
     if (transform === 'void') return [];
     const field = schema.fields.find((each) => each.id === id);
-    if (!field) throw new Refusal(`${table} is partitioned by ${name}, which has no column. Change its partition spec.`);
+    if (!field)
+      throw new Refusal(`${table} is partitioned by ${name}, which has no column. Change its partition spec.`);
     // Refuses a transform that we do not know.
     transformer(transform, sourceType);
     return { ...identityPart(columns, field), label: name, transform };
@@ -121,7 +122,11 @@ export async function planExport(
   const sourceKey = source.key.map((name) => matched.find((column) => column.source.name === name)?.field);
   const inPlace = (sortKey?: string): ExportPlan =>
     sourceKey.length > 0 && !sourceKey.includes(undefined)
-      ? plan({ kind: 'hashed', key: sourceKey.map((field) => stagedName(field!)) }, 'Each segment writes the rows that it has.', sortKey)
+      ? plan(
+          { kind: 'hashed', key: sourceKey.map((field) => stagedName(field!)) },
+          'Each segment writes the rows that it has.',
+          sortKey,
+        )
       : random();
 
   const distribution = distributionOf(request, layout.schema, foreign, warnings);
@@ -131,17 +136,24 @@ export async function planExport(
   if (distribution === 'auto') {
     if (!partitionKey) return inPlace();
     const grouping = { kind: 'grouped', key: partitionKey, splitBytes: COMPRESSION * layout.targetFileBytes } as const;
-    return plan(grouping, `Rows are grouped by partition: ${parts.map(({ label }) => label).join(', ')}.`, partitionKey);
+    return plan(
+      grouping,
+      `Rows are grouped by partition: ${parts.map(({ label }) => label).join(', ')}.`,
+      partitionKey,
+    );
   }
 
   const fields = distribution;
   for (const field of fields) {
     const { type } = identityPart(columns, field).column;
     if (await isHashable(session, type)) continue;
-    warnings.push(`Column "${field.name}" is ${type.label}, which cannot be a distribution key. Rows go out at random.`);
+    warnings.push(
+      `Column "${field.name}" is ${type.label}, which cannot be a distribution key. Rows go out at random.`,
+    );
     return random();
   }
-  if (fields.length === sourceKey.length && fields.every((field) => sourceKey.includes(field))) return inPlace(partitionKey);
+  if (fields.length === sourceKey.length && fields.every((field) => sourceKey.includes(field)))
+    return inPlace(partitionKey);
   const key = keySql(fields.map((field) => identityPart(columns, field)));
   const names = fields.map(({ name }) => name).join(', ');
   return plan({ kind: 'grouped', key, splitBytes: Infinity }, `Rows are grouped by ${names}.`, partitionKey);

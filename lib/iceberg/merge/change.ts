@@ -15,7 +15,11 @@ export interface Matches {
 }
 
 /** An equality delete reaches every partition only from a spec that has none, which the table may have to gain. */
-function withEqualityDeletes(metadata: TableMetadata, added: readonly DataFile[], keyFiles: readonly DataFile[]): Change {
+function withEqualityDeletes(
+  metadata: TableMetadata,
+  added: readonly DataFile[],
+  keyFiles: readonly DataFile[],
+): Change {
   const specs = metadata['partition-specs'];
   const known = specs.find(({ fields }) => fields.length === 0);
   const spec = known ?? { 'spec-id': Math.max(...specs.map((each) => each['spec-id'])) + 1, fields: [] };
@@ -32,20 +36,33 @@ export async function merging(
 ): Promise<Change> {
   const { metadata } = table;
   const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
-    String(identifierFields(schema).map(({ id }) => id).sort()),
+    String(
+      identifierFields(schema)
+        .map(({ id }) => id)
+        .sort(),
+    ),
   );
   if (before !== now)
-    throw new Refusal(`The identifier fields of ${job.destination.table} have changed. Nothing was committed; run it again.`);
+    throw new Refusal(
+      `The identifier fields of ${job.destination.table} have changed. Nothing was committed; run it again.`,
+    );
   if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
 
   const { basis, reports } = matches;
-  if (basis.schemaId !== metadata['current-schema-id'] || (await measureBasis(table, job, keyFiles)).digest !== basis.digest)
+  if (
+    basis.schemaId !== metadata['current-schema-id'] ||
+    (await measureBasis(table, job, keyFiles)).digest !== basis.digest
+  )
     throw new StaleMatch();
   const entries = await readReports(table, job.ticket.prefix, reports);
-  const having = (status: string): DataFile[] => entries.filter((entry) => entry.status === status).map(({ file }) => file);
+  const having = (status: string): DataFile[] =>
+    entries.filter((entry) => entry.status === status).map(({ file }) => file);
   const replaced = new Set(having('deleted').map(({ path }) => path));
   return {
     added: [...added, ...having('added')],
-    removes: replaced.size === 0 ? undefined : ({ file }) => replaced.has(file.path) || replaced.has(file.referencedDataFile ?? ''),
+    removes:
+      replaced.size === 0
+        ? undefined
+        : ({ file }) => replaced.has(file.path) || replaced.has(file.referencedDataFile ?? ''),
   };
 }

@@ -10,7 +10,8 @@ import type { Field } from '../format/types.js';
 export function identifierFields(schema: Schema): Field[] {
   const ids = schema['identifier-field-ids'] ?? [];
   const fields = schema.fields.filter(({ id }) => ids.includes(id));
-  if (fields.length < ids.length) throw new Refusal('An identifier field lies within a struct, which cannot be written.');
+  if (fields.length < ids.length)
+    throw new Refusal('An identifier field lies within a struct, which cannot be written.');
   return fields;
 }
 
@@ -28,7 +29,10 @@ export async function requireSoundKeys(
 ): Promise<void> {
   const parts = identifierFields(schema).map((field) => identityPart(columns, field));
   const [keyless] = await session.query<{ key: string; row: string }>(
-    `SELECT ${keySql(parts)} AS key, substr(ROW(${columns.slice(0, schema.fields.length).map(({ name }) => name).join(', ')})::text, 1, 201) AS row
+    `SELECT ${keySql(parts)} AS key, substr(ROW(${columns
+      .slice(0, schema.fields.length)
+      .map(({ name }) => name)
+      .join(', ')})::text, 1, 201) AS row
        FROM ${staged} WHERE ${parts.map(({ column }) => `${column.name} IS NULL`).join(' OR ')} LIMIT 1`,
   );
   if (keyless) {

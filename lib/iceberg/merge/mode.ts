@@ -13,7 +13,9 @@ export function mergeModeOf(table: string, metadata: TableMetadata, wantsEqualit
     );
   }
   const asked = choiceProperty(metadata.properties, 'write.merge.mode', ['copy-on-write', 'merge-on-read']);
-  const reason = metadata['format-version'] === 1 ? 'format version 1' : asked === 'copy-on-write' && `write.merge.mode=${asked}`;
-  if (reason && wantsEquality) throw new Refusal(`${table} has ${reason}, and so no delete files. Drop --equality-deletes.`);
+  const reason =
+    metadata['format-version'] === 1 ? 'format version 1' : asked === 'copy-on-write' && `write.merge.mode=${asked}`;
+  if (reason && wantsEquality)
+    throw new Refusal(`${table} has ${reason}, and so no delete files. Drop --equality-deletes.`);
   return reason ? 'copy-on-write' : wantsEquality ? 'equality-deletes' : 'position-deletes';
 }

@@ -28,5 +28,8 @@ export function upperBound(type: PrimitiveType, greatest: Value, width: number):
   if (units.length <= width) return fromUnits(type, units);
   const last = units.slice(0, width).findLastIndex((unit) => unit < (type === 'string' ? LAST_CODE_POINT : 0xff));
   if (last < 0) return undefined;
-  return fromUnits(type, [...units.slice(0, last), units[last] === BEFORE_SURROGATES ? AFTER_SURROGATES : units[last]! + 1]);
+  return fromUnits(type, [
+    ...units.slice(0, last),
+    units[last] === BEFORE_SURROGATES ? AFTER_SURROGATES : units[last]! + 1,
+  ]);
 }

@@ -37,7 +37,12 @@ function conversionOf(type: PrimitiveType): readonly [read: string, toValue?: st
 
 const apply = (template = '#', sql: string): string => `(${template.replace('#', () => sql)})`;
 
-function throughLists(type: Type, sql: string, atLeaf: (type: PrimitiveType, sql: string) => string, depth = 0): string {
+function throughLists(
+  type: Type,
+  sql: string,
+  atLeaf: (type: PrimitiveType, sql: string) => string,
+  depth = 0,
+): string {
   if (isPrimitive(type)) return atLeaf(type, sql);
   const item = `item${depth}`;
   return `list_transform(${sql}, lambda ${item}: ${throughLists((type as ListType).element, item, atLeaf, depth + 1)})`;
@@ -56,4 +61,8 @@ export function valueSql(type: Type, cell: string): string {
 
 /** A value's cell, or for a list the list of its cells. */
 export const cellSql = (type: Type, value: string): string =>
-  throughLists(type, value, (leaf, sql) => `${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`);
+  throughLists(
+    type,
+    value,
+    (leaf, sql) => `${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`,
+  );

@@ -52,7 +52,8 @@ export function listLeaf(type: Type): PrimitiveType | undefined {
 export function defaultTypeOf(type: SqlType): { type: PrimitiveType; notice?: string } {
   const kind = targetsOf(type)[0]!;
   if (kind !== 'decimal') return { type: kind as PrimitiveType };
-  if (type.modifier < 0) return { type: UNCONSTRAINED, notice: 'has no precision, so a value that does not fit is refused' };
+  if (type.modifier < 0)
+    return { type: UNCONSTRAINED, notice: 'has no precision, so a value that does not fit is refused' };
   // The scale is an 11-bit signed number.
   const [precision, scale] = [(type.modifier - 4) >> 16, (((type.modifier - 4) & 0x7ff) ^ 1024) - 1024];
   const digits = Math.max(precision - Math.min(scale, 0), scale);
@@ -111,5 +112,7 @@ export function matchColumns(
 
 export const zoneWarnings = (columns: readonly MatchedColumn[]): string[] =>
   columns
-    .filter(({ field, source }) => listLeaf(field.type) === 'timestamp' && leafOf(source.type).builtin === 'timestamptz')
+    .filter(
+      ({ field, source }) => listLeaf(field.type) === 'timestamp' && leafOf(source.type).builtin === 'timestamptz',
+    )
     .map(({ field }) => `Column "${field.name}" has no time zone in the table, so it gets the time in UTC.`);

@@ -33,7 +33,12 @@ function physical(type: PrimitiveType): Omit<Element, 'name'> {
   }
   if (kind === 'decimal') {
     const { precision, scale } = decimalOf(type);
-    const meaning = { converted_type: 'DECIMAL', precision, scale, logical_type: { type: 'DECIMAL', precision, scale } } as const;
+    const meaning = {
+      converted_type: 'DECIMAL',
+      precision,
+      scale,
+      logical_type: { type: 'DECIMAL', precision, scale },
+    } as const;
     if (precision <= 18) return { ...meaning, type: precision <= 9 ? 'INT32' : 'INT64' };
     return { ...meaning, type: 'FIXED_LEN_BYTE_ARRAY', type_length: decimalSize(precision) };
   }
@@ -58,7 +63,12 @@ function valueOf(type: Type, cell: unknown): unknown {
 }
 
 /** Copies a file beside itself, and returns the copy's path. Node has no zstd, so gzip stands in for it. */
-export async function withFixedLengths(duck: Duck, path: string, fields: readonly Field[], codec: string): Promise<string> {
+export async function withFixedLengths(
+  duck: Duck,
+  path: string,
+  fields: readonly Field[],
+  codec: string,
+): Promise<string> {
   const copy = `${path}.fixed`;
   const writer = new ParquetWriter({
     writer: fileWriter(copy),

@@ -65,7 +65,8 @@ export async function withParquet<Result>(
     const files = [];
     for (const name of (await readdir(folder)).sort((a, b) => a.length - b.length || a.localeCompare(b))) {
       let path = join(folder, name);
-      if (hasFixed(fields)) path = await (await import('./fixed-length.js')).withFixedLengths(duck, path, fields, codec);
+      if (hasFixed(fields))
+        path = await (await import('./fixed-length.js')).withFixedLengths(duck, path, fields, codec);
       const metrics = await measureFile(duck, path, fields, settings);
       if (metrics.recordCount > 0) files.push({ path, metrics });
     }

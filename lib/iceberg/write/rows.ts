@@ -117,7 +117,15 @@ export async function writeRows(
     if (open.size >= (strategy === 'clustered' ? 1 : maxOpenPartitions)) await closeStalest();
     const path = join(sink.duck.scratch, `${randomUUID()}.csv`);
     // A value cut from a batch of rows would keep the whole batch alive.
-    const spool = { partition: structuredClone(partition), path, pending: [], rows: 0, size: 0, longestLine: 0, lastUsed: 0 };
+    const spool = {
+      partition: structuredClone(partition),
+      path,
+      pending: [],
+      rows: 0,
+      size: 0,
+      longestLine: 0,
+      lastUsed: 0,
+    };
     open.set(key, spool);
     return spool;
   }
@@ -125,7 +133,8 @@ export async function writeRows(
   for await (const batch of batches) {
     options.signal?.throwIfAborted();
     for (const row of batch) {
-      if (row.length !== columns.length) throw new Refusal(`A row has ${row.length} values for ${columns.length} columns.`);
+      if (row.length !== columns.length)
+        throw new Refusal(`A row has ${row.length} values for ${columns.length} columns.`);
       const cells = row.map((text, at) => toCells[at]!(text));
       const partition = partitionOf(cells);
       const key = partitionKey(0, partition);

@@ -42,7 +42,8 @@ export function flush(spool: Spool): void {
 }
 
 /** The most bytes of a spool that DuckDB holds at once as it reads. */
-export const bytesInFlight = ({ size, longestLine }: Spool): number => 3 * Math.min(size, ROWS_PER_VECTOR * longestLine);
+export const bytesInFlight = ({ size, longestLine }: Spool): number =>
+  3 * Math.min(size, ROWS_PER_VECTOR * longestLine);
 
 /** A query for the values of a flushed spool. */
 export function selectSpool({ path, longestLine }: Spool, fields: readonly Field[]): string {
