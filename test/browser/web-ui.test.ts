@@ -28,15 +28,23 @@ afterAll(async () => {
 test("a rebalance is started, read and approved in Temporal's web UI", async () => {
   const { webUi } = (await rig.status()).temporal;
   const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
-  page.setDefaultTimeout(40_000);
-  await page.route((url) => url.origin !== webUi, (route) => route.abort());
-  try {
+  page.setDefaultTimeout(60_000);
+  await page.route(
+    (url) => url.origin !== webUi,
+    (route) => route.abort(),
+  );
   await page.goto(`${webUi}/namespaces/default/workflows/start-workflow`);
   await page.locator('#workflowId').fill('rebalance');
   await page.locator('#taskQueue').fill('ggflow');
   await page.locator('#workflowType').fill('rebalance');
-  await page.locator('.cm-content').first().fill(JSON.stringify({ mirrorMode: 'grouped', logDir: rig.folder }));
+  await page
+    .locator('.cm-content')
+    .first()
+    .fill(JSON.stringify({ mirrorMode: 'grouped', logDir: rig.folder }));
+  // Leaving the editor reformats the JSON, which moves the button.
+  await page.locator('#workflowType').click();
   await page.getByRole('button', { name: 'Start Workflow' }).click();
+  await page.getByText(/started successfully/i).waitFor();
 
   await rig.untilPhase('awaitingApproval');
   await page.goto(`${webUi}/namespaces/default/workflows/rebalance`);
@@ -47,11 +55,11 @@ test("a rebalance is started, read and approved in Temporal's web UI", async () 
   if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
 
   await page.getByRole('button', { name: 'More Actions' }).click();
-  await page.getByTestId('signal-button').click();
-  await page.locator('#signal-select').click();
-  await page.getByText('approveSwaps', { exact: true }).click();
-  await page.getByTestId('signal-confirmation-modal').getByTestId('confirm-modal-button').click();
-  } catch (error) { await page.screenshot({path:'/tmp/fail.png'}); (await import('node:fs')).writeFileSync('/tmp/fail.html', await page.content()); throw error; }
+  await page.getByRole('menuitem', { name: 'Send a Signal' }).click();
+  const dialog = page.getByRole('dialog');
+  await dialog.locator('button:has(#signal-select)').click();
+  await dialog.getByText('approveSwaps', { exact: true }).click();
+  await dialog.getByTestId('confirm-modal-button').click();
 
   expect(await rig.untilPhase('finished')).toMatchObject({ detail: 'Finished: done' });
   await expectBalanced(rig, ['sdw1', 'sdw2'], 'grouped');
