@@ -33,7 +33,7 @@ function boundsOf(type: PrimitiveType, low?: Buffer, high?: Buffer): Pick<Extent
     : { lower, upper };
 }
 
-function fileExtent(file: DataFile, { id, type }: Term): Extent {
+export function fileExtent(file: DataFile, { id, type }: Term): Extent {
   if (!isPrimitive(type) || type === 'unknown') return ANYTHING;
   const [values, nulls] = [file.valueCounts?.get(id), file.nullCounts?.get(id)];
   const nans = isFloating(type) ? file.nanCounts?.get(id) : 0;

@@ -1,0 +1,58 @@
+// The seam between reading a table and reading one kind of file.
+import { Refusal } from '../../errors.js';
+import type { Duck } from '../duckdb.js';
+import type { Extent } from '../expression/bounds.js';
+import type { DataFile } from '../format/manifest.js';
+import type { PrimitiveType } from '../format/types.js';
+import type { ByteRange, Storage } from '../storage/storage.js';
+import { isDeletionVector } from './delete-index.js';
+import { openParquet } from './parquet.js';
+import type { FileTask } from './plan.js';
+
+/** A column as a file holds it, or a part of one. */
+export interface StoredColumn {
+  readonly name: string;
+  readonly id?: number;
+  readonly shape: 'primitive' | 'struct' | 'list' | 'map';
+  /** For a primitive, the type that DuckDB gives it. */
+  readonly duckType: string;
+  /** A struct's fields, a list's element, or a map's key and value. */
+  readonly children: readonly StoredColumn[];
+}
+
+export interface Selection {
+  /** The top-level columns that will be read, by position. */
+  readonly columns: ReadonlySet<number>;
+  /** Of the ranges that a file is cut into, exactly one has each row. Default: the whole file. */
+  readonly range?: ByteRange;
+  /** False if a group of rows can be left out, given what the file knows of its top-level columns. */
+  readonly mightMatch?: (extentOf: (column: number, type: PrimitiveType) => Extent) => boolean;
+}
+
+export interface OpenFile {
+  readonly columns: readonly StoredColumn[];
+  readonly rowCount: number;
+  /** A DuckDB query of `pos`, a row's position in the file, and `s<N>` for each selected column N. */
+  select(selection: Selection): Promise<string>;
+  close(): Promise<void>;
+}
+
+/** Throws BrokenFile. */
+export type FileFormat = (duck: Duck, storage: Storage, file: DataFile, signal?: AbortSignal) => Promise<OpenFile>;
+
+const FORMATS = new Map<string, FileFormat>([['PARQUET', openParquet]]);
+
+export function formatOf({ path, format, keyMetadata }: DataFile): FileFormat {
+  const open = FORMATS.get(format);
+  if (keyMetadata?.length) throw new Refusal(`${path} is encrypted, which is not supported.`);
+  if (!open) throw new Refusal(`${path} is in ${format} format, which is not supported. Rewrite the table as Parquet.`);
+  return open;
+}
+
+/** Refuses before the first row is read, rather than halfway. */
+export function checkReadable(tasks: readonly FileTask[]): void {
+  for (const { file, deletes } of tasks) {
+    formatOf(file);
+    for (const each of deletes) if (!isDeletionVector(each)) formatOf(each);
+  }
+}

@@ -1,0 +1,67 @@
+import type { ByteRange } from '../storage/storage.js';
+import type { FileTask } from './plan.js';
+
+/** A whole data file, or those of its row groups whose middle lies in a range of its bytes. */
+export interface Fragment {
+  readonly task: FileTask;
+  readonly range?: ByteRange;
+}
+
+/** The fragments that one reader takes. */
+export interface Share {
+  readonly fragments: readonly Fragment[];
+  readonly bytes: number;
+}
+
+const MIB = 2 ** 20;
+const SMALLEST_SPLIT = 4 * MIB;
+/** Also bounds the scratch space that a reader needs for a remote file, row groups permitting. */
+const LARGEST_SPLIT = 128 * MIB;
+/** Several fragments for each reader leave room to even the shares out. */
+const FRAGMENTS_PER_READER = 4;
+/** Opening a file takes about as long as reading this much. */
+const OPEN_COST = 64 * 1024;
+
+export const bytesOf = ({ task, range }: Fragment): number => range?.length ?? task.file.sizeInBytes;
+
+function split(task: FileTask, target: number): Fragment[] {
+  const { sizeInBytes: size, splitOffsets } = task.file;
+  if (size <= target) return [{ task }];
+  const pieces = Math.ceil(size / target);
+  const even = Array.from({ length: pieces }, (_, at) => Math.floor((at * size) / pieces));
+  // Any rising cuts give each row group to exactly one fragment. Those on its edges give fragments of the right size.
+  const edges = splitOffsets?.length ? splitOffsets.filter((offset) => offset < size).sort((a, b) => a - b) : even;
+  const cuts = [0];
+  for (const [at, edge] of edges.entries()) {
+    if (at > 0 && edge > cuts.at(-1)! && (edges[at + 1] ?? size) - cuts.at(-1)! > target) cuts.push(edge);
+  }
+  if (cuts.length === 1) return [{ task }];
+  return cuts.map((offset, at) => ({ task, range: { offset, length: (cuts[at + 1] ?? size) - offset } }));
+}
+
+/** Whole files while there are enough of them to go round, and ranges of row groups when there are not. */
+export function fragmentsOf(tasks: readonly FileTask[], readers: number): Fragment[] {
+  const total = tasks.reduce((sum, { file }) => sum + file.sizeInBytes, 0);
+  const even = readers > 1 ? total / (readers * FRAGMENTS_PER_READER) : Infinity;
+  const target = Math.min(LARGEST_SPLIT, Math.max(SMALLEST_SPLIT, even));
+  return tasks.flatMap((task) => split(task, target));
+}
+
+/** At most `readers` shares, balanced by bytes: the largest fragment left goes to the lightest share. */
+export function shareOut(fragments: readonly Fragment[], readers: number): Share[] {
+  const loads = Array.from({ length: Math.min(readers, fragments.length) }, () => 0);
+  const owners = new Map<Fragment, number>();
+  for (const fragment of fragments.toSorted((left, right) => bytesOf(right) - bytesOf(left))) {
+    const lightest = loads.reduce((best, load, at) => (load < loads[best]! ? at : best), 0);
+    loads[lightest]! += bytesOf(fragment) + OPEN_COST;
+    owners.set(fragment, lightest);
+  }
+  // The plan's order keeps together the files that share delete files.
+  const shares = loads.map(() => ({ fragments: [] as Fragment[], bytes: 0 }));
+  for (const fragment of fragments) {
+    const share = shares[owners.get(fragment)!]!;
+    share.fragments.push(fragment);
+    share.bytes += bytesOf(fragment);
+  }
+  return shares;
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { rm, symlink, truncate, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import pMap from 'p-map';
+import { messageOf } from '../../errors.js';
+import { BrokenFile, MissingFile } from '../errors.js';
+import type { DataFile } from '../format/manifest.js';
+import type { ByteRange, Storage } from '../storage/storage.js';
+
+/** A file where DuckDB can open it. A large remote one starts out as a hole of the right size. */
+export interface LocalCopy {
+  readonly path: string;
+  readonly size: number;
+  readonly isWhole: boolean;
+  /** Makes sure of these bytes, which must be in rising order. */
+  fetch(ranges: readonly ByteRange[]): Promise<void>;
+  remove(): Promise<void>;
+}
+
+/** Fetching this much takes about as long as one more request. */
+const WORTH_A_REQUEST = 2 ** 20;
+const REQUEST_BYTES = 16 * 2 ** 20;
+
+function requestsFor(ranges: readonly ByteRange[]): ByteRange[] {
+  const joined: { offset: number; end: number }[] = [];
+  for (const { offset, length } of ranges.filter((range) => range.length > 0)) {
+    const last = joined.at(-1);
+    if (last && offset - last.end < WORTH_A_REQUEST / 4) last.end = Math.max(last.end, offset + length);
+    else joined.push({ offset, end: offset + length });
+  }
+  return joined.flatMap(({ offset: start, end }) =>
+    Array.from({ length: Math.ceil((end - start) / REQUEST_BYTES) }, (_, at) => {
+      const offset = start + at * REQUEST_BYTES;
+      return { offset, length: Math.min(REQUEST_BYTES, end - offset) };
+    }),
+  );
+}
+
+export async function localCopy(scratch: string, storage: Storage, file: DataFile, signal?: AbortSignal): Promise<LocalCopy> {
+  const { path: location, sizeInBytes } = file;
+  const path = join(scratch, randomUUID());
+  const whole = { path, isWhole: true, fetch: () => Promise.resolve(), remove: () => rm(path, { force: true }) };
+  const inPlace = storage.localPath(location);
+  if (!inPlace && sizeInBytes <= WORTH_A_REQUEST) {
+    const bytes = await storage.read(location);
+    await writeFile(path, bytes);
+    return { ...whole, size: bytes.length };
+  }
+  const size = await storage.size(location);
+  if (size === undefined) throw new MissingFile(inPlace ?? location);
+  if (inPlace) {
+    // DuckDB would take brackets and stars in the real name for a pattern.
+    await symlink(inPlace, path);
+    return { ...whole, size };
+  }
+  await writeFile(path, '');
+  await truncate(path, size);
+  async function download(range: ByteRange): Promise<void> {
+    const sink = createWriteStream(path, { flags: 'r+', start: range.offset });
+    try {
+      await pipeline(await storage.stream(location, range), sink, { signal });
+    } catch (error) {
+      sink.destroy();
+      throw error instanceof BrokenFile ? error : new Error(`Cannot fetch ${location}: ${messageOf(error)}`);
+    }
+    if (sink.bytesWritten !== range.length)
+      throw new Error(`Cannot fetch ${location}: ${sink.bytesWritten} of ${range.length} bytes arrived.`);
+  }
+  const fetch: LocalCopy['fetch'] = async (ranges) => void (await pMap(requestsFor(ranges), download, { concurrency: 4 }));
+  return { ...whole, size, isWhole: false, fetch };
+}

@@ -1,0 +1,106 @@
+import { pMapIterable } from 'p-map';
+import { Refusal } from '../../errors.js';
+import { fileMightMatch, manifestMightMatch } from '../expression/bounds.js';
+import type { Predicate } from '../expression/predicate.js';
+import { matchesPartition, projectInclusive } from '../expression/project.js';
+import type { ManifestFile } from '../format/manifest-list.js';
+import type { DataFile, ManifestEntry } from '../format/manifest.js';
+import { specById, type Snapshot } from '../format/metadata.js';
+import type { TypedSpec } from '../format/partition.js';
+import { readManifest, readManifestList, type Table } from '../table.js';
+import { indexDeletes } from './delete-index.js';
+
+/** A data file's manifest entry, and the delete files that apply to it. */
+export interface FileTask extends ManifestEntry {
+  readonly deletes: readonly DataFile[];
+}
+
+/** Counts of data manifests and data files. */
+export interface Pruning {
+  manifests: number;
+  manifestsSkipped: number;
+  filesInSkippedManifests: number;
+  filesSkippedByPartition: number;
+  filesSkippedByBounds: number;
+}
+
+export interface ScanPlan {
+  /** In an order that depends only on the snapshot: older manifests first. */
+  readonly tasks: readonly FileTask[];
+  readonly pruning: Readonly<Pruning>;
+}
+
+export interface PlanOptions {
+  /** Column counts and bounds are most of a plan's memory, so data files lose them unless this is set. */
+  readonly keepMetrics?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+const MANIFESTS_AT_ONCE = 8;
+
+const withoutMetrics = (file: DataFile): DataFile => ({
+  ...file,
+  columnSizes: undefined,
+  valueCounts: undefined,
+  nullCounts: undefined,
+  nanCounts: undefined,
+  lowerBounds: undefined,
+  upperBounds: undefined,
+});
+
+/** The files that may hold a snapshot's rows that match the filter. */
+export async function planScan(
+  table: Table,
+  { snapshot, filter }: { readonly snapshot: Snapshot | undefined; readonly filter: Predicate },
+  { keepMetrics, signal }: PlanOptions = {},
+): Promise<ScanPlan> {
+  if (snapshot?.['key-id'] !== undefined || table.metadata.properties['encryption.key-id'])
+    throw new Refusal(`The table at ${table.metadata.location} uses encryption, which is not supported.`);
+  const projections = new Map<number, { spec: TypedSpec; projected: Predicate }>();
+  const projectionOf = (specId: number) => {
+    if (!projections.has(specId)) {
+      const spec = specById(table.metadata, specId);
+      projections.set(specId, { spec, projected: projectInclusive(filter, spec) });
+    }
+    return projections.get(specId)!;
+  };
+  const isWanted = (manifest: ManifestFile): boolean => {
+    const { spec, projected } = projectionOf(manifest.specId);
+    const isEmpty = manifest.addedFiles === 0 && manifest.existingFiles === 0;
+    return !isEmpty && manifestMightMatch(projected, spec, manifest);
+  };
+  const inPartitions = ({ specId, partition }: DataFile): boolean => {
+    const { spec, projected } = projectionOf(specId);
+    return matchesPartition(projected, spec, partition);
+  };
+  async function visitLive(manifests: ManifestFile[], visit: (entry: ManifestEntry) => void): Promise<void> {
+    const read = (manifest: ManifestFile) => readManifest(table, manifest);
+    for await (const entries of pMapIterable(manifests.filter(isWanted), read, { concurrency: MANIFESTS_AT_ONCE })) {
+      signal?.throwIfAborted();
+      for (const entry of entries) if (entry.status !== 'deleted') visit(entry);
+    }
+  }
+
+  const manifests = (await readManifestList(table, snapshot)).reverse();
+  const holding = (content: ManifestFile['content']) => manifests.filter((manifest) => manifest.content === content);
+  const deletes: ManifestEntry[] = [];
+  await visitLive(holding('deletes'), (entry) => inPartitions(entry.file) && deletes.push(entry));
+  const deletesOf = indexDeletes(table.metadata, deletes);
+
+  const skipped = holding('data').filter((manifest) => !isWanted(manifest));
+  const pruning = {
+    manifests: holding('data').length,
+    manifestsSkipped: skipped.length,
+    filesInSkippedManifests: skipped.reduce((sum, each) => sum + (each.addedFiles ?? 0) + (each.existingFiles ?? 0), 0),
+    filesSkippedByPartition: 0,
+    filesSkippedByBounds: 0,
+  };
+  const tasks: FileTask[] = [];
+  await visitLive(holding('data'), (entry) => {
+    const { file } = entry;
+    if (!inPartitions(file)) pruning.filesSkippedByPartition++;
+    else if (!fileMightMatch(filter, file)) pruning.filesSkippedByBounds++;
+    else tasks.push({ ...entry, file: keepMetrics ? file : withoutMetrics(file), deletes: deletesOf(entry) });
+  });
+  return { tasks, pruning };
+}

@@ -1,0 +1,153 @@
+// Finds a table's fields among a file's columns, by the spec's rules for column projection.
+import { z } from 'zod';
+import { Refusal } from '../../errors.js';
+import { BrokenFile } from '../errors.js';
+import type { DataFile } from '../format/manifest.js';
+import type { TableMetadata } from '../format/metadata.js';
+import type { TypedSpec } from '../format/partition.js';
+import { childrenOf, decimalOf, describeType, isPrimitive, kindOf, type Field, type Kind, type PrimitiveType, type Type } from '../format/types.js';
+import { parseValue } from '../format/value-text.js';
+import { columnName, duckType, literalSql } from './duck-sql.js';
+import type { StoredColumn } from './file-format.js';
+
+const mappedField = z.object({
+  'field-id': z.int().nullish(),
+  names: z.array(z.string()),
+  get fields() {
+    return z.array(mappedField).nullish();
+  },
+});
+export type NameMapping = readonly z.infer<typeof mappedField>[];
+
+const MAPPING_PROPERTY = 'schema.name-mapping.default';
+
+export function nameMappingOf({ properties }: TableMetadata): NameMapping | undefined {
+  const text = properties[MAPPING_PROPERTY];
+  try {
+    return text === undefined ? undefined : z.array(mappedField).parse(JSON.parse(text));
+  } catch {
+    throw new Refusal(`The table's property ${MAPPING_PROPERTY} is not a valid name mapping. Correct it.`);
+  }
+}
+
+const INNER_NAMES: Partial<Record<StoredColumn['shape'], string[]>> = { list: ['element'], map: ['key', 'value'] };
+
+function withMappedIds(columns: readonly StoredColumn[], mapping: NameMapping, names?: string[]): StoredColumn[] {
+  return columns.map((column, at) => {
+    const mapped = mapping.find((field) =>
+      column.id === undefined ? field.names.includes(names?.[at] ?? column.name) : field['field-id'] === column.id,
+    );
+    const children = withMappedIds(column.children, mapped?.fields ?? [], INNER_NAMES[column.shape]);
+    return { ...column, id: column.id ?? mapped?.['field-id'] ?? undefined, children };
+  });
+}
+
+const NARROW_INTEGERS = ['TINYINT', 'SMALLINT', 'UTINYINT', 'USMALLINT', 'INTEGER'];
+const casts = (...types: string[]): Record<string, string> => Object.fromEntries(types.map((type) => [type, '#']));
+const fromTimes = (template: string): Record<string, string> =>
+  Object.fromEntries(
+    ['DATE', 'TIMESTAMP', 'TIMESTAMP_MS', 'TIMESTAMP_NS', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS'].map((type) => [type, template]),
+  );
+
+/** The other stored types that read as each kind: promotions, and what Hive, Impala and old writers chose. */
+const CONVERSIONS: Partial<Record<Kind, Record<string, string>>> = {
+  int: casts(...NARROW_INTEGERS, 'UINTEGER'),
+  long: casts(...NARROW_INTEGERS, 'UINTEGER', 'UBIGINT'),
+  double: casts('FLOAT'),
+  time: casts('TIME WITH TIME ZONE'),
+  timestamp: fromTimes('make_timestamp(epoch_us(#))'),
+  timestamptz: fromTimes('make_timestamptz(epoch_us(#))'),
+  timestamp_ns: fromTimes('make_timestamp_ns(epoch_ns(#))'),
+  timestamptz_ns: fromTimes('make_timestamp_ns(epoch_ns(#))'),
+  string: { ...casts('JSON'), BLOB: 'decode(#)' },
+  uuid: { BLOB: 'hex(#)' },
+  binary: { VARCHAR: 'encode(#)' },
+  fixed: { UUID: "unhex(replace(#::VARCHAR, '-', ''))" },
+};
+
+function primitiveSql(type: PrimitiveType, stored: string, sql: string): string | undefined {
+  const wanted = duckType(type);
+  if (stored.replace(' WITH TIME ZONE', 'TZ') === wanted) return sql;
+  const isWiderDecimal = kindOf(type) === 'decimal' && new RegExp(`^DECIMAL\\(\\d+,${decimalOf(type).scale}\\)$`).test(stored);
+  const template = isWiderDecimal ? '#' : CONVERSIONS[kindOf(type)]?.[stored];
+  return template && `CAST(${template.replace('#', () => sql)} AS ${wanted})`;
+}
+
+const structSql = (fields: readonly Field[], sqlOf: (field: Field) => string): string =>
+  `struct_pack(${fields.map((field) => `${columnName(field.id)} := ${sqlOf(field)}`).join(', ')})`;
+
+/** From the spec's JSON single-value serialisation. */
+function defaultSql(name: string, type: Type, json: unknown): string {
+  if (json === undefined || json === null) return `NULL::${duckType(type)}`;
+  if (isPrimitive(type)) {
+    const value = parseValue(type, (json as number).toString());
+    if (value !== undefined) return literalSql(type, value);
+    throw new Refusal(`The default of column ${name} is not a valid ${type}. Correct the table's schema.`);
+  }
+  const listSql = (of: Type, items: unknown): string =>
+    `[${(items as unknown[]).map((item) => defaultSql(name, of, item)).join(', ')}]::${duckType(of)}[]`;
+  const parts = json as Record<string, unknown>;
+  if (type.type === 'list') return listSql(type.element, json);
+  if (type.type === 'map') return `map(${listSql(type.key, parts.keys)}, ${listSql(type.value, parts.values)})`;
+  return structSql(type.fields, (field) => defaultSql(name, field.type, parts[field.id] ?? field['initial-default']));
+}
+
+export interface Projection {
+  /** The value of the field at the end of a path through structs, as its `duckType`, over the columns `s<N>`. */
+  sqlOf(path: readonly Field[]): string;
+  /** The position of the top-level column that has this id. */
+  positionOf(id: number): number | undefined;
+}
+
+export function projectFile(file: DataFile, spec: TypedSpec, given: readonly StoredColumn[], mapping?: NameMapping): Projection {
+  if (!mapping && given.every((column) => column.id === undefined))
+    throw new Refusal(`${file.path} has no field ids, and the table has no name mapping. Set its ${MAPPING_PROPERTY}.`);
+  const columns = mapping ? withMappedIds(given, mapping) : given;
+  let lambdas = 0;
+
+  function absent({ id, name, type, required, 'initial-default': initial }: Field): string {
+    const at = spec.fields.findIndex((field) => field['source-id'] === id && field.transform === 'identity');
+    // The partition's value has the column's latest type, which an older snapshot's schema may not.
+    if (at >= 0) return `CAST(${literalSql(spec.fields[at]!.type, file.partition[at] ?? null)} AS ${duckType(type)})`;
+    if (required && initial === undefined) throw new BrokenFile(file.path, `lacks the required column ${name}`);
+    return defaultSql(name, type, initial);
+  }
+
+  function member(field: Field, stored: readonly StoredColumn[], access: (at: number) => string): string {
+    const at = stored.findIndex((column) => column.id === field.id);
+    return at < 0 || field.type === 'unknown' ? absent(field) : convert(field, stored[at]!, access(at));
+  }
+
+  function convert({ name, type }: Field, stored: StoredColumn, sql: string): string {
+    if (isPrimitive(type)) {
+      const converted = stored.shape === 'primitive' && primitiveSql(type, stored.duckType, sql);
+      if (converted) return converted;
+    } else if (type.type === 'struct' && stored.shape === 'struct') {
+      const packed = structSql(type.fields, (field) => member(field, stored.children, (at) => `struct_extract_at(${sql}, ${at + 1})`));
+      return `CASE WHEN ${sql} IS NOT NULL THEN ${packed} END`;
+    } else if (type.type === stored.shape && stored.children.length === childrenOf(type).length) {
+      const item = `item${lambdas++}`;
+      const inner = (at: number, of: string) => convert({ ...childrenOf(type)[at]!, name }, stored.children[at]!, of);
+      if (type.type === 'list') return `list_transform(${sql}, lambda ${item}: ${inner(0, item)})`;
+      const entry = `{'key': ${inner(0, `${item}['key']`)}, 'value': ${inner(1, `${item}['value']`)}}`;
+      return `map_from_entries(list_transform(map_entries(${sql}), lambda ${item}: ${entry}))`;
+    }
+    throw new Refusal(`${file.path} holds column ${name} as ${stored.duckType}, which cannot be read as ${describeType(type)}.`);
+  }
+
+  return {
+    sqlOf: ([top, ...below]) =>
+      below.reduce(
+        (sql, field) => `struct_extract(${sql}, '${columnName(field.id)}')`,
+        member(onlyAlong([top!, ...below]), columns, (at) => `s${at}`),
+      ),
+    positionOf(id) {
+      const at = columns.findIndex((column) => column.id === id);
+      return at < 0 ? undefined : at;
+    },
+  };
+}
+
+/** The path's first field, with each struct on the way cut down to the next step: its other fields may be unreadable. */
+const onlyAlong = ([top, ...below]: readonly Field[]): Field =>
+  below.length ? { ...top!, type: { type: 'struct', fields: [onlyAlong(below)] } } : top!;

@@ -1,0 +1,73 @@
+import { messageOf } from '../../errors.js';
+import type { Duck } from '../duckdb.js';
+import { BrokenFile } from '../errors.js';
+import { ANYTHING, mightMatch } from '../expression/bounds.js';
+import { TRUE, type Predicate } from '../expression/predicate.js';
+import type { DataFile } from '../format/manifest.js';
+import { specById } from '../format/metadata.js';
+import { isPrimitive, type Field } from '../format/types.js';
+import type { ByteRange } from '../storage/storage.js';
+import type { Table } from '../table.js';
+import { columnName } from './duck-sql.js';
+import { formatOf } from './file-format.js';
+import { projectFile, type NameMapping } from './projection.js';
+
+export interface ReadContext {
+  readonly duck: Duck;
+  readonly table: Table;
+  readonly mapping?: NameMapping;
+  readonly signal?: AbortSignal;
+}
+
+/** A data or delete file, read by field id. */
+export interface Source {
+  /** A DuckDB query of `pos`, and `c<id>` for each field asked for. It is valid until `close`. */
+  readonly sql: string;
+  close(): Promise<void>;
+}
+
+export interface SourceRequest {
+  /** Each leads through structs to a different field. */
+  readonly paths: readonly (readonly Field[])[];
+  readonly range?: ByteRange;
+  /** Rows that do not match may be left out. */
+  readonly filter?: Predicate;
+}
+
+export async function openSource(context: ReadContext, file: DataFile, request: SourceRequest): Promise<Source> {
+  const { duck, table, mapping, signal } = context;
+  const { paths, range, filter = TRUE } = request;
+  signal?.throwIfAborted();
+  const opened = await formatOf(file)(duck, table.storage, file, signal);
+  try {
+    if (opened.rowCount !== file.recordCount)
+      throw new BrokenFile(file.path, `has ${opened.rowCount} rows, but its manifest says ${file.recordCount}`);
+    const projection = projectFile(file, specById(table.metadata, file.specId), opened.columns, mapping);
+    const positions = paths.map(([top]) => projection.positionOf(top!.id));
+    // Taken for null, a missing key would delete the wrong rows.
+    if (file.content !== 'data' && positions.includes(undefined))
+      throw new BrokenFile(file.path, `lacks the column ${paths[positions.indexOf(undefined)]![0]!.name}`);
+    const selected = paths.map((path) => `, ${projection.sqlOf(path)} AS ${columnName(path.at(-1)!.id)}`);
+    const stored = await opened.select({
+      columns: new Set(positions.filter((at) => at !== undefined)),
+      range,
+      mightMatch: (extentOf) =>
+        mightMatch(filter, ({ id, type }) => {
+          const at = projection.positionOf(id);
+          return at !== undefined && isPrimitive(type) ? extentOf(at, type) : ANYTHING;
+        }),
+    });
+    return { sql: `SELECT pos${selected.join('')} FROM (${stored})`, close: () => opened.close() };
+  } catch (error) {
+    await opened.close();
+    throw error;
+  }
+}
+
+/** Puts the table's name for a file on DuckDB's complaint about its pages, which names only a scratch file. */
+export function blame(file: DataFile, error: unknown): unknown {
+  const message = messageOf(error).split('\n')[0]!;
+  const match = /^(?:(?:Invalid Input|Invalid|IO|Conversion|Not implemented|INTERNAL) )?Error: (.*)/.exec(message);
+  if (!match || /No space left|Could not write/.test(message)) return error;
+  return new BrokenFile(file.path, `cannot be read (${match[1]!.replace(/Failed to read file "[^"]*": /, '')})`);
+}
