@@ -20,7 +20,7 @@ interface Flags extends CatalogChoice {
   readonly json?: boolean;
 }
 
-function addProperty(text: string, earlier?: Properties): Properties {
+export function addProperty(text: string, earlier?: Properties): Properties {
   const at = text.indexOf('=');
   if (at < 1) throw new InvalidArgumentError('Write NAME=VALUE.');
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };

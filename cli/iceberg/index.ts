@@ -1,12 +1,20 @@
 import type { Command } from 'commander';
+import { addAlterCommand } from './alter.js';
 import { withCatalogFlags } from './catalog-flags.js';
 import { addCreateCommand } from './create.js';
 import { addExportCommands } from './export.js';
+import { addInspectCommands } from './inspect.js';
+import { addRefCommand } from './ref.js';
+import { addScanCommand } from './scan.js';
 
 export function addIcebergCommands(program: Command): void {
   const iceberg = program.command('iceberg').description('Move data between the cluster and Apache Iceberg tables.');
   addCreateCommand(iceberg);
   addExportCommands(iceberg);
+  addScanCommand(iceberg);
+  addInspectCommands(iceberg);
+  addRefCommand(iceberg);
+  addAlterCommand(iceberg);
 
   // Every command added above gets the catalog flags.
   iceberg.commands.forEach(withCatalogFlags);

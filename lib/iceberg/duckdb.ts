@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -23,11 +24,17 @@ export const duckString = (text: string): string => `'${text.replaceAll("'", "''
 
 export const duckName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
+const scratchFolders = new Set<string>();
+
+// A command whose output is piped into `head` exits in the middle of a scan.
+process.once('exit', () => scratchFolders.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
+
 /** An in-memory DuckDB in UTC that never downloads an extension. */
 export async function openDuck({ memoryMb = 256, threads = 1, signal }: DuckOptions = {}): Promise<Duck> {
   // Its native code is slow to load, and most commands do not need it.
   const { DuckDBInstance } = await import('@duckdb/node-api');
   const scratch = await mkdtemp(join(tmpdir(), `ggflow-${process.pid}-`));
+  scratchFolders.add(scratch);
   const instance = await DuckDBInstance.create(':memory:', {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
@@ -48,6 +55,7 @@ export async function openDuck({ memoryMb = 256, threads = 1, signal }: DuckOpti
       connection.closeSync();
       instance.closeSync();
       await rm(scratch, { recursive: true, force: true });
+      scratchFolders.delete(scratch);
     },
   };
 }

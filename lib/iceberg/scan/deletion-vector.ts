@@ -40,7 +40,11 @@ function readRoaring(bytes: Buffer, start: number, visit: (member: number) => vo
 }
 
 /** Visits the positions in a `deletion-vector-v1` blob of a Puffin file. */
-export async function readDeletionVector(storage: Storage, file: DataFile, visit: (position: number) => void): Promise<void> {
+export async function readDeletionVector(
+  storage: Storage,
+  file: DataFile,
+  visit: (position: number) => void,
+): Promise<void> {
   const { path, contentOffset: offset, contentSize: length, recordCount } = file;
   const corrupt = (how: string) => new BrokenFile(path, `has a corrupt deletion vector at byte ${offset}: ${how}`);
   if (offset === undefined || length === undefined || length < 20) throw corrupt('its manifest does not locate it');

@@ -1,6 +1,14 @@
 // Iceberg types, values and filters in DuckDB's SQL. Only digits and hexadecimal are ever made from a user's text.
 import { isJunction, type Predicate, type Term, type Test } from '../expression/predicate.js';
-import { childrenOf, decimalOf, isFloating, isPrimitive, kindOf, type PrimitiveType, type Type } from '../format/types.js';
+import {
+  childrenOf,
+  decimalOf,
+  isFloating,
+  isPrimitive,
+  kindOf,
+  type PrimitiveType,
+  type Type,
+} from '../format/types.js';
 import { formatValue } from '../format/value-text.js';
 import { serializeValue, type Value } from '../format/values.js';
 
@@ -50,8 +58,6 @@ export function literalSql(type: PrimitiveType, value: Value | null): string {
       return bytes();
     case 'date':
       return `(DATE '1970-01-01' + ${count}::INTEGER)`;
-    case 'time':
-      return `${count === `'86400000000'::BIGINT` ? "TIME '24:00'" : `(TIME '00:00' + to_microseconds(${count}))`}`;
     case 'timestamp':
       return `make_timestamp(${count})`;
     case 'timestamptz':
@@ -65,6 +71,7 @@ export function literalSql(type: PrimitiveType, value: Value | null): string {
     case 'float':
     case 'double':
     case 'decimal':
+    case 'time':
     case 'uuid':
       return `'${formatValue(type, value)}'::${duckType(type)}`;
   }

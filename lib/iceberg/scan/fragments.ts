@@ -13,6 +13,8 @@ export interface Share {
   readonly bytes: number;
 }
 
+export const DEFAULT_READERS = 8;
+
 const MIB = 2 ** 20;
 const SMALLEST_SPLIT = 4 * MIB;
 /** Also bounds the scratch space that a reader needs for a remote file, row groups permitting. */

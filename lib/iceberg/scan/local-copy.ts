@@ -38,7 +38,12 @@ function requestsFor(ranges: readonly ByteRange[]): ByteRange[] {
   );
 }
 
-export async function localCopy(scratch: string, storage: Storage, file: DataFile, signal?: AbortSignal): Promise<LocalCopy> {
+export async function localCopy(
+  scratch: string,
+  storage: Storage,
+  file: DataFile,
+  signal?: AbortSignal,
+): Promise<LocalCopy> {
   const { path: location, sizeInBytes } = file;
   const path = join(scratch, randomUUID());
   const whole = { path, isWhole: true, fetch: () => Promise.resolve(), remove: () => rm(path, { force: true }) };
@@ -68,6 +73,7 @@ export async function localCopy(scratch: string, storage: Storage, file: DataFil
     if (sink.bytesWritten !== range.length)
       throw new Error(`Cannot fetch ${location}: ${sink.bytesWritten} of ${range.length} bytes arrived.`);
   }
-  const fetch: LocalCopy['fetch'] = async (ranges) => void (await pMap(requestsFor(ranges), download, { concurrency: 4 }));
+  const fetch: LocalCopy['fetch'] = async (ranges) =>
+    void (await pMap(requestsFor(ranges), download, { concurrency: 4 }));
   return { ...whole, size, isWhole: false, fetch };
 }

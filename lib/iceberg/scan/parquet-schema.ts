@@ -28,9 +28,11 @@ function single(node: Node): StoredColumn {
   const base = { name, id: node.id ?? undefined, duckType: node.duckType ?? '' };
   const repeated = children.length === 1 && children[0]!.repetition === 'REPEATED' ? children[0] : undefined;
   // DuckDB names a repeated primitive by the type of its list.
-  if (!children.length) return { ...base, duckType: base.duckType.replace(/\[\]$/, ''), shape: 'primitive', children: [] };
+  if (!children.length)
+    return { ...base, duckType: base.duckType.replace(/\[\]$/, ''), shape: 'primitive', children: [] };
   if (repeated && annotation === 'LIST') return { ...base, shape: 'list', children: [elementOf(node, repeated)] };
-  if (repeated && annotation?.startsWith('MAP')) return { ...base, shape: 'map', children: repeated.children.map(column) };
+  if (repeated && annotation?.startsWith('MAP'))
+    return { ...base, shape: 'map', children: repeated.children.map(column) };
   return { ...base, shape: 'struct', children: children.map(column) };
 }
 

@@ -44,7 +44,10 @@ async function fetchFooter(copy: LocalCopy, file: DataFile): Promise<void> {
   const footerStart = size - 8 - buffer.readUInt32LE();
   if (magic !== 'PAR1' || footerStart < 0) {
     const isShort = size < file.sizeInBytes;
-    throw new BrokenFile(file.path, isShort ? `is truncated: it has ${size} of its ${file.sizeInBytes} bytes` : 'is not a Parquet file');
+    throw new BrokenFile(
+      file.path,
+      isShort ? `is truncated: it has ${size} of its ${file.sizeInBytes} bytes` : 'is not a Parquet file',
+    );
   }
   await copy.fetch([{ offset: footerStart, length: tailStart - footerStart }]);
 }
@@ -75,11 +78,13 @@ function extentOf({ min, max }: Chunk, stored: StoredColumn, type: PrimitiveType
 /** All but the unwanted chunks: DuckDB also reads the Bloom filters and indexes between them. */
 function bytesAround(unwanted: readonly ByteRange[], size: number): ByteRange[] {
   let offset = 0;
-  return [...unwanted.toSorted((left, right) => left.offset - right.offset), { offset: size, length: 0 }].map((hole) => {
-    const before = { offset, length: hole.offset - offset };
-    offset = Math.max(offset, hole.offset + hole.length);
-    return before;
-  });
+  return [...unwanted.toSorted((left, right) => left.offset - right.offset), { offset: size, length: 0 }].map(
+    (hole) => {
+      const before = { offset, length: hole.offset - offset };
+      offset = Math.max(offset, hole.offset + hole.length);
+      return before;
+    },
+  );
 }
 
 function rowsSql(groups: readonly RowGroup[]): string {
@@ -91,14 +96,21 @@ function rowsSql(groups: readonly RowGroup[]): string {
   return runs.map(({ from, to }) => `file_row_number >= ${from} AND file_row_number < ${to}`).join(' OR ') || 'false';
 }
 
-export async function openParquet(duck: Duck, storage: Storage, file: DataFile, signal?: AbortSignal): Promise<OpenFile> {
+export async function openParquet(
+  duck: Duck,
+  storage: Storage,
+  file: DataFile,
+  signal?: AbortSignal,
+): Promise<OpenFile> {
   const copy = await localCopy(duck.scratch, storage, file, signal);
   const path = duckString(copy.path);
   async function describe<Row>(select: string, source: string): Promise<Row[]> {
-    const result = await duck.connection.runAndReadAll(`SELECT ${select} FROM ${source}(${path})`).catch((error: unknown) => {
-      signal?.throwIfAborted();
-      throw new BrokenFile(file.path, `has a corrupt footer (${messageOf(error).split('\n')[0]!})`);
-    });
+    const result = await duck.connection
+      .runAndReadAll(`SELECT ${select} FROM ${source}(${path})`)
+      .catch((error: unknown) => {
+        signal?.throwIfAborted();
+        throw new BrokenFile(file.path, `has a corrupt footer (${messageOf(error).split('\n')[0]!})`);
+      });
     return result.getRowObjects() as Row[];
   }
 

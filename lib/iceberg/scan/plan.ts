@@ -27,6 +27,8 @@ export interface Pruning {
 export interface ScanPlan {
   /** In an order that depends only on the snapshot: older manifests first. */
   readonly tasks: readonly FileTask[];
+  /** The delete files of the partitions that may match. */
+  readonly deletes: readonly ManifestEntry[];
   readonly pruning: Readonly<Pruning>;
 }
 
@@ -102,5 +104,5 @@ export async function planScan(
     else if (!fileMightMatch(filter, file)) pruning.filesSkippedByBounds++;
     else tasks.push({ ...entry, file: keepMetrics ? file : withoutMetrics(file), deletes: deletesOf(entry) });
   });
-  return { tasks, pruning };
+  return { tasks, deletes, pruning };
 }

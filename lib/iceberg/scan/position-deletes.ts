@@ -37,7 +37,8 @@ export class PositionDeletes {
   }
 
   private async readPositions(file: DataFile, dataPath: string, visit: (position: number) => void): Promise<void> {
-    const source = this.open.get(file.path) ?? (await openSource(this.context, file, { paths: COLUMNS.map((each) => [each]) }));
+    const source =
+      this.open.get(file.path) ?? (await openSource(this.context, file, { paths: COLUMNS.map((each) => [each]) }));
     this.open.set(file.path, source);
     try {
       const result = await this.context.duck.connection.stream(

@@ -5,7 +5,17 @@ import { BrokenFile } from '../errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { TableMetadata } from '../format/metadata.js';
 import type { TypedSpec } from '../format/partition.js';
-import { childrenOf, decimalOf, describeType, isPrimitive, kindOf, type Field, type Kind, type PrimitiveType, type Type } from '../format/types.js';
+import {
+  childrenOf,
+  decimalOf,
+  describeType,
+  isPrimitive,
+  kindOf,
+  type Field,
+  type Kind,
+  type PrimitiveType,
+  type Type,
+} from '../format/types.js';
 import { parseValue } from '../format/value-text.js';
 import { columnName, duckType, literalSql } from './duck-sql.js';
 import type { StoredColumn } from './file-format.js';
@@ -46,7 +56,10 @@ const NARROW_INTEGERS = ['TINYINT', 'SMALLINT', 'UTINYINT', 'USMALLINT', 'INTEGE
 const casts = (...types: string[]): Record<string, string> => Object.fromEntries(types.map((type) => [type, '#']));
 const fromTimes = (template: string): Record<string, string> =>
   Object.fromEntries(
-    ['DATE', 'TIMESTAMP', 'TIMESTAMP_MS', 'TIMESTAMP_NS', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS'].map((type) => [type, template]),
+    ['DATE', 'TIMESTAMP', 'TIMESTAMP_MS', 'TIMESTAMP_NS', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ_NS'].map((type) => [
+      type,
+      template,
+    ]),
   );
 
 /** The other stored types that read as each kind: promotions, and what Hive, Impala and old writers chose. */
@@ -68,7 +81,8 @@ const CONVERSIONS: Partial<Record<Kind, Record<string, string>>> = {
 function primitiveSql(type: PrimitiveType, stored: string, sql: string): string | undefined {
   const wanted = duckType(type);
   if (stored.replace(' WITH TIME ZONE', 'TZ') === wanted) return sql;
-  const isWiderDecimal = kindOf(type) === 'decimal' && new RegExp(`^DECIMAL\\(\\d+,${decimalOf(type).scale}\\)$`).test(stored);
+  const isWiderDecimal =
+    kindOf(type) === 'decimal' && new RegExp(`^DECIMAL\\(\\d+,${decimalOf(type).scale}\\)$`).test(stored);
   const template = isWiderDecimal ? '#' : CONVERSIONS[kindOf(type)]?.[stored];
   return template && `CAST(${template.replace('#', () => sql)} AS ${wanted})`;
 }
@@ -99,7 +113,12 @@ export interface Projection {
   positionOf(id: number): number | undefined;
 }
 
-export function projectFile(file: DataFile, spec: TypedSpec, given: readonly StoredColumn[], mapping?: NameMapping): Projection {
+export function projectFile(
+  file: DataFile,
+  spec: TypedSpec,
+  given: readonly StoredColumn[],
+  mapping?: NameMapping,
+): Projection {
   if (!mapping && given.every((column) => column.id === undefined))
     throw new Refusal(`${file.path} has no field ids, and the table has no name mapping. Set its ${MAPPING_PROPERTY}.`);
   const columns = mapping ? withMappedIds(given, mapping) : given;
@@ -123,7 +142,9 @@ export function projectFile(file: DataFile, spec: TypedSpec, given: readonly Sto
       const converted = stored.shape === 'primitive' && primitiveSql(type, stored.duckType, sql);
       if (converted) return converted;
     } else if (type.type === 'struct' && stored.shape === 'struct') {
-      const packed = structSql(type.fields, (field) => member(field, stored.children, (at) => `struct_extract_at(${sql}, ${at + 1})`));
+      const packed = structSql(type.fields, (field) =>
+        member(field, stored.children, (at) => `struct_extract_at(${sql}, ${at + 1})`),
+      );
       return `CASE WHEN ${sql} IS NOT NULL THEN ${packed} END`;
     } else if (type.type === stored.shape && stored.children.length === childrenOf(type).length) {
       const item = `item${lambdas++}`;
@@ -132,7 +153,9 @@ export function projectFile(file: DataFile, spec: TypedSpec, given: readonly Sto
       const entry = `{'key': ${inner(0, `${item}['key']`)}, 'value': ${inner(1, `${item}['value']`)}}`;
       return `map_from_entries(list_transform(map_entries(${sql}), lambda ${item}: ${entry}))`;
     }
-    throw new Refusal(`${file.path} holds column ${name} as ${stored.duckType}, which cannot be read as ${describeType(type)}.`);
+    throw new Refusal(
+      `${file.path} holds column ${name} as ${stored.duckType}, which cannot be read as ${describeType(type)}.`,
+    );
   }
 
   return {

@@ -53,7 +53,10 @@ export class RowReader {
     const source = await openSource(this.context, task.file, { paths: [...ids].map(this.pathOf), range, filter });
     const matches = predicateSql(filter, ({ id }) => columnName(id));
     const selected = ['pos', ...columns.map(({ id }) => columnName(id))].map((name) => `live.${name}`).join(', ');
-    return { ...source, sql: `SELECT ${selected} FROM (FROM (${source.sql}) WHERE ${matches} AND ${remains}) live ${joins}` };
+    return {
+      ...source,
+      sql: `SELECT ${selected} FROM (FROM (${source.sql}) WHERE ${matches} AND ${remains}) live ${joins}`,
+    };
   }
 
   /** The query is valid while `use` runs. */

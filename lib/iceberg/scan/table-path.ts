@@ -9,7 +9,11 @@ import type { Table } from '../table.js';
 const METADATA_FILE = /\.metadata\.json(\.gz)?$/;
 const parentOf = (location: string): string => location.slice(0, location.lastIndexOf('/'));
 
-async function metadataIn(storage: Storage, folder: string, warn: (message: string) => void): Promise<string | undefined> {
+async function metadataIn(
+  storage: Storage,
+  folder: string,
+  warn: (message: string) => void,
+): Promise<string | undefined> {
   const versioned = await latestVersion(storage, folder);
   if (versioned) return versioned;
   const names = [];
@@ -23,14 +27,19 @@ async function metadataIn(storage: Storage, folder: string, warn: (message: stri
   const highest = names.reduce((max, name) => Math.max(max, numberOf(name)), 0);
   const latest = names.filter((name) => numberOf(name) === highest);
   if (latest.length > 1)
-    throw new Refusal(`Only its catalog knows which metadata in ${folder} is current: ${latest.slice(0, 3).join(' or ')}. Name the file.`);
+    throw new Refusal(
+      `Only its catalog knows which metadata in ${folder} is current: ${latest.slice(0, 3).join(' or ')}. Name the file.`,
+    );
   warn(`Reading ${latest[0]!}, the last metadata file. Only the table's catalog knows whether it was committed.`);
   return `${folder}/${latest[0]!}`;
 }
 
 /** Spellings of one place: `s3a://b/k` and `s3://b/k`, or `file:/p`, `file:///p` and `/p`. */
 const bare = (location: string): string =>
-  location.replace(/^[a-z][\w+.-]*:(?=\/)/i, '').replace(/^(\.?\/)+/, '').replace(/\/+$/, '');
+  location
+    .replace(/^[a-z][\w+.-]*:(?=\/)/i, '')
+    .replace(/^(\.?\/)+/, '')
+    .replace(/\/+$/, '');
 
 /** Reads under `root` what the metadata places under `original`, and nothing anywhere else. */
 function relocated(storage: Storage, original: string, root: string): Storage {
@@ -66,7 +75,8 @@ export async function openTablePath(
   { relocate, warn }: { readonly relocate?: boolean; readonly warn: (message: string) => void },
 ): Promise<Table> {
   const location = joinLocation(schemeOf(path) === 'file' && !path.startsWith('file:') ? resolve(path) : path);
-  const isFile = /\.json(\.gz)?$/.test(location) || (storage.localPath(location) && (await storage.size(location)) !== undefined);
+  const isFile =
+    /\.json(\.gz)?$/.test(location) || (storage.localPath(location) && (await storage.size(location)) !== undefined);
   const file = isFile
     ? location
     : ((await metadataIn(storage, `${location}/metadata`, warn)) ?? (await metadataIn(storage, location, warn)));
@@ -76,6 +86,8 @@ export async function openTablePath(
   const [root, original] = [parentOf(parentOf(file)), table.metadata.location];
   if (relocate) return { ...table, storage: relocated(storage, original, root) };
   if (bare(original) !== bare(root))
-    warn(`The metadata places this table at ${original}, so files are read from there. If it was copied, add --relocate.`);
+    warn(
+      `The metadata places this table at ${original}, so files are read from there. If it was copied, add --relocate.`,
+    );
   return table;
 }

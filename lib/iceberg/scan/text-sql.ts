@@ -1,5 +1,13 @@
 // Values as exact text, worked out in DuckDB so that no row becomes JavaScript objects.
-import { decimalOf, isFloating, isPrimitive, kindOf, type Field, type PrimitiveType, type Type } from '../format/types.js';
+import {
+  decimalOf,
+  isFloating,
+  isPrimitive,
+  kindOf,
+  type Field,
+  type PrimitiveType,
+  type Type,
+} from '../format/types.js';
 import { columnName, textLiteral } from './duck-sql.js';
 
 /** How years before 1 are written: ISO 8601 counts through 0000, and PostgreSQL adds BC. */
@@ -82,7 +90,8 @@ function jsonOrNull(type: Type, sql: string, depth: number): string {
 }
 
 /** Integers are bare numbers with every digit, and decimals are strings, as in Iceberg's own JSON. */
-export const jsonSql = (type: Type, sql: string, depth = 0): string => `coalesce(${jsonOrNull(type, sql, depth)}, 'null')`;
+export const jsonSql = (type: Type, sql: string, depth = 0): string =>
+  `coalesce(${jsonOrNull(type, sql, depth)}, 'null')`;
 
 /** A primitive's text, or JSON for a struct, list or map. Null stays null. */
 export const textSql = (type: Type, sql: string, depth = 0): string =>

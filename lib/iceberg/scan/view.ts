@@ -44,7 +44,8 @@ const isoOf = (ms: number): string => new Date(ms).toISOString();
 function snapshotWithId(metadata: TableMetadata, id: string): Snapshot {
   if (!/^-?\d+$/.test(id)) throw new Refusal(`"${id}" is not a snapshot id. "ggflow iceberg history" lists them.`);
   const snapshot = snapshotById(metadata, BigInt(id));
-  if (!snapshot) throw new Refusal(`The table has no snapshot ${id}; it may have expired. See "ggflow iceberg history".`);
+  if (!snapshot)
+    throw new Refusal(`The table has no snapshot ${id}; it may have expired. See "ggflow iceberg history".`);
   return snapshot;
 }
 
@@ -66,12 +67,14 @@ export function chooseSnapshot(metadata: TableMetadata, { snapshotId, asOf, ref 
   if (snapshotId !== undefined) return snapshotWithId(metadata, snapshotId);
   if (asOf !== undefined) return snapshotAsOf(metadata, asOf);
   if (ref !== undefined && ref !== MAIN_BRANCH && !refByName(metadata, ref))
-    throw new Refusal(`The table has no branch or tag "${ref}". It has: ${Object.keys(metadata.refs).join(', ') || 'none'}.`);
+    throw new Refusal(
+      `The table has no branch or tag "${ref}". It has: ${Object.keys(metadata.refs).join(', ') || 'none'}.`,
+    );
   return snapshotOfRef(metadata, ref);
 }
 
 /** A branch follows the table's schema. A past snapshot or a tag keeps the schema that it was written with. */
-function schemaOf(metadata: TableMetadata, { snapshotId, asOf, ref }: TimeTravel, snapshot?: Snapshot): Schema {
+export function schemaFor(metadata: TableMetadata, { snapshotId, asOf, ref }: TimeTravel, snapshot?: Snapshot): Schema {
   const isPast = (snapshotId ?? asOf) !== undefined || refByName(metadata, ref ?? MAIN_BRANCH)?.type === 'tag';
   const id = isPast ? snapshot?.['schema-id'] : undefined;
   return id === undefined ? currentSchema(metadata) : schemaById(metadata, id);
@@ -108,5 +111,5 @@ export function viewWithin(snapshot: Snapshot | undefined, schema: Schema, { sel
 /** Checks a request against the table. Throws Refusal. */
 export function resolveView(metadata: TableMetadata, request: ScanRequest): View {
   const snapshot = chooseSnapshot(metadata, request);
-  return viewWithin(snapshot, schemaOf(metadata, request, snapshot), request);
+  return viewWithin(snapshot, schemaFor(metadata, request, snapshot), request);
 }

@@ -1,0 +1,123 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Refusal } from '../../errors.js';
+import { currentSchema, currentSpec, type Properties, type TableMetadata } from '../format/metadata.js';
+import { withoutTypes, type PartitionField } from '../format/partition.js';
+import { dottedName, fieldById, highestFieldId, pathTo, type Schema } from '../format/schema.js';
+import type { Update } from '../format/updates.js';
+import { parsePartitionBy, type PartitionTerm } from '../partition-by.js';
+import type { Change } from './change.js';
+import { changeColumns, type ColumnChanges } from './columns.js';
+
+export interface Alteration extends ColumnChanges {
+  /** The whole new spec, over the new column names. Empty for none. */
+  readonly partitionBy?: string;
+  readonly setProperties?: Properties;
+  readonly unsetProperties?: readonly string[];
+}
+
+const isSame = (left: PartitionTerm, right: PartitionTerm): boolean =>
+  left['source-id'] === right['source-id'] && left.transform === right.transform;
+
+function evolveSpec(metadata: TableMetadata, schema: Schema, terms: readonly PartitionTerm[]): PartitionField[] {
+  const current = withoutTypes(currentSpec(metadata)).fields;
+  const earlier = [...current, ...metadata['partition-specs'].flatMap((spec) => withoutTypes(spec).fields)];
+  const isV1 = metadata['format-version'] === 1;
+  let lastId = metadata['last-partition-id'];
+  const wanted = terms.map((term): PartitionField => {
+    const known = (isV1 ? current : earlier).find((field) => isSame(field, term));
+    if (known) return known;
+    // Other engines list the fields of all specs side by side, by name.
+    const isTaken = earlier.some((field) => field.name === term.name);
+    return { ...term, 'field-id': ++lastId, name: isTaken ? `${term.name}_${lastId}` : term.name };
+  });
+  // In version 1 a field's id is its position, so one that is dropped stays in place and is always null.
+  const kept = isV1
+    ? current.map((field) => (wanted.includes(field) ? field : { ...field, transform: 'void' as const }))
+    : [];
+  return [...kept, ...wanted.filter((field) => !kept.includes(field))].map((field) =>
+    clashes(field, schema) ? { ...field, name: `${field.name}_${field['field-id']}` } : field,
+  );
+}
+
+/** Only a column's own identity partition may share its name. */
+const clashes = (field: PartitionField, schema: Schema): boolean =>
+  schema.fields.some(
+    ({ id, name }) =>
+      name === field.name && !(id === field['source-id'] && ['identity', 'void'].includes(field.transform)),
+  );
+
+function checkUses(metadata: TableMetadata, schema: Schema, spec: readonly PartitionField[]): void {
+  const order = metadata['sort-orders'].find((each) => each['order-id'] === metadata['default-sort-order-id']);
+  const partitioning =
+    metadata['format-version'] === 1
+      ? 'version 1 keeps every column that the table was ever partitioned by'
+      : 'the table is partitioned by it. Give a --partition-by without it';
+  const uses = [
+    [spec.map((field) => field['source-id']), partitioning],
+    [schema['identifier-field-ids'] ?? [], "it is one of the table's identifier fields"],
+    [(order?.fields ?? []).map((field) => field['source-id']), "it is in the table's sort order"],
+  ] as const;
+  for (const [ids, why] of uses) {
+    const lost = ids.map((id) => !fieldById(schema, id) && pathTo(currentSchema(metadata), id)).find(Boolean);
+    if (lost) throw new Refusal(`Column ${dottedName(lost)} cannot be dropped: ${why}.`);
+  }
+  const clash = spec.find((field) => clashes(field, schema));
+  if (clash) throw new Refusal(`${clash.name} is the name of a partition field. Give the column another.`);
+}
+
+function schemaUpdates(metadata: TableMetadata, schema: Schema): Update[] {
+  const contentOf = (each: Schema) => [each.fields, each['identifier-field-ids'] ?? []];
+  const known = [currentSchema(metadata), ...metadata.schemas].find((each) =>
+    isDeepStrictEqual(contentOf(each), contentOf(schema)),
+  );
+  if (known)
+    return known === currentSchema(metadata) ? [] : [{ action: 'set-current-schema', 'schema-id': known['schema-id'] }];
+  const id = Math.max(...metadata.schemas.map((each) => each['schema-id'])) + 1;
+  const lastColumnId = Math.max(metadata['last-column-id'], highestFieldId(schema));
+  return [
+    { action: 'add-schema', schema: { ...schema, 'schema-id': id }, 'last-column-id': lastColumnId },
+    { action: 'set-current-schema', 'schema-id': -1 },
+  ];
+}
+
+function specUpdates(metadata: TableMetadata, fields: readonly PartitionField[]): Update[] {
+  const specs = metadata['partition-specs'];
+  const known = [currentSpec(metadata), ...specs].find((spec) =>
+    isDeepStrictEqual(withoutTypes(spec).fields, fields),
+  )?.['spec-id'];
+  if (known !== undefined)
+    return known === metadata['default-spec-id'] ? [] : [{ action: 'set-default-spec', 'spec-id': known }];
+  return [
+    { action: 'add-spec', spec: { 'spec-id': Math.max(...specs.map((spec) => spec['spec-id'])) + 1, fields } },
+    { action: 'set-default-spec', 'spec-id': -1 },
+  ];
+}
+
+function propertyUpdates({ setProperties: updates = {}, unsetProperties: removals = [] }: Alteration): Update[] {
+  if ('format-version' in updates)
+    throw new Refusal("A table's format version is fixed at creation. Create a new table.");
+  return [
+    ...(removals.length ? [{ action: 'remove-properties', removals } as const] : []),
+    ...(Object.keys(updates).length ? [{ action: 'set-properties', updates } as const] : []),
+  ];
+}
+
+/** No data file is touched: old files keep their spec, and their columns are found by id. */
+export function alterTable(metadata: TableMetadata, alteration: Alteration): Change {
+  const { partitionBy } = alteration;
+  const schema = changeColumns(currentSchema(metadata), metadata['last-column-id'], alteration);
+  const spec =
+    partitionBy === undefined
+      ? withoutTypes(currentSpec(metadata)).fields
+      : evolveSpec(metadata, schema, partitionBy.trim() ? parsePartitionBy(partitionBy, schema) : []);
+  checkUses(metadata, schema, spec);
+  return {
+    requirements: [
+      { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] },
+      { type: 'assert-last-assigned-field-id', 'last-assigned-field-id': metadata['last-column-id'] },
+      { type: 'assert-default-spec-id', 'default-spec-id': metadata['default-spec-id'] },
+      { type: 'assert-last-assigned-partition-id', 'last-assigned-partition-id': metadata['last-partition-id'] },
+    ],
+    updates: [...schemaUpdates(metadata, schema), ...specUpdates(metadata, spec), ...propertyUpdates(alteration)],
+  };
+}

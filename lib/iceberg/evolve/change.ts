@@ -1,0 +1,36 @@
+import type { Catalog, TableName } from '../catalog/catalog.js';
+import { CommitConflict } from '../errors.js';
+import type { TableMetadata } from '../format/metadata.js';
+import { assertSameTable, type Requirement, type Update } from '../format/updates.js';
+import type { Table } from '../table.js';
+
+/** A commit that touches only metadata. */
+export interface Change {
+  readonly requirements: readonly Requirement[];
+  readonly updates: readonly Update[];
+}
+
+const ATTEMPTS = 8;
+
+/**
+ * The change is worked out once. It is sent again if it only lost a race, and its requirements stop it if another
+ * commit touched what it rests on.
+ */
+export async function commitChange(
+  catalog: Catalog,
+  name: TableName,
+  changeOf: (metadata: TableMetadata) => Change,
+): Promise<Table> {
+  const table = await catalog.loadTable(name);
+  const { requirements, updates } = changeOf(table.metadata);
+  if (!updates.length) return table;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await catalog.commit(name, [...assertSameTable(table.metadata), ...requirements], updates);
+    } catch (error) {
+      if (!(error instanceof CommitConflict)) throw error;
+      if (attempt === ATTEMPTS)
+        throw new CommitConflict(`${error.message} Nothing was changed; look at the table and try again.`);
+    }
+  }
+}
