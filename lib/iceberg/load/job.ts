@@ -1,0 +1,159 @@
+// The first step of a load: check the request, pin its snapshot, and claim it.
+import { createHash } from 'node:crypto';
+import { Refusal } from '../../errors.js';
+import type { Cluster } from '../../greengage/cluster.js';
+import { requireRoom } from '../../greengage/export/disk.js';
+import { blamingUser, connectSource, describeSelect, type SourceColumn } from '../../greengage/export/source.js';
+import { STAGING_SCHEMA } from '../../greengage/export/staging.js';
+import { ensureOwnSchema } from '../../greengage/own-schema.js';
+import { inTransaction, queryValue, type Session } from '../../greengage/session.js';
+import { claimRequest, ensureRequestLedger, findRequest, fingerprintOf, type Claim } from '../../ledger/requests.js';
+import { sum } from '../../topology/collections.js';
+import { tableIdentity } from '../commit/once.js';
+import { TRUE } from '../expression/predicate.js';
+import { schemaById } from '../format/metadata.js';
+import type { Field } from '../format/types.js';
+import { checkReadable } from '../scan/file-format.js';
+import { sharesOf, type Share } from '../scan/fragments.js';
+import { isTablePath, openTable, type TableSource } from '../scan/open-table.js';
+import { planScan, type FileTask } from '../scan/plan.js';
+import { chooseSnapshot, resolveView, viewWithin, type ScanRequest, type View } from '../scan/view.js';
+import type { Table } from '../table.js';
+import { matchDestination, newTableColumns, oidOf, qualifiedName, zoneWarnings } from './destination.js';
+
+export interface LoadRequest extends TableSource, ScanRequest {
+  readonly database: string;
+  readonly into: string;
+  readonly requestId: string;
+  readonly parallel: number;
+  readonly skipDiskCheck?: boolean;
+}
+
+/** What every later step needs to know. Plain JSON, without rows, file lists or secrets. */
+export interface LoadJob {
+  readonly source: TableSource;
+  readonly identity: string;
+  readonly scan: Pick<ScanRequest, 'snapshotId' | 'where' | 'select'>;
+  readonly schemaId: number;
+  readonly parallel: number;
+  readonly parts: number;
+  /** Each reader works the parts out again, and must come to the same. */
+  readonly digest: string;
+  /** Known only where no filter or delete file applies. */
+  readonly expectedRows?: number;
+  readonly database: string;
+  readonly into: string;
+  readonly creates: boolean;
+  readonly claim: Claim;
+  readonly token: string;
+}
+
+/** Kept in the request ledger for good. */
+export interface LoadReceipt {
+  /** Unset if the Iceberg table had no snapshot. */
+  readonly snapshotId?: string;
+  readonly rows: number;
+  readonly created: boolean;
+  readonly oid: number;
+}
+
+export type LoadOpening = { readonly into: string; readonly warnings: readonly string[] } & (
+  | { readonly job: LoadJob }
+  | { readonly receipt: LoadReceipt; readonly job?: undefined; readonly leftovers: Leftovers }
+);
+
+/** Enough to find what the runs of a request have staged. */
+export type Leftovers = Pick<LoadJob, 'database' | 'claim' | 'token'>;
+
+export function digestOf(shares: readonly Share[]): string {
+  const hash = createHash('sha256');
+  for (const [part, { fragments }] of shares.entries())
+    for (const { task, range } of fragments) hash.update(JSON.stringify([part, task.file.path, range?.offset, range?.length]));
+  return hash.digest('hex').slice(0, 16);
+}
+
+/** The table as it is now, for its storage credentials, and the view that was pinned. */
+export async function reopen(job: LoadJob): Promise<{ table: Table; view: View }> {
+  const table = await openTable(job.source, () => undefined);
+  if (tableIdentity(table.metadata) !== job.identity)
+    throw new Refusal(`${job.source.table} was dropped and created again meanwhile. Run the request again.`);
+  const snapshot = job.scan.snapshotId === undefined ? undefined : chooseSnapshot(table.metadata, job.scan);
+  return { table, view: viewWithin(snapshot, schemaById(table.metadata, job.schemaId), job.scan) };
+}
+
+/** The destination's column for each field. Call in a transaction. */
+export async function destinationColumns(
+  { staging }: Pick<Cluster, 'staging'>,
+  session: Session,
+  { into, creates }: Pick<LoadJob, 'into' | 'creates'>,
+  fields: readonly Field[],
+): Promise<SourceColumn[]> {
+  return blamingUser(`${into} cannot be loaded`, async () => {
+    if (!creates) return matchDestination(session, into, fields);
+    // A trial, so that a name which the server will not take is refused before any work.
+    await staging.createScratch(session, 'ggflow_shape', newTableColumns(fields));
+    return describeSelect(session, 'SELECT * FROM pg_temp.ggflow_shape');
+  });
+}
+
+const BYTES_PER_VALUE = 8;
+
+/** Rough, since Parquet hides how long its strings are. The rows are stored twice until the staging tables go. */
+async function checkDisk(cluster: Cluster, session: Session, view: View, tasks: readonly FileTask[]): Promise<void> {
+  const stored = (sum(tasks.map(({ file }) => file.sizeInBytes)) * view.columns.length) / view.schema.fields.length;
+  const unpacked = sum(tasks.map(({ file }) => file.recordCount)) * BYTES_PER_VALUE * (view.columns.length + 2);
+  const segments = await queryValue<number>(cluster.session, 'SELECT max(content) + 1 FROM gp_segment_configuration');
+  await requireRoom(cluster, session, Array<number>(segments).fill((2 * Math.max(stored, unpacked)) / segments));
+}
+
+/** The ledger is the one in the destination's database, where the transaction that publishes the rows can reach it. */
+export async function openLoad(cluster: Cluster, request: LoadRequest, holder: string): Promise<LoadOpening> {
+  const { database, table: name, catalog, warehouse, relocate, snapshotId, asOf, ref, where, select, parallel } = request;
+  const session = await connectSource(cluster, database);
+  const into = await qualifiedName(session, request.into);
+  const oid = await oidOf(session, into);
+  const warnings: string[] = [];
+  const table = await openTable(request, (warning) => warnings.push(warning));
+  const identity = tableIdentity(table.metadata);
+  // By name: a dump and restore gives a table a new oid, and must not let its rows be loaded twice.
+  const fingerprint = fingerprintOf({ identity, snapshotId, asOf, ref, where, select });
+  const asked = { target: `load ${into}`, id: request.requestId, label: into, fingerprint };
+  await ensureRequestLedger(session);
+  const repeated = (receipt: LoadReceipt, { generation, token }: { generation: number; token: string }): LoadOpening => {
+    if (oid !== receipt.oid)
+      warnings.push(`${into} has been dropped or replaced since this request filled it. To load it again, use a new request id.`);
+    return { into, warnings, receipt, leftovers: { database, token, claim: { target: asked.target, id: asked.id, generation } } };
+  };
+  const earlier = await findRequest<LoadReceipt>(session, asked);
+  if (earlier?.result) return repeated(earlier.result, earlier);
+
+  const view = resolveView(table.metadata, request);
+  const creates = oid === null;
+  const columns = await inTransaction(session, () => destinationColumns(cluster, session, { into, creates }, view.columns));
+  warnings.push(...zoneWarnings(view.columns, columns));
+  const { tasks } = await planScan(table, view, { signal: cluster.signal });
+  checkReadable(tasks);
+  if (!request.skipDiskCheck) await checkDisk(cluster, session, view, tasks);
+  await ensureOwnSchema(session, STAGING_SCHEMA);
+
+  const record = await claimRequest<LoadReceipt>(session, { ...asked, holder });
+  if (record.result) return repeated(record.result, record);
+  const shares = sharesOf(tasks, parallel);
+  const isWhole = view.filter === TRUE && tasks.every(({ deletes }) => !deletes.length);
+  const job: LoadJob = {
+    source: { table: isTablePath(name) ? table.metadataLocation : name, catalog, warehouse, relocate },
+    identity,
+    scan: { snapshotId: view.snapshot?.['snapshot-id'].toString(), where, select },
+    schemaId: view.schema['schema-id'],
+    parallel,
+    parts: shares.length,
+    digest: digestOf(shares),
+    expectedRows: isWhole ? sum(tasks.map(({ file }) => file.recordCount)) : undefined,
+    database,
+    into,
+    creates,
+    claim: { target: asked.target, id: asked.id, generation: record.generation },
+    token: record.token,
+  };
+  return { into, warnings, job };
+}

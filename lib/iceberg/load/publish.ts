@@ -1,0 +1,86 @@
+// The last steps of a load: one transaction that shows every row and records the request, and the cleaning up.
+import { Refusal } from '../../errors.js';
+import type { Cluster } from '../../greengage/cluster.js';
+import { blamingUser, connectSource, describeSelect } from '../../greengage/export/source.js';
+import { stagingTable } from '../../greengage/export/staging-table.js';
+import { STAGING_SCHEMA } from '../../greengage/export/staging.js';
+import { escapeIdentifier, inTransaction, queryValue, type Session } from '../../greengage/session.js';
+import { abandonRequest, finishUntouched, readRequest } from '../../ledger/requests.js';
+import { pollUntil } from '../../poll.js';
+import { range } from '../../topology/collections.js';
+import type { View } from '../scan/view.js';
+import { matchDestination, newTableColumns, oidOf } from './destination.js';
+import { reopen, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
+import { columnsSql, partName, readersTag, takenOver } from './part.js';
+
+/** Hashed by the identifier fields, if they are all loaded. */
+async function createDestination({ staging }: Cluster, session: Session, into: string, view: View): Promise<void> {
+  const key = (view.schema['identifier-field-ids'] ?? []).map((id) => view.columns.find((column) => column.id === id));
+  const names = key.includes(undefined) ? [] : key.map((column) => escapeIdentifier(column!.name));
+  await staging.createDestination(session, into, newTableColumns(view.columns), names);
+}
+
+async function insertParts(session: Session, job: LoadJob, view: View): Promise<number> {
+  // Taken first, so that its columns stay as they are seen here.
+  await session.execute(`LOCK TABLE ${job.into} IN ACCESS SHARE MODE`);
+  const columns = await matchDestination(session, job.into, view.columns);
+  const names = columns.map(({ name }) => escapeIdentifier(name)).join(', ');
+  const selects = range(job.parts).map((part) => `SELECT ${names} FROM ${stagingTable(partName(job, part))}`);
+  for (const select of selects) {
+    if (columnsSql(await describeSelect(session, select)) !== columnsSql(columns))
+      throw new Refusal(`The columns of ${job.into} changed during the load. Nothing was loaded; run it again.`);
+  }
+  return selects.length && session.execute(`INSERT INTO ${job.into} (${names}) ${selects.join(' UNION ALL ')}`);
+}
+
+/** `rows` is what the readers counted. Safe to repeat: of all attempts and runs, one can change the ledger's row. */
+export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number): Promise<LoadReceipt> {
+  const { into, creates, claim, expectedRows = rows } = job;
+  const session = await connectSource(cluster, job.database);
+  const record = await readRequest<LoadReceipt>(session, claim);
+  if (record?.result) return record.result;
+  if (record?.generation !== claim.generation) throw takenOver(claim);
+  if (rows !== expectedRows) throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
+  const { view } = await reopen({ ...job, scan: { ...job.scan, snapshotId: undefined } });
+  return blamingUser(`Nothing was loaded into ${into}`, () =>
+    inTransaction(session, async () => {
+      if (creates) await createDestination(cluster, session, into, view);
+      const inserted = await insertParts(session, job, view);
+      if (inserted !== rows)
+        throw new Refusal(`${into} took ${inserted} of ${rows} rows, so nothing was loaded. Check its rules and triggers.`);
+      const receipt = { snapshotId: job.scan.snapshotId, rows, created: creates, oid: (await oidOf(session, into))! };
+      // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
+      if (!(await finishUntouched(session, claim, receipt))) throw takenOver(claim);
+      return receipt;
+    }),
+  );
+}
+
+/** Ends the sessions whose tag is `prefix`, a number below `before`, and perhaps more. Returns once they are gone. */
+export async function endReaders({ session, signal }: Cluster, prefix: string, before: number): Promise<void> {
+  const end = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
+                WHERE substring(application_name FROM $1)::bigint < $2 AND usename = current_user`;
+  await pollUntil(() => queryValue(session, end, [`^ggflow ${prefix} (\\d{1,15})(?: |$)`, before]), { signal });
+}
+
+/** After this the run can publish nothing, and has nothing staged. Returns what the request did, if it is done. */
+export async function settleLoad(cluster: Cluster, leftovers: Leftovers): Promise<LoadReceipt | undefined> {
+  const { database, claim, token } = leftovers;
+  const session = await connectSource(cluster, database);
+  // Waits for a publishing transaction that is just committing.
+  await abandonRequest(session, claim);
+  await dropStaged(cluster, session, leftovers, claim.generation + 1);
+  const record = await readRequest<LoadReceipt>(session, claim);
+  return record?.token === token ? record.result : undefined;
+}
+
+/** Drops what the request's runs before generation `before` have staged. */
+export async function dropStaged(cluster: Cluster, session: Session, leftovers: Leftovers, before: number): Promise<void> {
+  await endReaders(cluster, readersTag(leftovers), before);
+  const tables = await session.query<{ name: string }>(
+    `SELECT relname AS name FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = $1 AND substring(relname::text FROM $2)::int < $3`,
+    [STAGING_SCHEMA, `^load_${leftovers.token}_(\\d+)_\\d+$`, before],
+  );
+  for (const { name } of tables) await cluster.staging.drop(session, stagingTable(name));
+}
