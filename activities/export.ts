@@ -34,7 +34,7 @@ async function endOwnSessions(cluster: Cluster): Promise<void> {
 }
 
 /** Without `tag`, the activity is the only one of its run, and cuts off those before it. */
-async function withExportCluster<Result>(
+export async function withExportCluster<Result>(
   { platform, identity }: WriterDependencies,
   caller: ExportCaller,
   work: (cluster: Cluster) => Promise<Result>,

@@ -1,5 +1,6 @@
 import type { Dependencies } from './attempt.js';
 import { exportActivities } from './export.js';
+import { loadActivities } from './load.js';
 import { moveActivities } from './moves.js';
 import { openingActivities } from './opening.js';
 import { resizeActivities } from './resize.js';
@@ -17,6 +18,7 @@ export const createActivities = (dependencies: Dependencies) => ({
   ...settlingActivities(dependencies),
   ...summaryActivities(dependencies),
   ...exportActivities(dependencies),
+  ...loadActivities(dependencies),
 });
 
 export type Activities = ReturnType<typeof createActivities>;

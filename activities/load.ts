@@ -12,7 +12,9 @@ export const loadActivities = (dependencies: WriterDependencies) => ({
       const { job } = opening;
       // Earlier runs of the request were cut off before they could clean up.
       if (job && job.claim.generation > 1)
-        await withSession(cluster.connect(job.database), (session) => dropStaged(cluster, session, job, job.claim.generation));
+        await withSession(cluster.connect(job.database), (session) =>
+          dropStaged(cluster, session, job, job.claim.generation),
+        );
       return opening;
     }),
 

@@ -36,6 +36,11 @@ export const sandboxStaging: Staging = {
     void (await session.execute(`CREATE TABLE ${name} (${columns}) PARTITION BY HASH (${key.join(', ')})`)),
   createScratch: async (session, name, columns) =>
     void (await session.execute(`CREATE TEMP TABLE ${name} (${columns}) ON COMMIT DROP`)),
+  // PostgreSQL cannot spread rows at random, so a table without a key stays on the coordinator.
+  createDestination: async (session, name, columns, key) =>
+    void (await session.execute(
+      `CREATE TABLE ${name} (${columns})${key.length ? ` PARTITION BY HASH (${key.join(', ')})` : ''}`,
+    )),
   routes,
   contentOfRow: `substring(tableoid::regclass::text FROM '\\d+$')::int`,
   nameOnSegments: (session, name) => queryValue(session, `SELECT min(remote) FROM (${PARTS}) parts`, [name]),

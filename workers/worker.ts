@@ -10,6 +10,7 @@ import {
 } from '@temporalio/worker';
 import { writerActivities } from '../activities/export.js';
 import { createActivities } from '../activities/index.js';
+import { readerActivities } from '../activities/load.js';
 import { Refusal, messageOf } from '../lib/errors.js';
 import { pollUntil } from '../lib/poll.js';
 import { packageVersion } from '../lib/programs.js';
@@ -78,6 +79,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
       activities: {
         workerVersion: () => Promise.resolve(packageVersion()),
         ...writerActivities({ platform: sqlOnlyPlatform(), identity: home?.identity }),
+        ...readerActivities({ platform: sqlOnlyPlatform(), identity: home?.identity }),
       },
       maxConcurrentActivityTaskExecutions: dataSlots(),
     });

@@ -6,7 +6,7 @@ import type { Receipt } from '../lib/iceberg/commit/receipt.js';
 import { parseInput, refusal } from './validation.js';
 
 const flag = z.boolean().optional();
-const text = (most: number) =>
+export const text = (most: number) =>
   z
     .string()
     .max(most)
@@ -14,7 +14,7 @@ const text = (most: number) =>
     .optional();
 const whole = (least: number, most: number) => z.number().int().min(least).max(most).optional();
 
-const common = {
+export const common = {
   /** NAMESPACE.TABLE. */
   table: text(1024),
   catalog: text(4096),

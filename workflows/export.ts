@@ -35,9 +35,9 @@ interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
 }
 
 /** A catalog that is misnamed should be reported in seconds. */
-const OPENING_RETRIES = 4;
+export const OPENING_RETRIES = 4;
 
-const steps = <Steps = ExportActivities>(run: Run, summary: string, taskQueue?: string) =>
+export const steps = <Steps = ExportActivities>(run: typeof EXPORT_DEFAULTS, summary: string, taskQueue?: string) =>
   proxyActivities<Steps>({
     summary,
     taskQueue,

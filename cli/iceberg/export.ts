@@ -18,7 +18,7 @@ import {
 } from '../../workflows/export-contracts.js';
 import { example, printJson } from '../exit.js';
 import { parseNumber } from '../rebalance-flags.js';
-import { runRequest } from './request-run.js';
+import { runRequest, withRequestFlags } from './request-run.js';
 
 type Flags = Partial<ExportInput> & { readonly json?: boolean; readonly detach?: boolean };
 
@@ -92,29 +92,18 @@ async function exportRows(
 }
 
 const defineExport = (iceberg: Command, kind: ExportKind): Command =>
-  iceberg
-    .command(kind)
+  withRequestFlags(iceberg.command(kind))
     .argument('[table]', 'NAMESPACE.TABLE; may be left to --foreign-table')
     .option('--from <table>', 'a table or view of the cluster')
     .option('--query <sql>', 'any query')
     .option('--database <name>', 'where the source is (default: PGDATABASE)')
     .option('--foreign-table <name>', 'take the table, catalog and distribution from its options')
     .option('--branch <name>', 'write to this branch, which starts from main if it is new')
-    .option('--request-id <id>', 'a request with this id is done once, however often it is run')
     .option('--dist-by <columns|auto|none>', 'which rows one writer gets (default: auto, by partition)')
     .addOption(new Option('--writer <strategy>', 'default: fanout').choices(['fanout', 'clustered']))
     .option('--explain', 'show how the rows would be grouped, and write nothing')
     .option('--parallel <count>', `segments read at once (default: ${EXPORT_DEFAULTS.parallel})`, parseNumber)
-    .option('--retries <count>', `retries of each step (default: ${EXPORT_DEFAULTS.retries})`, parseNumber)
-    .option(
-      '--worker-timeout <seconds>',
-      `silence after which a worker counts as lost (default: ${EXPORT_DEFAULTS.workerTimeout})`,
-      parseNumber,
-    )
     .option('--force-parquet', 'write Parquet to a table whose write.format.default is another')
-    .option('--skip-disk-check', 'stage the source without checking that the segments have room')
-    .option('--detach', "print the workflow's id and return")
-    .option('--json', 'print the result as JSON')
     .action((table: string | undefined, flags: Flags) => exportRows(kind, table, flags));
 
 export function addExportCommands(iceberg: Command): void {

@@ -4,6 +4,7 @@ import { withCatalogFlags } from './catalog-flags.js';
 import { addCreateCommand } from './create.js';
 import { addExportCommands } from './export.js';
 import { addInspectCommands } from './inspect.js';
+import { addLoadCommand } from './load.js';
 import { addRefCommand } from './ref.js';
 import { addScanCommand } from './scan.js';
 
@@ -12,6 +13,7 @@ export function addIcebergCommands(program: Command): void {
   addCreateCommand(iceberg);
   addExportCommands(iceberg);
   addScanCommand(iceberg);
+  addLoadCommand(iceberg);
   addInspectCommands(iceberg);
   addRefCommand(iceberg);
   addAlterCommand(iceberg);

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError, type Client } from '@temporalio/client';
 import { CancelledFailure, TerminatedFailure } from '@temporalio/common';
+import type { Command } from 'commander';
 import { Refusal } from '../../lib/errors.js';
 import { clusterHome, type ClusterHome } from '../../workers/home.js';
 import {
@@ -14,7 +15,9 @@ import {
   workerLog,
 } from '../../workers/temporal.js';
 import { TASK_QUEUE } from '../../workflows/contracts.js';
+import { EXPORT_DEFAULTS } from '../../workflows/export-contracts.js';
 import { EXIT } from '../exit.js';
+import { parseNumber } from '../rebalance-flags.js';
 import { isRunning, within, type RunLink } from '../run-link.js';
 
 export interface RequestRun<Status> {
@@ -28,6 +31,19 @@ export interface RequestRun<Status> {
   /** Lines for standard error. Each is shown once. */
   progress(status: Status): readonly string[];
 }
+
+export const withRequestFlags = (command: Command): Command =>
+  command
+    .option('--request-id <id>', 'a request with this id is done once, however often it is run')
+    .option('--retries <count>', `retries of each step (default: ${EXPORT_DEFAULTS.retries})`, parseNumber)
+    .option(
+      '--worker-timeout <seconds>',
+      `silence after which a worker counts as lost (default: ${EXPORT_DEFAULTS.workerTimeout})`,
+      parseNumber,
+    )
+    .option('--skip-disk-check', 'stage the rows without checking that the segments have room')
+    .option('--detach', "print the workflow's id and return")
+    .option('--json', 'print the result as JSON');
 
 const REVIVALS_ALLOWED = 10;
 const UNSERVED_MS = 20_000;

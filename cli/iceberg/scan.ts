@@ -2,13 +2,14 @@ import { Option, type Command } from 'commander';
 import prettyBytes from 'pretty-bytes';
 import { withDuck } from '../../lib/iceberg/duckdb.js';
 import { checkReadable } from '../../lib/iceberg/scan/file-format.js';
-import { DEFAULT_READERS, bytesOf, fragmentsOf, shareOut } from '../../lib/iceberg/scan/fragments.js';
+import { bytesOf, fragmentsOf, sharesOf } from '../../lib/iceberg/scan/fragments.js';
 import { cellsLine, csvHeader, csvLine, jsonLine, readLines, type Lines } from '../../lib/iceberg/scan/lines.js';
 import { planScan, type ScanPlan } from '../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../lib/iceberg/scan/reader.js';
 import { resolveView, type ScanRequest, type View } from '../../lib/iceberg/scan/view.js';
 import { sum } from '../../lib/topology/collections.js';
 import { counted } from '../../lib/topology/names.js';
+import { DEFAULT_READERS } from '../../workflows/load-contracts.js';
 import { example } from '../exit.js';
 import { emit, emitJson, gridPrinter } from './output.js';
 import { openTable, wholeNumber, withScanFlags, withTableArgument, type TableFlags } from './table-flags.js';
@@ -30,7 +31,7 @@ function describePlan({ snapshot, columns }: View, { tasks, pruning }: ScanPlan,
     rows: sum(tasks.map(({ file }) => file.recordCount)),
     bytes: sum(tasks.map(({ file }) => file.sizeInBytes)),
     deleteFiles: new Set(tasks.flatMap(({ deletes }) => deletes.map(({ path }) => path))).size,
-    readers: shareOut(fragmentsOf(tasks, parallel), parallel).map(({ bytes, fragments }) => ({
+    readers: sharesOf(tasks, parallel).map(({ bytes, fragments }) => ({
       bytes,
       fragments: fragments.map((fragment) => ({
         path: fragment.task.file.path,

@@ -1,16 +1,11 @@
 // The flags that say which table, and which of its snapshots, rows and columns, a command reads.
 import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
-import { Refusal } from '../../lib/errors.js';
-import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { catalogProperties, refuseSecretIn, withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
-import { openTablePath } from '../../lib/iceberg/scan/table-path.js';
-import { openStorage } from '../../lib/iceberg/storage/open.js';
+import { openTable as openSource, type TableSource } from '../../lib/iceberg/scan/open-table.js';
 import type { Table } from '../../lib/iceberg/table.js';
 
-export interface TableFlags extends CatalogChoice {
-  readonly relocate?: boolean;
-}
+export type TableFlags = Omit<TableSource, 'table'>;
 
 export const withTableArgument = (command: Command): Command =>
   command
@@ -36,17 +31,11 @@ export const wholeNumber =
     throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
   };
 
-const isPath = (table: string, flags: TableFlags): boolean =>
-  table.includes('/') || table.endsWith('.metadata.json') || (!flags.catalog && existsSync(table));
-
-export async function openTable(table: string, flags: TableFlags): Promise<Table> {
-  if (!isPath(table, flags)) {
-    if (flags.relocate) throw new Refusal(`--relocate is for a table's folder, and there is none at ${table}.`);
-    const name = parseTableName(table);
-    return withCatalog(flags, (catalog) => catalog.loadTable(name));
-  }
-  refuseSecretIn(table, "The table's URL");
-  // Beside a path, a catalog only lends its storage settings.
-  const storage = openStorage(flags.catalog ? (await catalogProperties(flags)).properties : {});
-  return openTablePath(storage, table, { relocate: flags.relocate, warn: (text) => console.error(`WARNING: ${text}`) });
+/** A name or a URL as it is, and a path made absolute. */
+export function tableArgument(table: string, { catalog }: TableFlags): string {
+  const isPath = table.includes('/') || table.endsWith('.metadata.json') || (!catalog && existsSync(table));
+  return isPath && !/^[a-z][\w+.-]*:\//i.test(table) ? resolve(table) : table;
 }
+
+export const openTable = (table: string, flags: TableFlags): Promise<Table> =>
+  openSource({ ...flags, table: tableArgument(table, flags) }, (warning) => console.error(`WARNING: ${warning}`));

@@ -30,7 +30,7 @@ export async function requireRoom(cluster: Cluster, session: Session, bytes: rea
       if (needed <= free) continue;
       throw new Refusal(
         `Staging the source needs about ${prettyBytes(needed)} on ${address}:${mountPoint}, which has ${prettyBytes(free)} free. ` +
-          'Export it in parts, make room, or pass --skip-disk-check if the estimate is wrong.',
+          'Move it in parts, make room, or pass --skip-disk-check if the estimate is wrong.',
       );
     }
   };

@@ -42,6 +42,11 @@ export function serverStaging({ family }: Dialect): Staging {
       create(session, `CREATE TABLE ${name} (${columns}) ${storage} DISTRIBUTED BY (${key.join(', ')})`),
     createScratch: (session, name, columns) =>
       create(session, `CREATE TEMP TABLE ${name} (${columns}) ${storage} ON COMMIT DROP DISTRIBUTED RANDOMLY`),
+    async createDestination(session, name, columns, key) {
+      await session.execute(
+        `CREATE TABLE ${name} (${columns}) DISTRIBUTED ${key.length ? `BY (${key.join(', ')})` : 'RANDOMLY'}`,
+      );
+    },
     routes,
     contentOfRow: 'gp_segment_id',
     nameOnSegments: (_session, name) => Promise.resolve(name),

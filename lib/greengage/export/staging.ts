@@ -17,6 +17,8 @@ export interface Staging {
   create(session: Session, name: string, columns: string, key: readonly string[]): Promise<void>;
   /** A temporary table that goes with the transaction. */
   createScratch(session: Session, name: string, columns: string): Promise<void>;
+  /** A user's table, stored as the server's defaults say. Without a key, its rows are spread evenly. */
+  createDestination(session: Session, name: string, columns: string, key: readonly string[]): Promise<void>;
   /** For each content, an `int` key that sends a row there. Call once in a transaction. */
   routes(session: Session): Promise<number[]>;
   /** SQL for the content that holds a row of the one table in FROM. */

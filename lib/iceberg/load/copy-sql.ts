@@ -32,7 +32,8 @@ const HAVE_OWN_KIND = new Set(Object.values(TARGETS).flat());
 
 export function canLoad(type: Type, target: SqlType): boolean {
   const leaf = listLeaf(type);
-  if (target.element) return type === 'unknown' || (!isPrimitive(type) && leaf !== undefined && canLoad(leaf, target.element));
+  if (target.element)
+    return type === 'unknown' || (!isPrimitive(type) && leaf !== undefined && canLoad(leaf, target.element));
   if (TEXT.includes(target.builtin)) return true;
   if (!isPrimitive(type)) return ['json', 'jsonb'].includes(target.builtin);
   const kind = kindOf(type);
@@ -46,10 +47,14 @@ function lossSql(type: Type, { builtin, modifier }: SqlType, value: string, text
   const hasDigitsPast = (places: number): string => `regexp_matches(${text}, '\\.\\d{${places}}\\d*[1-9]')`;
   if (builtin === 'numeric' && modifier >= 0) {
     const scale = (((modifier - 4) & 0x7ff) ^ 1024) - 1024;
-    const isRounded = scale < 0 ? `NOT regexp_matches(${text}, '^-?(0|\\d*0{${-scale}})(\\.0*)?$')` : hasDigitsPast(scale);
+    const isRounded =
+      scale < 0 ? `NOT regexp_matches(${text}, '^-?(0|\\d*0{${-scale}})(\\.0*)?$')` : hasDigitsPast(scale);
     return type === 'string' ? `${isRounded} OR regexp_matches(${text}, '\\d[eE]')` : isRounded;
   }
-  if (['time', 'timetz', ...TIMESTAMPS].includes(builtin) && (modifier >= 0 || (isPrimitive(type) && type.endsWith('_ns'))))
+  if (
+    ['time', 'timetz', ...TIMESTAMPS].includes(builtin) &&
+    (modifier >= 0 || (isPrimitive(type) && type.endsWith('_ns')))
+  )
     return hasDigitsPast(modifier < 0 ? 6 : modifier);
   if (builtin === 'interval' && modifier >= 0) return hasDigitsPast(Math.min(6, modifier & 0xffff));
   if (builtin === 'float4' && type === 'double') return `TRY_CAST(${value} AS FLOAT)::DOUBLE IS DISTINCT FROM ${value}`;
@@ -64,18 +69,23 @@ function leafText(type: PrimitiveType, target: SqlType, value: string): string {
   const text = `(${primitiveText(type, value, 'postgres')})`;
   if (kind === 'binary' || kind === 'fixed') return `'\\x' || ${text}`;
   // A numeric without a scale is exported as decimal(38, 18), and should not come back padded with zeros.
-  const isPadded = target.builtin === 'numeric' ? target.modifier < 0 && /\(38, ?18\)/.test(type) : EXACT.includes(target.builtin);
+  const isPadded =
+    target.builtin === 'numeric' ? target.modifier < 0 && /\(38, ?18\)/.test(type) : EXACT.includes(target.builtin);
   return kind === 'decimal' && isPadded ? `regexp_replace(${text}, '(\\.\\d*[1-9])0+$|\\.0+$', '\\1')` : text;
 }
 
 function scalarText(name: string, type: Type, target: SqlType, value: string): string {
   const text = `(${isPrimitive(type) ? leafText(type, target, value) : textSql(type, value)})`;
   const refuse = (problem: string): string =>
-    refusalSql(`${textLiteral(`Column "${name}" has the value `)} || to_json(left(${text}, 80))::VARCHAR || ${textLiteral(problem)}`);
+    refusalSql(
+      `${textLiteral(`Column "${name}" has the value `)} || to_json(left(${text}, 80))::VARCHAR || ${textLiteral(problem)}`,
+    );
   const loss = lossSql(type, target, value, text);
   const checks = [
-    type === 'string' && `WHEN contains(${value}, chr(0)) THEN ${refuse(', and the server cannot store its NUL character. Filter it out with --where.')}`,
-    loss && `WHEN ${loss} THEN ${refuse(`, which ${target.label} cannot hold exactly. Load it into a wider column, or as text.`)}`,
+    type === 'string' &&
+      `WHEN contains(${value}, chr(0)) THEN ${refuse(', and the server cannot store its NUL character. Filter it out with --where.')}`,
+    loss &&
+      `WHEN ${loss} THEN ${refuse(`, which ${target.label} cannot hold exactly. Load it into a wider column, or as text.`)}`,
   ].filter(Boolean);
   return checks.length ? `CASE ${checks.join(' ')} ELSE ${text} END` : text;
 }
@@ -86,7 +96,12 @@ function arrayText(name: string, type: Type, element: SqlType, value: string, de
     return `coalesce('"' || ${escaped} || '"', 'NULL')`;
   }
   const item = `part${depth}`;
-  const items = joinedSql(value, item, arrayText(name, type.element, element, item, depth + 1), element.builtin === 'box' ? ';' : ',');
+  const items = joinedSql(
+    value,
+    item,
+    arrayText(name, type.element, element, item, depth + 1),
+    element.builtin === 'box' ? ';' : ',',
+  );
   if (depth === 0) return `'{' || ${items} || '}'`;
   const problem = `Column "${name}" has a null or empty list within a list, which an array cannot hold. Load it into a json column.`;
   return `CASE WHEN coalesce(len(${value}), 0) = 0 THEN ${refusalSql(textLiteral(problem))} ELSE '{' || ${items} || '}' END`;
@@ -97,8 +112,15 @@ function cellSql({ id, type }: Field, { name, type: target }: SourceColumn): str
   if (type === 'unknown') return `'\\N'`;
   const text = target.element ? arrayText(name, type, target.element, value) : scalarText(name, type, target, value);
   const isPlain = isPrimitive(type) && !['string', 'binary', 'fixed'].includes(kindOf(type));
-  const escapes = [[92, '\\\\'], [10, '\\n'], [13, '\\r'], [9, '\\t']] as const;
-  const escaped = isPlain ? text : escapes.reduce((sql, [code, escape]) => `replace(${sql}, chr(${code}), '${escape}')`, text);
+  const escapes = [
+    [92, '\\\\'],
+    [10, '\\n'],
+    [13, '\\r'],
+    [9, '\\t'],
+  ] as const;
+  const escaped = isPlain
+    ? text
+    : escapes.reduce((sql, [code, escape]) => `replace(${sql}, chr(${code}), '${escape}')`, text);
   return `coalesce(${escaped}, '\\N')`;
 }
 

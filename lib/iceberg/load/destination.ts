@@ -13,7 +13,9 @@ const LONGEST_NAME = 63;
 
 function checkedName(name: string): string {
   if (Buffer.byteLength(name) <= LONGEST_NAME) return escapeIdentifier(name);
-  throw new Refusal(`The name "${name}" is longer than the server's ${LONGEST_NAME} bytes. Rename it, or leave it out.`);
+  throw new Refusal(
+    `The name "${name}" is longer than the server's ${LONGEST_NAME} bytes. Rename it, or leave it out.`,
+  );
 }
 
 /** The table's qualified name as SQL, whether or not it exists yet. */
@@ -72,7 +74,9 @@ function sqlTypeOf(type: Type): string {
 }
 
 export const newTableColumns = (fields: readonly Field[]): string =>
-  fields.map(({ name, type, required }) => `${checkedName(name)} ${sqlTypeOf(type)}${required ? ' NOT NULL' : ''}`).join(', ');
+  fields
+    .map(({ name, type, required }) => `${checkedName(name)} ${sqlTypeOf(type)}${required ? ' NOT NULL' : ''}`)
+    .join(', ');
 
 const isZoned = ({ builtin, element }: SqlType): boolean => (element?.builtin ?? builtin) === 'timestamptz';
 
@@ -86,9 +90,16 @@ export function zoneWarnings(fields: readonly Field[], columns: readonly SourceC
 }
 
 /** The table's column for each field, in the fields' order, or a refusal with all that is wrong. */
-export async function matchDestination(session: Session, table: string, fields: readonly Field[]): Promise<SourceColumn[]> {
+export async function matchDestination(
+  session: Session,
+  table: string,
+  fields: readonly Field[],
+): Promise<SourceColumn[]> {
   const all = await describeSelect(session, `SELECT * FROM ${table}`);
-  const byPosition = { type: 'struct', fields: all.map(({ name }, id) => ({ id, name, required: false, type: 'int' }) as const) } as const;
+  const byPosition = {
+    type: 'struct',
+    fields: all.map(({ name }, id) => ({ id, name, required: false, type: 'int' }) as const),
+  } as const;
   const columns = fields.map(({ name }) => all[fieldByName(byPosition, name)?.id ?? -1]);
   const mandatory = await session.query<{ name: string }>(
     `SELECT attname AS name FROM pg_catalog.pg_attribute a

@@ -58,8 +58,7 @@ export interface LoadReceipt {
 }
 
 export type LoadOpening = { readonly into: string; readonly warnings: readonly string[] } & (
-  | { readonly job: LoadJob }
-  | { readonly receipt: LoadReceipt; readonly job?: undefined; readonly leftovers: Leftovers }
+  { readonly job: LoadJob } | { readonly receipt: LoadReceipt; readonly job?: undefined; readonly leftovers: Leftovers }
 );
 
 /** Enough to find what the runs of a request have staged. */
@@ -68,7 +67,8 @@ export type Leftovers = Pick<LoadJob, 'database' | 'claim' | 'token'>;
 export function digestOf(shares: readonly Share[]): string {
   const hash = createHash('sha256');
   for (const [part, { fragments }] of shares.entries())
-    for (const { task, range } of fragments) hash.update(JSON.stringify([part, task.file.path, range?.offset, range?.length]));
+    for (const { task, range } of fragments)
+      hash.update(JSON.stringify([part, task.file.path, range?.offset, range?.length]));
   return hash.digest('hex').slice(0, 16);
 }
 
@@ -108,7 +108,19 @@ async function checkDisk(cluster: Cluster, session: Session, view: View, tasks: 
 
 /** The ledger is the one in the destination's database, where the transaction that publishes the rows can reach it. */
 export async function openLoad(cluster: Cluster, request: LoadRequest, holder: string): Promise<LoadOpening> {
-  const { database, table: name, catalog, warehouse, relocate, snapshotId, asOf, ref, where, select, parallel } = request;
+  const {
+    database,
+    table: name,
+    catalog,
+    warehouse,
+    relocate,
+    snapshotId,
+    asOf,
+    ref,
+    where,
+    select,
+    parallel,
+  } = request;
   const session = await connectSource(cluster, database);
   const into = await qualifiedName(session, request.into);
   const oid = await oidOf(session, into);
@@ -119,17 +131,29 @@ export async function openLoad(cluster: Cluster, request: LoadRequest, holder: s
   const fingerprint = fingerprintOf({ identity, snapshotId, asOf, ref, where, select });
   const asked = { target: `load ${into}`, id: request.requestId, label: into, fingerprint };
   await ensureRequestLedger(session);
-  const repeated = (receipt: LoadReceipt, { generation, token }: { generation: number; token: string }): LoadOpening => {
+  const repeated = (
+    receipt: LoadReceipt,
+    { generation, token }: { generation: number; token: string },
+  ): LoadOpening => {
     if (oid !== receipt.oid)
-      warnings.push(`${into} has been dropped or replaced since this request filled it. To load it again, use a new request id.`);
-    return { into, warnings, receipt, leftovers: { database, token, claim: { target: asked.target, id: asked.id, generation } } };
+      warnings.push(
+        `${into} has been dropped or replaced since this request filled it. To load it again, use a new request id.`,
+      );
+    return {
+      into,
+      warnings,
+      receipt,
+      leftovers: { database, token, claim: { target: asked.target, id: asked.id, generation } },
+    };
   };
   const earlier = await findRequest<LoadReceipt>(session, asked);
   if (earlier?.result) return repeated(earlier.result, earlier);
 
   const view = resolveView(table.metadata, request);
   const creates = oid === null;
-  const columns = await inTransaction(session, () => destinationColumns(cluster, session, { into, creates }, view.columns));
+  const columns = await inTransaction(session, () =>
+    destinationColumns(cluster, session, { into, creates }, view.columns),
+  );
   warnings.push(...zoneWarnings(view.columns, columns));
   const { tasks } = await planScan(table, view, { signal: cluster.signal });
   checkReadable(tasks);

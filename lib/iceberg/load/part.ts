@@ -21,7 +21,8 @@ import { destinationColumns, digestOf, reopen, type Leftovers, type LoadJob } fr
 const ROUTE = 'ggflow_route';
 const INPUT_SETTINGS = `SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = postgres; SET array_nulls = on; SET xmloption = content`;
 
-export const partName = ({ token, claim }: Leftovers, part: number): string => `load_${token}_${claim.generation}_${part}`;
+export const partName = ({ token, claim }: Leftovers, part: number): string =>
+  `load_${token}_${claim.generation}_${part}`;
 
 /** The start of the session tag of every reader of a request. */
 export const readersTag = ({ token }: Leftovers): string => `load ${token}`;
@@ -78,7 +79,8 @@ export async function loadPart(cluster: Cluster, job: LoadJob, part: number, own
   const record = await readRequest(session, job.claim);
   if (record?.state !== 'open' || record.generation !== job.claim.generation) throw takenOver(job.claim);
   const name = stagingTable(partName(job, part));
-  if (await hasStagingTable(session, partName(job, part))) return queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
+  if (await hasStagingTable(session, partName(job, part)))
+    return queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
 
   const { table, view } = await reopen(job);
   const shares = await sharesFor(job, table, view, signal);

@@ -40,14 +40,17 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number):
   const record = await readRequest<LoadReceipt>(session, claim);
   if (record?.result) return record.result;
   if (record?.generation !== claim.generation) throw takenOver(claim);
-  if (rows !== expectedRows) throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
+  if (rows !== expectedRows)
+    throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
   const { view } = await reopen({ ...job, scan: { ...job.scan, snapshotId: undefined } });
   return blamingUser(`Nothing was loaded into ${into}`, () =>
     inTransaction(session, async () => {
       if (creates) await createDestination(cluster, session, into, view);
       const inserted = await insertParts(session, job, view);
       if (inserted !== rows)
-        throw new Refusal(`${into} took ${inserted} of ${rows} rows, so nothing was loaded. Check its rules and triggers.`);
+        throw new Refusal(
+          `${into} took ${inserted} of ${rows} rows, so nothing was loaded. Check its rules and triggers.`,
+        );
       const receipt = { snapshotId: job.scan.snapshotId, rows, created: creates, oid: (await oidOf(session, into))! };
       // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
       if (!(await finishUntouched(session, claim, receipt))) throw takenOver(claim);
@@ -75,7 +78,12 @@ export async function settleLoad(cluster: Cluster, leftovers: Leftovers): Promis
 }
 
 /** Drops what the request's runs before generation `before` have staged. */
-export async function dropStaged(cluster: Cluster, session: Session, leftovers: Leftovers, before: number): Promise<void> {
+export async function dropStaged(
+  cluster: Cluster,
+  session: Session,
+  leftovers: Leftovers,
+  before: number,
+): Promise<void> {
   await endReaders(cluster, readersTag(leftovers), before);
   const tables = await session.query<{ name: string }>(
     `SELECT relname AS name FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace

@@ -79,6 +79,11 @@ export function literalSql(type: PrimitiveType, value: Value | null): string {
 
 export const textLiteral = (text: string): string => literalSql('string', text);
 
+export const REFUSAL_MARK = 'refused: ';
+
+/** An expression that ends the query with a Refusal. `message` is SQL. */
+export const refusalSql = (message: string): string => `error('${REFUSAL_MARK}' || ${message})`;
+
 const OPERATORS = { eq: '=', ne: '<>', lt: '<', le: '<=', gt: '>', ge: '>=' };
 
 function testSql(test: Test, sqlOf: (term: Term) => string): string {

@@ -13,8 +13,6 @@ export interface Share {
   readonly bytes: number;
 }
 
-export const DEFAULT_READERS = 8;
-
 const MIB = 2 ** 20;
 const SMALLEST_SPLIT = 4 * MIB;
 /** Also bounds the scratch space that a reader needs for a remote file, row groups permitting. */
@@ -25,6 +23,8 @@ const FRAGMENTS_PER_READER = 4;
 const OPEN_COST = 64 * 1024;
 
 export const bytesOf = ({ task, range }: Fragment): number => range?.length ?? task.file.sizeInBytes;
+
+const totalBytes = (tasks: readonly FileTask[]): number => tasks.reduce((sum, { file }) => sum + file.sizeInBytes, 0);
 
 function split(task: FileTask, target: number): Fragment[] {
   const { sizeInBytes: size, splitOffsets } = task.file;
@@ -43,14 +43,13 @@ function split(task: FileTask, target: number): Fragment[] {
 
 /** Whole files while there are enough of them to go round, and ranges of row groups when there are not. */
 export function fragmentsOf(tasks: readonly FileTask[], readers: number): Fragment[] {
-  const total = tasks.reduce((sum, { file }) => sum + file.sizeInBytes, 0);
-  const even = readers > 1 ? total / (readers * FRAGMENTS_PER_READER) : Infinity;
+  const even = readers > 1 ? totalBytes(tasks) / (readers * FRAGMENTS_PER_READER) : Infinity;
   const target = Math.min(LARGEST_SPLIT, Math.max(SMALLEST_SPLIT, even));
   return tasks.flatMap((task) => split(task, target));
 }
 
 /** At most `readers` shares, balanced by bytes: the largest fragment left goes to the lightest share. */
-export function shareOut(fragments: readonly Fragment[], readers: number): Share[] {
+function shareOut(fragments: readonly Fragment[], readers: number): Share[] {
   const loads = Array.from({ length: Math.min(readers, fragments.length) }, () => 0);
   const owners = new Map<Fragment, number>();
   for (const fragment of fragments.toSorted((left, right) => bytesOf(right) - bytesOf(left))) {
@@ -66,4 +65,14 @@ export function shareOut(fragments: readonly Fragment[], readers: number): Share
     share.bytes += bytesOf(fragment);
   }
   return shares;
+}
+
+/** A share is what a failure makes a reader do again. */
+const SHARE_BYTES = 1024 * MIB;
+const MOST_SHARES = 256;
+
+/** A share for each reader, or for a large table several, which the readers take in turn. */
+export function sharesOf(tasks: readonly FileTask[], readers: number): Share[] {
+  const count = Math.max(readers, Math.min(MOST_SHARES, Math.ceil(totalBytes(tasks) / SHARE_BYTES)));
+  return shareOut(fragmentsOf(tasks, count), count);
 }

@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.js';
+import { Refusal, messageOf } from '../../errors.js';
 import type { Duck } from '../duckdb.js';
 import { BrokenFile } from '../errors.js';
 import { ANYTHING, mightMatch } from '../expression/bounds.js';
@@ -8,7 +8,7 @@ import { specById } from '../format/metadata.js';
 import { isPrimitive, type Field } from '../format/types.js';
 import type { ByteRange } from '../storage/storage.js';
 import type { Table } from '../table.js';
-import { columnName } from './duck-sql.js';
+import { REFUSAL_MARK, columnName } from './duck-sql.js';
 import { formatOf } from './file-format.js';
 import { projectFile, type NameMapping } from './projection.js';
 
@@ -69,5 +69,6 @@ export function blame(file: DataFile, error: unknown): unknown {
   const message = messageOf(error).split('\n')[0]!;
   const match = /^(?:(?:Invalid Input|Invalid|IO|Conversion|Not implemented|INTERNAL) )?Error: (.*)/.exec(message);
   if (!match || /No space left|Could not write/.test(message)) return error;
+  if (match[1]!.startsWith(REFUSAL_MARK)) return new Refusal(match[1]!.slice(REFUSAL_MARK.length));
   return new BrokenFile(file.path, `cannot be read (${match[1]!.replace(/Failed to read file "[^"]*": /, '')})`);
 }

@@ -60,8 +60,8 @@ export function primitiveText(type: PrimitiveType, sql: string, era: Era = 'iso'
   }
 }
 
-export const joinedSql = (list: string, item: string, text: string): string =>
-  `array_to_string(list_transform(${list}, lambda ${item}: ${text}), ',')`;
+export const joinedSql = (list: string, item: string, text: string, separator = ','): string =>
+  `array_to_string(list_transform(${list}, lambda ${item}: ${text}), '${separator}')`;
 
 export function objectSql(fields: readonly Field[], sqlOf: (field: Field) => string, depth = 0): string {
   const members = fields.map((field, at) => {
