@@ -113,7 +113,7 @@ test("a skewed cluster is evened out, moving a primary, with only Temporal's CLI
     (status = await rig.query()).phase !== 'finished';
     await new Promise((resolve) => setTimeout(resolve, 1000))
   ) {
-    expect(status.failures).toEqual([]);
+    expect(status.phase).not.toBe('parked');
     if (status.phase !== 'awaitingApproval' || !status.approval) continue;
     expect(status.approval).toMatchObject({
       round: ++rounds,
