@@ -1,0 +1,145 @@
+// The same suite runs against a REST server under `make test-interop`.
+import { randomBytes, randomUUID } from 'node:crypto';
+import { rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { withSession } from '../../../lib/greengage/session.js';
+import { hadoopCatalog } from '../../../lib/iceberg/catalog/hadoop.js';
+import { jdbcCatalog } from '../../../lib/iceberg/catalog/jdbc.js';
+import { BrokenFile, CommitUnknown, MissingFile, NoSuchTable } from '../../../lib/iceberg/errors.js';
+import { openStorage } from '../../../lib/iceberg/storage/open.js';
+import { range } from '../../../lib/topology/collections.js';
+import { catalogConformance, freshName } from '../support/catalog-suite.js';
+import { portOf, startRelay } from '../support/relay.js';
+import { removeFolder, startPostgres, startS3, temporaryFolder } from '../support/services.js';
+import { appendOf, definitionOf } from '../support/tables.js';
+
+let folder, postgres, s3;
+beforeAll(async () => ([folder, postgres, s3] = await Promise.all([temporaryFolder(), startPostgres(), startS3()])));
+afterAll(() => Promise.all([removeFolder(folder), postgres?.stop(), s3?.stop()]));
+
+const inFolder = () => hadoopCatalog('folder', `file://${folder}/hadoop`, {});
+const inDatabase = (url = postgres.url()) => jdbcCatalog('jdbc', url, { ...s3.properties, warehouse: `${s3.root}/jdbc` });
+
+describe('Hadoop layout in a folder', () => {
+  catalogConformance(inFolder);
+
+  test('a stale or missing version hint hides no commit', async () => {
+    const [catalog, name] = [inFolder(), freshName()];
+    const table = await catalog.commit(name, ...(await appendOf(await catalog.createTable(name, definitionOf('id int')), [])));
+    const hint = table.storage.localPath(`${table.metadata.location}/metadata/version-hint.text`);
+    await writeFile(hint, '1');
+    expect((await catalog.loadTable(name)).metadataLocation).toBe(table.metadataLocation);
+    await rm(hint);
+    expect((await catalog.loadTable(name)).metadataLocation).toBe(table.metadataLocation);
+  });
+});
+
+describe('Hadoop layout on S3', () => {
+  catalogConformance(() => hadoopCatalog('s3', `${s3.root}/hadoop`, s3.properties));
+
+  test('a commit whose reply is lost does not conflict with itself', async () => {
+    const relay = await startRelay(portOf(s3.properties['s3.endpoint']));
+    const catalog = hadoopCatalog('s3', `${s3.root}/hadoop`, { ...s3.properties, 's3.endpoint': `http://127.0.0.1:${relay.port}` });
+    const name = freshName();
+    const change = await appendOf(await catalog.createTable(name, definitionOf('id int')), []);
+    relay.loseReplyTo = /^PUT \S*v2\.metadata\.json/;
+    const { metadata } = await catalog.commit(name, ...change).finally(relay.stop);
+    expect([relay.loseReplyTo, metadata.snapshots.length]).toEqual([undefined, 1]);
+  });
+});
+
+describe('JDBC on PostgreSQL', () => {
+  catalogConformance(inDatabase);
+
+  test('a commit whose reply is lost is unknown, and has landed', async () => {
+    const relay = await startRelay(postgres.port);
+    const [catalog, name] = [inDatabase(postgres.url().replace(postgres.port, relay.port)), freshName()];
+    const change = await appendOf(await catalog.createTable(name, definitionOf('id int')), []);
+    relay.loseReplyTo = /UPDATE iceberg_tables/;
+    await expect(catalog.commit(name, ...change).finally(relay.stop)).rejects.toThrow(CommitUnknown);
+    expect((await inDatabase().loadTable(name)).metadata.snapshots).toHaveLength(1);
+  });
+
+  test('tables without the iceberg_type column work, and a catalog name is asked for only if it is unclear', async () => {
+    await withSession(postgres.connect(), (session) => session.execute('CREATE DATABASE older'));
+    const [url, name] = [postgres.url('older'), freshName()];
+    await inDatabase(`${url}?catalog=spark`).createTable(name, definitionOf('id int'));
+    await withSession(postgres.connect('older'), (session) => session.execute('ALTER TABLE iceberg_tables DROP iceberg_type'));
+    await inDatabase(url).commit(name, ...(await appendOf(await inDatabase(url).loadTable(name), [])));
+    await inDatabase(`${url}?catalog=trino`).createTable(freshName(), definitionOf('id int'));
+    await expect(inDatabase(`${url}?catalog=trino`).loadTable(name)).rejects.toThrow(NoSuchTable);
+    await expect(inDatabase(url).loadTable(name)).rejects.toThrow('holds the catalogs spark, trino');
+  });
+
+  test('a view is not taken for a table', async () => {
+    const name = freshName();
+    await inDatabase().createTable(name, definitionOf('id int'));
+    const sql = `UPDATE iceberg_tables SET iceberg_type = 'VIEW' WHERE table_namespace = $1`;
+    await withSession(postgres.connect(), (session) => session.execute(sql, name.namespace));
+    await expect(inDatabase().loadTable(name)).rejects.toThrow(NoSuchTable);
+  });
+});
+
+describe.each(['local', 's3'])('%s storage', (kind) => {
+  const open = () => ({
+    storage: openStorage(s3.properties),
+    root: `${kind === 's3' ? s3.root : `file://${folder}`}/${randomUUID()}`,
+  });
+  const listed = async (storage, prefix) => {
+    const files = [];
+    for await (const { location, size } of storage.list(prefix)) files.push([location, size]);
+    return files.sort();
+  };
+
+  test('reads a file whole or in part, and names one that is missing or short', async () => {
+    const { storage, root } = open();
+    await storage.write(`${root}/a`, Buffer.from('old'));
+    await storage.write(`${root}/a`, Buffer.from('0123456789'));
+    expect(String(await storage.read(`${root}/a`))).toBe('0123456789');
+    expect(String(await storage.read(`${root}/a`, { offset: 7, length: 3 }))).toBe('789');
+    expect([await storage.size(`${root}/a`), await storage.size(`${root}/b`)]).toEqual([10, undefined]);
+    await expect(storage.read(`${root}/b`)).rejects.toThrow(new MissingFile(`${root}/b`));
+    for (const offset of [8, 20]) await expect(storage.read(`${root}/a`, { offset, length: 3 })).rejects.toThrow(BrokenFile);
+  });
+
+  test('never decodes a name', async () => {
+    const { storage, root } = open();
+    const names = ['da%23a=x+y/f', 'da#a=x y/f', 'é?[1]*'].map((name) => `${root}/${name}`);
+    for (const name of names) await storage.write(name, Buffer.from(name));
+    for (const name of names) expect(String(await storage.read(name))).toBe(name);
+    expect((await listed(storage, `${root}/`)).map(([name]) => name)).toEqual(names.toSorted());
+  });
+
+  test('lists by prefix, and removes', async () => {
+    const { storage, root } = open();
+    for (const name of ['v1', 'v2/deep', 'w']) await storage.write(`${root}/${name}`, Buffer.from('ab'));
+    expect(await listed(storage, `${root}/v`)).toEqual([[`${root}/v1`, 2], [`${root}/v2/deep`, 2]]);
+    await storage.remove([`${root}/v1`, `${root}/v2/deep`, `${root}/never`]);
+    expect(await listed(storage, `${root}/`)).toEqual([[`${root}/w`, 2]]);
+    expect(await listed(storage, `${root}/none/`)).toEqual([]);
+  });
+
+  test('has one winner when many create a file', async () => {
+    const { storage, root } = open();
+    for (const round of range(5)) {
+      const won = await Promise.all(range(8).map((writer) => storage.createIfAbsent(`${root}/${round}`, Buffer.of(writer))));
+      expect(won.filter(Boolean)).toHaveLength(1);
+      expect([...(await storage.read(`${root}/${round}`))]).toEqual([won.indexOf(true)]);
+    }
+  });
+
+  test('uploads a file of several parts', async () => {
+    const { storage, root } = open();
+    const [local, bytes] = [join(folder, 'large'), randomBytes(17 * 2 ** 20)];
+    await writeFile(local, bytes);
+    await storage.upload(`${root}/large`, local);
+    expect((await storage.read(`${root}/large`)).equals(bytes)).toBe(true);
+  });
+});
+
+test('a wrong bucket or key is named', async () => {
+  await expect(openStorage(s3.properties).read('s3://absent/a')).rejects.toThrow('s3://absent/a: there is no such bucket');
+  const wrong = openStorage({ ...s3.properties, 's3.secret-access-key': 'wrong' });
+  await expect(wrong.read(`${s3.root}/a`)).rejects.toThrow('Check the S3 credentials');
+});
