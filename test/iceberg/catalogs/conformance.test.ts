@@ -19,14 +19,18 @@ beforeAll(async () => ([folder, postgres, s3] = await Promise.all([temporaryFold
 afterAll(() => Promise.all([removeFolder(folder), postgres?.stop(), s3?.stop()]));
 
 const inFolder = () => hadoopCatalog('folder', `file://${folder}/hadoop`, {});
-const inDatabase = (url = postgres.url()) => jdbcCatalog('jdbc', url, { ...s3.properties, warehouse: `${s3.root}/jdbc` });
+const inDatabase = (url = postgres.url()) =>
+  jdbcCatalog('jdbc', url, { ...s3.properties, warehouse: `${s3.root}/jdbc` });
 
 describe('Hadoop layout in a folder', () => {
   catalogConformance(inFolder);
 
   test('a stale or missing version hint hides no commit', async () => {
     const [catalog, name] = [inFolder(), freshName()];
-    const table = await catalog.commit(name, ...(await appendOf(await catalog.createTable(name, definitionOf('id int')), [])));
+    const table = await catalog.commit(
+      name,
+      ...(await appendOf(await catalog.createTable(name, definitionOf('id int')), [])),
+    );
     const hint = table.storage.localPath(`${table.metadata.location}/metadata/version-hint.text`);
     await writeFile(hint, '1');
     expect((await catalog.loadTable(name)).metadataLocation).toBe(table.metadataLocation);
@@ -40,7 +44,10 @@ describe('Hadoop layout on S3', () => {
 
   test('a commit whose reply is lost does not conflict with itself', async () => {
     const relay = await startRelay(portOf(s3.properties['s3.endpoint']));
-    const catalog = hadoopCatalog('s3', `${s3.root}/hadoop`, { ...s3.properties, 's3.endpoint': `http://127.0.0.1:${relay.port}` });
+    const catalog = hadoopCatalog('s3', `${s3.root}/hadoop`, {
+      ...s3.properties,
+      's3.endpoint': `http://127.0.0.1:${relay.port}`,
+    });
     const name = freshName();
     const change = await appendOf(await catalog.createTable(name, definitionOf('id int')), []);
     relay.loseReplyTo = /^PUT \S*v2\.metadata\.json/;
@@ -65,7 +72,9 @@ describe('JDBC on PostgreSQL', () => {
     await withSession(postgres.connect(), (session) => session.execute('CREATE DATABASE older'));
     const [url, name] = [postgres.url('older'), freshName()];
     await inDatabase(`${url}?catalog=spark`).createTable(name, definitionOf('id int'));
-    await withSession(postgres.connect('older'), (session) => session.execute('ALTER TABLE iceberg_tables DROP iceberg_type'));
+    await withSession(postgres.connect('older'), (session) =>
+      session.execute('ALTER TABLE iceberg_tables DROP iceberg_type'),
+    );
     await inDatabase(url).commit(name, ...(await appendOf(await inDatabase(url).loadTable(name), [])));
     await inDatabase(`${url}?catalog=trino`).createTable(freshName(), definitionOf('id int'));
     await expect(inDatabase(`${url}?catalog=trino`).loadTable(name)).rejects.toThrow(NoSuchTable);
@@ -100,7 +109,8 @@ describe.each(['local', 's3'])('%s storage', (kind) => {
     expect(String(await storage.read(`${root}/a`, { offset: 7, length: 3 }))).toBe('789');
     expect([await storage.size(`${root}/a`), await storage.size(`${root}/b`)]).toEqual([10, undefined]);
     await expect(storage.read(`${root}/b`)).rejects.toThrow(new MissingFile(`${root}/b`));
-    for (const offset of [8, 20]) await expect(storage.read(`${root}/a`, { offset, length: 3 })).rejects.toThrow(BrokenFile);
+    for (const offset of [8, 20])
+      await expect(storage.read(`${root}/a`, { offset, length: 3 })).rejects.toThrow(BrokenFile);
   });
 
   test('never decodes a name', async () => {
@@ -114,7 +124,10 @@ describe.each(['local', 's3'])('%s storage', (kind) => {
   test('lists by prefix, and removes', async () => {
     const { storage, root } = open();
     for (const name of ['v1', 'v2/deep', 'w']) await storage.write(`${root}/${name}`, Buffer.from('ab'));
-    expect(await listed(storage, `${root}/v`)).toEqual([[`${root}/v1`, 2], [`${root}/v2/deep`, 2]]);
+    expect(await listed(storage, `${root}/v`)).toEqual([
+      [`${root}/v1`, 2],
+      [`${root}/v2/deep`, 2],
+    ]);
     await storage.remove([`${root}/v1`, `${root}/v2/deep`, `${root}/never`]);
     expect(await listed(storage, `${root}/`)).toEqual([[`${root}/w`, 2]]);
     expect(await listed(storage, `${root}/none/`)).toEqual([]);
@@ -123,7 +136,9 @@ describe.each(['local', 's3'])('%s storage', (kind) => {
   test('has one winner when many create a file', async () => {
     const { storage, root } = open();
     for (const round of range(5)) {
-      const won = await Promise.all(range(8).map((writer) => storage.createIfAbsent(`${root}/${round}`, Buffer.of(writer))));
+      const won = await Promise.all(
+        range(8).map((writer) => storage.createIfAbsent(`${root}/${round}`, Buffer.of(writer))),
+      );
       expect(won.filter(Boolean)).toHaveLength(1);
       expect([...(await storage.read(`${root}/${round}`))]).toEqual([won.indexOf(true)]);
     }
@@ -139,7 +154,9 @@ describe.each(['local', 's3'])('%s storage', (kind) => {
 });
 
 test('a wrong bucket or key is named', async () => {
-  await expect(openStorage(s3.properties).read('s3://absent/a')).rejects.toThrow('s3://absent/a: there is no such bucket');
+  await expect(openStorage(s3.properties).read('s3://absent/a')).rejects.toThrow(
+    's3://absent/a: there is no such bucket',
+  );
   const wrong = openStorage({ ...s3.properties, 's3.secret-access-key': 'wrong' });
   await expect(wrong.read(`${s3.root}/a`)).rejects.toThrow('Check the S3 credentials');
 });

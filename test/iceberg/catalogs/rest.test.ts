@@ -37,7 +37,8 @@ test("the server's prefix, the bearer token and extra headers go with every requ
     'GET /v1/config?warehouse=my%20lake',
     'GET /v1/ws/42/namespaces/a%1Fb%20c/tables/t%2F1',
   ]);
-  for (const { headers } of requests) expect(headers).toMatchObject({ authorization: 'Bearer secret', 'x-tenant': '7' });
+  for (const { headers } of requests)
+    expect(headers).toMatchObject({ authorization: 'Bearer secret', 'x-tenant': '7' });
 });
 
 test('an OAuth2 token is fetched, and fetched again when it is turned down', async () => {
@@ -56,14 +57,20 @@ test('an OAuth2 token is fetched, and fetched again when it is turned down', asy
 });
 
 test('a wrong credential is refused without being shown', async () => {
-  const error = await serve(() => [401, { error: 'invalid_client' }], { credential: 'id:hunter2' }).catch((each) => each);
+  const error = await serve(() => [401, { error: 'invalid_client' }], { credential: 'id:hunter2' }).catch(
+    (each) => each,
+  );
   expect(error).toBeInstanceOf(Refusal);
   expect(error.message).toMatch(/invalid_client/);
   expect(error.message).not.toMatch(/hunter2/);
 });
 
 test('lists follow their pages', async () => {
-  const pages = { '': { namespaces: [['a']], 'next-page-token': 'x y' }, 'x+y': { namespaces: [], 'next-page-token': 'z' }, z: { namespaces: [['b']], 'next-page-token': null } };
+  const pages = {
+    '': { namespaces: [['a']], 'next-page-token': 'x y' },
+    'x+y': { namespaces: [], 'next-page-token': 'z' },
+    z: { namespaces: [['b']], 'next-page-token': null },
+  };
   const { catalog } = await serve(({ line }) => [200, pages[line.split('pageToken=')[1]]]);
   expect(await catalog.listNamespaces()).toEqual([['a'], ['b']]);
 });
@@ -86,5 +93,7 @@ test.each([
   const { catalog, requests } = await serve(answer, name === 'silence' ? { 'rest.timeout-ms': '2000' } : {});
   const requirement = { type: 'assert-ref-snapshot-id', ref: 'main', 'snapshot-id': 6936299145864004987n };
   await expect(catalog.commit(NAME, [requirement], [])).rejects.toThrow(kind);
-  expect(requests.slice(1).map(({ body }) => body)).toEqual([expect.stringContaining('"snapshot-id":6936299145864004987}')]);
+  expect(requests.slice(1).map(({ body }) => body)).toEqual([
+    expect.stringContaining('"snapshot-id":6936299145864004987}'),
+  ]);
 });

@@ -18,14 +18,18 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([removeFolder(folder), duck.close(), model.close().then(postgres.stop)]));
 
-const modelIds = async (where) => (await model.query(`SELECT id FROM t WHERE ${where} ORDER BY id`)).map(({ id }) => id);
+const modelIds = async (where) =>
+  (await model.query(`SELECT id FROM t WHERE ${where} ORDER BY id`)).map(({ id }) => id);
 
 async function deleteByPosition(t, where) {
   const view = resolveView(t.table.metadata, { where, select: 'id' });
   const reader = new RowReader(duck, t.table, view);
   const deletes = [];
   for (const task of (await t.plan({ where })).tasks) {
-    const positions = await reader.withRows({ task }, async (sql) => (await duck.connection.runAndReadAll(sql)).getColumns()[0]);
+    const positions = await reader.withRows(
+      { task },
+      async (sql) => (await duck.connection.runAndReadAll(sql)).getColumns()[0],
+    );
     if (positions?.length) deletes.push(await t.positionDeletes([task.file, positions]));
   }
   await reader.close();
@@ -41,7 +45,11 @@ function stepsOf(t, columns, draw) {
     try {
       await t.alter(alteration);
     } catch (error) {
-      if (error instanceof Refusal && /cannot be dropped|name of a partition field|already a column/.test(error.message)) return;
+      if (
+        error instanceof Refusal &&
+        /cannot be dropped|name of a partition field|already a column/.test(error.message)
+      )
+        return;
       throw error;
     }
     await model.execute(`ALTER TABLE t ${sql}`);
@@ -58,18 +66,35 @@ function stepsOf(t, columns, draw) {
     respec: () => t.alter({ partitionBy: draw(specOver, [...columns]) }),
     add() {
       const column = { name: newName(), type: draw(() => typeArbitrary) };
-      return alter({ addColumn: [`${column.name} ${column.type}`] }, `ADD ${column.name} ${TYPES[column.type].sql}`, () => columns.push(column));
+      return alter(
+        { addColumn: [`${column.name} ${column.type}`] },
+        `ADD ${column.name} ${TYPES[column.type].sql}`,
+        () => columns.push(column),
+      );
     },
     drop(column = anyColumn()) {
       if (columns.length === 1) return undefined;
-      return alter({ dropColumn: [column.name] }, `DROP ${column.name}`, () => columns.splice(columns.indexOf(column), 1));
+      return alter({ dropColumn: [column.name] }, `DROP ${column.name}`, () =>
+        columns.splice(columns.indexOf(column), 1),
+      );
     },
     rename(column = anyColumn(), name = newName()) {
       if (name === column.name) return undefined;
-      return alter({ renameColumn: [`${column.name}=${name}`] }, `RENAME ${column.name} TO ${name}`, () => (column.name = name));
+      return alter(
+        { renameColumn: [`${column.name}=${name}`] },
+        `RENAME ${column.name} TO ${name}`,
+        () => (column.name = name),
+      );
     },
     widen(column = columns.find(({ type }) => TYPES[type].wider), type = TYPES[column?.type]?.wider) {
-      return type && alter({ widenColumn: [`${column.name} ${type}`] }, `ALTER ${column.name} TYPE ${TYPES[type].sql}`, () => (column.type = type));
+      return (
+        type &&
+        alter(
+          { widenColumn: [`${column.name} ${type}`] },
+          `ALTER ${column.name} TYPE ${TYPES[type].sql}`,
+          () => (column.type = type),
+        )
+      );
     },
   };
   if (t.table.metadata['format-version'] === 1) return steps;
@@ -89,21 +114,31 @@ function stepsOf(t, columns, draw) {
 }
 
 async function expectSameValues(t, columns) {
-  expect(currentSchema(t.table.metadata).fields.map(({ name }) => name)).toEqual(['id', ...columns.map(({ name }) => name)]);
+  expect(currentSchema(t.table.metadata).fields.map(({ name }) => name)).toEqual([
+    'id',
+    ...columns.map(({ name }) => name),
+  ]);
   const rows = await t.scan();
   expect(rows.map(({ id }) => id).sort((a, b) => a - b)).toEqual(await modelIds('true'));
   const same = columns.map(({ name }, at) => `${name} IS NOT DISTINCT FROM $${at + 2}`).join(' AND ');
-  const textOf = (type, value) => (type === 'binary' ? `\\x${value}` : String(value).replace(/^-0043(.*)/, '0044$1 BC'));
+  const textOf = (type, value) =>
+    type === 'binary' ? `\\x${value}` : String(value).replace(/^-0043(.*)/, '0044$1 BC');
   for (const row of rows) {
     const values = columns.map(({ name, type }) => (row[name] === null ? null : textOf(type, row[name])));
-    expect([row, await model.query(`SELECT id FROM t WHERE id = $1 AND ${same}`, [row.id, ...values])]).toEqual([row, [{ id: row.id }]]);
+    expect([row, await model.query(`SELECT id FROM t WHERE id = $1 AND ${same}`, [row.id, ...values])]).toEqual([
+      row,
+      [{ id: row.id }],
+    ]);
   }
 }
 
 test('after random inserts, deletes and changes of spec and schema, every filter finds the rows that PostgreSQL does', async () => {
   const property = fc.asyncProperty(fc.noShrink(fc.gen()), async (generate) => {
     const draw = (make, ...args) => generate(() => make(...args));
-    const columns = draw(fc.array, typeArbitrary, { minLength: 2, maxLength: 3 }).map((type, at) => ({ name: `c${at}`, type }));
+    const columns = draw(fc.array, typeArbitrary, { minLength: 2, maxLength: 3 }).map((type, at) => ({
+      name: `c${at}`,
+      type,
+    }));
     const list = (typeOf) => ['id int', ...columns.map(({ name, type }) => `${name} ${typeOf(type)}`)].join(', ');
     const options = { formatVersion: draw(fc.constantFrom, 1, 2, 2), partitionBy: draw(specOver, [...columns]) };
     const t = await buildTable(duck, hadoopCatalog('test', `file://${folder}`, {}), list(String), options);
@@ -111,7 +146,8 @@ test('after random inserts, deletes and changes of spec and schema, every filter
     const steps = stepsOf(t, columns, draw);
     for (let round = 0; round < 4; round++) {
       await steps.insert();
-      for (const step of draw(fc.shuffledSubarray, Object.keys(steps), { minLength: 2, maxLength: 2 })) await steps[step]();
+      for (const step of draw(fc.shuffledSubarray, Object.keys(steps), { minLength: 2, maxLength: 2 }))
+        await steps[step]();
     }
     await expectSameValues(t, columns);
     for (const where of draw(fc.array, filterOver(columns), { minLength: 6, maxLength: 6 }))

@@ -36,7 +36,10 @@ describe('columns', () => {
 
   test('widened columns read, and prune by their old 4-byte bounds and partitions', async () => {
     const t = await build('i int, f float, d decimal(4,2)', { partitionBy: 'truncate(10,i),d' });
-    await t.append([[-1, 0.5, '-1.28'], [25, 2.5, '99.99']]);
+    await t.append([
+      [-1, 0.5, '-1.28'],
+      [25, 2.5, '99.99'],
+    ]);
     await t.alter({ widenColumn: ['i long, f double, d decimal(20,2)'] });
     await t.append([[2 ** 40, 0.1, '123456789012.34']]);
     for (const where of ['i = -1', 'f = 0.5', 'd = -1.28']) {
@@ -47,8 +50,10 @@ describe('columns', () => {
 
   test('nested fields go by id at every depth', async () => {
     const t = await build('id int, s struct<a int, b list<struct<x int>>>, m map<string, struct<v int>>');
-    const ids = '{id: 1, s: {__duckdb_field_id: 2, a: 4, b: {__duckdb_field_id: 5, element: {__duckdb_field_id: 6, x: 7}}}, m: {__duckdb_field_id: 3, key: 8, value: {__duckdb_field_id: 9, v: 10}}}';
-    const rows = "FROM (VALUES (1, {b: [{x: 1}, NULL], a: 5}, map {'k': {v: 2}}), (2, NULL, NULL), (3, {b: [], a: NULL}, map {})) t (id, s, m)";
+    const ids =
+      '{id: 1, s: {__duckdb_field_id: 2, a: 4, b: {__duckdb_field_id: 5, element: {__duckdb_field_id: 6, x: 7}}}, m: {__duckdb_field_id: 3, key: 8, value: {__duckdb_field_id: 9, v: 10}}}';
+    const rows =
+      "FROM (VALUES (1, {b: [{x: 1}, NULL], a: 5}, map {'k': {v: 2}}), (2, NULL, NULL), (3, {b: [], a: NULL}, map {})) t (id, s, m)";
     await t.commit([await t.writeSql(rows, ids)]);
     await t.alter({ renameColumn: ['s.a=z'], widenColumn: ['s.z long'], addColumn: ['s.a string'] });
     expect(await t.scan()).toEqual([
@@ -63,7 +68,13 @@ describe('columns', () => {
   test('a column that a file lacks comes from its partition, or else its default', async () => {
     const t = await build('id int, day date', { partitionBy: 'day' });
     await t.commit([await t.writeSql('SELECT 1 AS id', '{id: 1}', { partition: [19722] })]);
-    const defaults = { n: 2n ** 62n, d: '1.50', ts: '2020-01-01T00:00:00.000001', l: [1, null], m: { keys: ['k'], values: [true] } };
+    const defaults = {
+      n: 2n ** 62n,
+      d: '1.50',
+      ts: '2020-01-01T00:00:00.000001',
+      l: [1, null],
+      m: { keys: ['k'], values: [true] },
+    };
     await t.alter({ addColumn: ['n long, d decimal(3,2), ts timestamp, l list<int>, m map<string, boolean>'] });
     await editSchema(t, (fields) => fields.map((field) => ({ ...field, 'initial-default': defaults[field.name] })));
     expect(await t.scan({ where: 'd > 1' })).toEqual([{ id: 1, day: '2023-12-31', ...defaults, m: { k: true } }]);
@@ -85,10 +96,13 @@ describe('columns', () => {
   test('names that mean something to DuckDB mean nothing here', async () => {
     const t = await build('file_row_number int, pos int, s0 int, "a ""b""; --" int');
     const select = 'SELECT 1 AS file_row_number, 2 AS pos, 3 AS s0, 4 AS c1';
-    const file = (value, fileName) => t.writeSql(select.replace(1, value), '{file_row_number: 1, pos: 2, s0: 3, c1: 4}', { fileName });
+    const file = (value, fileName) =>
+      t.writeSql(select.replace(1, value), '{file_row_number: 1, pos: 2, s0: 3, c1: 4}', { fileName });
     await file(9, 'pos=5/a1.parquet');
-    await t.commit([await file(1, "pos=5/a[1].parquet")]);
-    expect(await t.scan({ where: '"a ""b""; --" = 4' })).toEqual([{ file_row_number: 1, pos: 2, s0: 3, 'a "b"; --': 4 }]);
+    await t.commit([await file(1, 'pos=5/a[1].parquet')]);
+    expect(await t.scan({ where: '"a ""b""; --" = 4' })).toEqual([
+      { file_row_number: 1, pos: 2, s0: 3, 'a "b"; --': 4 },
+    ]);
   });
 });
 
@@ -102,11 +116,18 @@ describe('deletes', () => {
 
   test('an equality delete spares nulls unless it names null, and spares later rows', async () => {
     const t = await build('id int, k int');
-    await t.append([[10, 1], [11, null], [12, 2]]);
+    await t.append([
+      [10, 1],
+      [11, null],
+      [12, 2],
+    ]);
     await t.commit(await t.write(single(1), { key: ['k'] }));
     expect(await t.ids()).toEqual([11, 12]);
     await t.commit(await t.write(single(null), { key: ['k'] }));
-    await t.append([[13, 1], [14, null]]);
+    await t.append([
+      [13, 1],
+      [14, null],
+    ]);
     expect(await t.ids({ select: 'id' })).toEqual([12, 13, 14]);
     await t.alter({ dropColumn: ['k'] });
     expect(await t.ids()).toEqual([12, 13, 14]);
@@ -114,8 +135,15 @@ describe('deletes', () => {
 
   test('an equality delete stays in its partition, unless its spec has none', async () => {
     const t = await build('id int, p int', { partitionBy: 'p' });
-    await t.append([[1, 1], [1, 2], [2, 1], [2, 2]]);
-    await t.commit([await t.writeSql('SELECT 1 AS id', '{id: 1}', { content: 'equality-deletes', equalityIds: [1], partition: [1] })]);
+    await t.append([
+      [1, 1],
+      [1, 2],
+      [2, 1],
+      [2, 2],
+    ]);
+    await t.commit([
+      await t.writeSql('SELECT 1 AS id', '{id: 1}', { content: 'equality-deletes', equalityIds: [1], partition: [1] }),
+    ]);
     await t.alter({ partitionBy: '' });
     await t.commit(await t.write(single(2), { key: ['id'] }));
     expect(await t.scan()).toEqual([{ id: 1, p: 2 }]);
@@ -131,17 +159,37 @@ describe('deletes', () => {
 
 test('NaN is greater than every number, and -0 is 0', async () => {
   const t = await build('id int, x double');
-  await t.append([[1, 3], [2, 'NaN'], [3, 3]]);
+  await t.append([
+    [1, 3],
+    [2, 'NaN'],
+    [3, 3],
+  ]);
   await t.append([[4, '-0']]);
   const found = await Promise.all(['x > 100', 'x <> 3', 'x = 0', 'x < 0'].map((where) => t.plan({ where })));
   expect(found.map(({ tasks }) => tasks.length)).toEqual([1, 2, 1, 0]);
-  expect([await t.ids({ where: 'x > 100' }), await t.ids({ where: 'x = 0' }), await t.ids({ where: "x = 'NaN'" })]).toEqual([[2], [4], [2]]);
+  expect([
+    await t.ids({ where: 'x > 100' }),
+    await t.ids({ where: 'x = 0' }),
+    await t.ids({ where: "x = 'NaN'" }),
+  ]).toEqual([[2], [4], [2]]);
 });
 
 test('text is exact in JSON Lines and CSV', async () => {
-  const t = await build('s string, n long, d decimal(3,3), f float, day date, t time, ts timestamptz, b binary, l list<double>');
+  const t = await build(
+    's string, n long, d decimal(3,3), f float, day date, t time, ts timestamptz, b binary, l list<double>',
+  );
   await t.append([
-    ['\ufeffa,"b"\n', '-9223372036854775808', '-0.001', 0.1, '0044-03-15 BC', '00:00:01.5', '1969-12-31 23:59:59.999999+00', '\\x00ff', '{NaN,-Infinity,1e+300}'],
+    [
+      '\ufeffa,"b"\n',
+      '-9223372036854775808',
+      '-0.001',
+      0.1,
+      '0044-03-15 BC',
+      '00:00:01.5',
+      '1969-12-31 23:59:59.999999+00',
+      '\\x00ff',
+      '{NaN,-Infinity,1e+300}',
+    ],
     ['', null, null, null, '12345-01-01', '13:00:00', '0001-01-01 00:00:00+00 BC', '\\x', '{}'],
   ]);
   expect((await scanText(duck, t.table)).split('\n')).toEqual([
@@ -164,7 +212,8 @@ test('time travel reads a snapshot with its own schema, and a branch with the cu
   await t.alter({ renameColumn: ['id=key'] });
   await t.append(single(3));
   const asOf = new Date(first['timestamp-ms']).toISOString();
-  for (const request of [{ ref: 'v1' }, { snapshotId: t.snapshotId('v1') }, { asOf }]) expect(await t.scan(request)).toEqual([{ id: 1 }]);
+  for (const request of [{ ref: 'v1' }, { snapshotId: t.snapshotId('v1') }, { asOf }])
+    expect(await t.scan(request)).toEqual([{ id: 1 }]);
   expect(await t.scan({ ref: 'audit' })).toEqual([{ key: 1 }, { key: 2 }]);
   expect(await t.ids({ asOf: '2999-01-01' })).toEqual([1, 3]);
   await expect(t.scan({ asOf: '2001-01-01' })).rejects.toThrow(`Its history starts at ${asOf}`);
@@ -174,13 +223,25 @@ test('time travel reads a snapshot with its own schema, and a branch with the cu
 
 test('manifests, partitions and bounds each prune, across a change of spec', async () => {
   const t = await build('id int, at timestamp', { partitionBy: 'month(at)' });
-  await t.append([[1, '2024-01-05 00:00:00'], [2, '2024-02-05 00:00:00']]);
-  await t.append([[3, '2024-03-05 00:00:00'], [4, '2024-04-05 00:00:00']]);
+  await t.append([
+    [1, '2024-01-05 00:00:00'],
+    [2, '2024-02-05 00:00:00'],
+  ]);
+  await t.append([
+    [3, '2024-03-05 00:00:00'],
+    [4, '2024-04-05 00:00:00'],
+  ]);
   await t.alter({ partitionBy: 'bucket(1,id)' });
   await t.append([[5, '2024-03-06 00:00:00']]);
   await t.append([[6, '2024-05-01 00:00:00']]);
   const where = "at >= '2024-03-01' AND at < '2024-04-01'";
-  const pruning = { manifests: 4, manifestsSkipped: 1, filesInSkippedManifests: 2, filesSkippedByPartition: 1, filesSkippedByBounds: 1 };
+  const pruning = {
+    manifests: 4,
+    manifestsSkipped: 1,
+    filesInSkippedManifests: 2,
+    filesSkippedByPartition: 1,
+    filesSkippedByBounds: 1,
+  };
   expect([(await t.plan({ where })).pruning, await t.ids({ where })]).toEqual([pruning, [3, 5]]);
 });
 
@@ -188,20 +249,34 @@ describe('a damaged file is an error that names it', () => {
   const zeroPages = async (path) => writeFile(path, (await readFile(path)).fill(0, 4, 40));
   const halve = async (path) => truncate(path, Math.floor((await readFile(path)).length / 2));
   // What is left is a valid Avro file with no records.
-  const cutAtBlock = async (path) => readFile(path).then((bytes) => truncate(path, bytes.indexOf(bytes.subarray(-16)) + 16));
+  const cutAtBlock = async (path) =>
+    readFile(path).then((bytes) => truncate(path, bytes.indexOf(bytes.subarray(-16)) + 16));
   const damages = { missing: rm, empty: truncate, halved: halve };
   const cases = [
-    ...['data', 'positions', 'keys'].flatMap((kind) => Object.entries({ ...damages, zeroed: zeroPages }).map((each) => [kind, ...each])),
-    ...['manifest', 'list'].flatMap((kind) => Object.entries({ ...damages, 'cut at a block': cutAtBlock }).map((each) => [kind, ...each])),
+    ...['data', 'positions', 'keys'].flatMap((kind) =>
+      Object.entries({ ...damages, zeroed: zeroPages }).map((each) => [kind, ...each]),
+    ),
+    ...['manifest', 'list'].flatMap((kind) =>
+      Object.entries({ ...damages, 'cut at a block': cutAtBlock }).map((each) => [kind, ...each]),
+    ),
   ];
   let t, paths;
   beforeAll(async () => {
     t = await build('id int');
     const [data] = await t.append(single(1, 2, 3));
-    const [positions, keys] = await t.commit([await t.positionDeletes([data, [0]], [{ path: 'other' }, [0]]), ...(await t.write(single(2), { key: ['id'] }))]);
+    const [positions, keys] = await t.commit([
+      await t.positionDeletes([data, [0]], [{ path: 'other' }, [0]]),
+      ...(await t.write(single(2), { key: ['id'] })),
+    ]);
     const snapshot = snapshotOfRef(t.table.metadata);
     const [manifest] = await readManifestList(t.table, snapshot);
-    paths = { data: data.path, positions: positions.path, keys: keys.path, manifest: manifest.path, list: snapshot['manifest-list'] };
+    paths = {
+      data: data.path,
+      positions: positions.path,
+      keys: keys.path,
+      manifest: manifest.path,
+      list: snapshot['manifest-list'],
+    };
   });
 
   test.each(cases)('%s, %s', async (kind, _how, damage) => {
@@ -229,8 +304,13 @@ test.each([
 
 test('a type that cannot be read is refused by name, and the other columns still read', async () => {
   const schema = schemaOf('id int');
-  const t = await build({ ...schema, fields: [...schema.fields, { id: 2, name: 'v', required: false, type: 'variant' }] });
+  const t = await build({
+    ...schema,
+    fields: [...schema.fields, { id: 2, name: 'v', required: false, type: 'variant' }],
+  });
   await t.commit([await t.writeSql('SELECT 1 AS id', '{id: 1}')]);
-  await expect(t.scan()).rejects.toThrow(new Refusal('Column v is of type variant, which is not supported. Leave it out with --select.'));
+  await expect(t.scan()).rejects.toThrow(
+    new Refusal('Column v is of type variant, which is not supported. Leave it out with --select.'),
+  );
   expect(await t.ids({ select: 'id' })).toEqual([1]);
 });

@@ -19,21 +19,39 @@ if (existsSync(folder)) {
   test.each(cases)('$table has $rows rows', async ({ table, rows, values = {} }) => {
     const found = await scanRows(duck, await open(table));
     expect(found).toHaveLength(rows);
-    for (const [column, expected] of Object.entries(values)) expect(found.map((row) => row[column]).sort()).toEqual(expected);
+    for (const [column, expected] of Object.entries(values))
+      expect(found.map((row) => row[column]).sort()).toEqual(expected);
   });
 
-  test.each(cases.filter(({ table }) => table.includes('partition_')))('$table finds each row by its partition', async ({ table }) => {
-    const opened = await open(table);
-    const rows = await scanRows(duck, opened);
-    for (const { partition_col: value } of rows) {
-      const where = value === null ? 'partition_col IS NULL' : `partition_col = '${table.endsWith('binary') ? '\\x' : ''}${value}'`;
-      expect(await scanRows(duck, opened, { where })).toEqual(rows.filter((row) => row.partition_col === value));
-    }
-  });
+  test.each(cases.filter(({ table }) => table.includes('partition_')))(
+    '$table finds each row by its partition',
+    async ({ table }) => {
+      const opened = await open(table);
+      const rows = await scanRows(duck, opened);
+      for (const { partition_col: value } of rows) {
+        const where =
+          value === null
+            ? 'partition_col IS NULL'
+            : `partition_col = '${table.endsWith('binary') ? '\\x' : ''}${value}'`;
+        expect(await scanRows(duck, opened, { where })).toEqual(rows.filter((row) => row.partition_col === value));
+      }
+    },
+  );
 
   test('the command reads a copied folder with --relocate', async () => {
-    const { stdout, exitCode } = await runIceberg(['scan', `${folder}duckdb/equality_deletes`, '--relocate', '--format', 'jsonl']);
-    expect([exitCode, jsonLines(stdout).map((row) => row.name).sort()]).toEqual([0, ['d', 'e']]);
+    const { stdout, exitCode } = await runIceberg([
+      'scan',
+      `${folder}duckdb/equality_deletes`,
+      '--relocate',
+      '--format',
+      'jsonl',
+    ]);
+    expect([
+      exitCode,
+      jsonLines(stdout)
+        .map((row) => row.name)
+        .sort(),
+    ]).toEqual([0, ['d', 'e']]);
   });
 } else {
   test.skip('the shared tables are skipped, because ../shared/iceberg-tables is absent', () => {});

@@ -18,18 +18,35 @@ export function catalogConformance(open) {
     return { catalog, name, table: await catalog.createTable(name, definitionOf(COLUMNS, options)) };
   }
 
-  test.each([1, 2])('a table of version %i loads as it was created, in <namespace>.db/<table>', async (formatVersion) => {
-    const { name, table } = await created({ formatVersion, partitionBy: 'month(at),bucket(4,id)', properties: { a: 'b' } });
-    const { metadata } = await (await open()).loadTable(name);
-    expect(metadata).toMatchObject({ 'format-version': formatVersion, 'table-uuid': table.metadata['table-uuid'], properties: { a: 'b' } });
-    expect(metadata.location.endsWith(`/${name.namespace[0]}.db/t`)).toBe(true);
-    expect(currentSchema(metadata).fields.map(({ id, name }) => [id, name])).toEqual([[1, 'id'], [2, 'at'], [3, 'tags']]);
-    expect(currentSpec(metadata).fields.map((field) => [field['source-id'], field['field-id'], field.transform])).toEqual([
-      [2, 1000, 'month'],
-      [1, 1001, 'bucket[4]'],
-    ]);
-    expect(snapshotOfRef(metadata)).toBeUndefined();
-  });
+  test.each([1, 2])(
+    'a table of version %i loads as it was created, in <namespace>.db/<table>',
+    async (formatVersion) => {
+      const { name, table } = await created({
+        formatVersion,
+        partitionBy: 'month(at),bucket(4,id)',
+        properties: { a: 'b' },
+      });
+      const { metadata } = await (await open()).loadTable(name);
+      expect(metadata).toMatchObject({
+        'format-version': formatVersion,
+        'table-uuid': table.metadata['table-uuid'],
+        properties: { a: 'b' },
+      });
+      expect(metadata.location.endsWith(`/${name.namespace[0]}.db/t`)).toBe(true);
+      expect(currentSchema(metadata).fields.map(({ id, name }) => [id, name])).toEqual([
+        [1, 'id'],
+        [2, 'at'],
+        [3, 'tags'],
+      ]);
+      expect(
+        currentSpec(metadata).fields.map((field) => [field['source-id'], field['field-id'], field.transform]),
+      ).toEqual([
+        [2, 1000, 'month'],
+        [1, 1001, 'bucket[4]'],
+      ]);
+      expect(snapshotOfRef(metadata)).toBeUndefined();
+    },
+  );
 
   test('a missing table and a taken name are errors of their own', async () => {
     const { catalog, name } = await created();
@@ -55,14 +72,19 @@ export function catalogConformance(open) {
     expect(await catalog.listTables(name.namespace)).toEqual([name]);
   });
 
-  test.each([1, 2])('a snapshot of version %i keeps its 64-bit id, and a stale one is a conflict', async (formatVersion) => {
-    const { catalog, name, table } = await created({ formatVersion });
-    const [first, stale] = [await appendOf(table, []), await appendOf(table, [])];
-    const committed = await catalog.commit(name, ...first);
-    await expect(catalog.commit(name, ...stale)).rejects.toThrow(CommitConflict);
-    for (const { metadata } of [committed, await (await open()).loadTable(name)])
-      expect(metadata.snapshots.map((snapshot) => snapshot['snapshot-id'])).toEqual([first[1][0].snapshot['snapshot-id']]);
-  });
+  test.each([1, 2])(
+    'a snapshot of version %i keeps its 64-bit id, and a stale one is a conflict',
+    async (formatVersion) => {
+      const { catalog, name, table } = await created({ formatVersion });
+      const [first, stale] = [await appendOf(table, []), await appendOf(table, [])];
+      const committed = await catalog.commit(name, ...first);
+      await expect(catalog.commit(name, ...stale)).rejects.toThrow(CommitConflict);
+      for (const { metadata } of [committed, await (await open()).loadTable(name)])
+        expect(metadata.snapshots.map((snapshot) => snapshot['snapshot-id'])).toEqual([
+          first[1][0].snapshot['snapshot-id'],
+        ]);
+    },
+  );
 
   test('a commit that lost its sequence number to another branch is a conflict', async () => {
     const { catalog, name, table } = await created();
@@ -75,7 +97,9 @@ export function catalogConformance(open) {
   test('of racing creators, one wins', async () => {
     const { name: sibling } = await created();
     const name = { ...sibling, name: 'raced' };
-    const outcomes = await Promise.allSettled(range(6).map(async () => (await open()).createTable(name, definitionOf(COLUMNS))));
+    const outcomes = await Promise.allSettled(
+      range(6).map(async () => (await open()).createTable(name, definitionOf(COLUMNS))),
+    );
     const winners = outcomes.filter(({ status }) => status === 'fulfilled');
     expect(winners).toHaveLength(1);
     expect((await (await open()).loadTable(name)).metadata['table-uuid']).toBe(winners[0].value.metadata['table-uuid']);
@@ -104,27 +128,40 @@ export function catalogConformance(open) {
     expect(metadata.snapshots).toHaveLength(15);
   });
 
-  test.each([1, 2])('columns, specs, properties and refs change in version %i, and change back', async (formatVersion) => {
-    const { catalog, name, table } = await created({ formatVersion, partitionBy: 'month(at)' });
-    await catalog.commit(name, ...(await appendOf(table, [])));
-    const alter = async (alteration) => (await commitChange(catalog, name, (metadata) => alterTable(metadata, alteration))).metadata;
-    const changed = await alter({ addColumn: ['kind string'], dropColumn: ['tags'], partitionBy: 'kind,day(at)', setProperties: { x: '1' } });
-    expect(currentSchema(changed).fields.map(({ id, name }) => `${id} ${name}`)).toEqual(['1 id', '2 at', '5 kind']);
-    expect(currentSpec(changed).fields.map((field) => `${field['field-id']} ${field.transform}`)).toEqual([
-      ...(formatVersion === 1 ? ['1000 void'] : []),
-      '1001 identity',
-      '1002 day',
-    ]);
-    await alter({ renameColumn: ['id=key'] });
-    const back = await alter({ renameColumn: ['key=id'], partitionBy: 'month(at)', unsetProperties: ['x'] });
-    expect(currentSchema(back)).toEqual(currentSchema(changed));
-    expect(currentSpec(back).fields.at(-1)['field-id']).toBe(formatVersion === 1 ? 1003 : 1000);
-    expect(back.properties.x).toBeUndefined();
+  test.each([1, 2])(
+    'columns, specs, properties and refs change in version %i, and change back',
+    async (formatVersion) => {
+      const { catalog, name, table } = await created({ formatVersion, partitionBy: 'month(at)' });
+      await catalog.commit(name, ...(await appendOf(table, [])));
+      const alter = async (alteration) =>
+        (await commitChange(catalog, name, (metadata) => alterTable(metadata, alteration))).metadata;
+      const changed = await alter({
+        addColumn: ['kind string'],
+        dropColumn: ['tags'],
+        partitionBy: 'kind,day(at)',
+        setProperties: { x: '1' },
+      });
+      expect(currentSchema(changed).fields.map(({ id, name }) => `${id} ${name}`)).toEqual(['1 id', '2 at', '5 kind']);
+      expect(currentSpec(changed).fields.map((field) => `${field['field-id']} ${field.transform}`)).toEqual([
+        ...(formatVersion === 1 ? ['1000 void'] : []),
+        '1001 identity',
+        '1002 day',
+      ]);
+      await alter({ renameColumn: ['id=key'] });
+      const back = await alter({ renameColumn: ['key=id'], partitionBy: 'month(at)', unsetProperties: ['x'] });
+      expect(currentSchema(back)).toEqual(currentSchema(changed));
+      expect(currentSpec(back).fields.at(-1)['field-id']).toBe(formatVersion === 1 ? 1003 : 1000);
+      expect(back.properties.x).toBeUndefined();
 
-    const tagged = await commitChange(catalog, name, (metadata) => createRef(metadata, 'v1', 'tag', snapshotOfRef(metadata)));
-    expect(tagged.metadata.refs.v1).toEqual({ type: 'tag', 'snapshot-id': back.refs.main['snapshot-id'] });
-    expect(Object.keys((await commitChange(catalog, name, (metadata) => dropRef(metadata, 'v1'))).metadata.refs)).toEqual(['main']);
-  });
+      const tagged = await commitChange(catalog, name, (metadata) =>
+        createRef(metadata, 'v1', 'tag', snapshotOfRef(metadata)),
+      );
+      expect(tagged.metadata.refs.v1).toEqual({ type: 'tag', 'snapshot-id': back.refs.main['snapshot-id'] });
+      expect(
+        Object.keys((await commitChange(catalog, name, (metadata) => dropRef(metadata, 'v1'))).metadata.refs),
+      ).toEqual(['main']);
+    },
+  );
 
   test('a change of columns that rests on an old schema is a conflict', async () => {
     const { catalog, name, table } = await created();

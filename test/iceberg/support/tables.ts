@@ -22,7 +22,8 @@ import { writeRows } from '../../../lib/iceberg/write/rows.js';
 import { fileSink } from '../../../lib/iceberg/write/sink.js';
 
 /** From text such as `id long, tags list<string>`. */
-export const schemaOf = (columns) => changeColumns({ type: 'struct', 'schema-id': 0, fields: [] }, 0, { addColumn: [columns] });
+export const schemaOf = (columns) =>
+  changeColumns({ type: 'struct', 'schema-id': 0, fields: [] }, 0, { addColumn: [columns] });
 
 export function definitionOf(columns, { partitionBy, ...rest } = {}) {
   const schema = typeof columns === 'string' ? schemaOf(columns) : columns;
@@ -43,7 +44,9 @@ export async function appendOf(table, added, branch = 'main') {
 
 export async function scanText(duck, table, request = {}, lineOf = jsonLine) {
   const view = resolveView(table.metadata, request);
-  const fragments = sharesOf((await planScan(table, view)).tasks, request.readers ?? 1).flatMap((share) => share.fragments);
+  const fragments = sharesOf((await planScan(table, view)).tasks, request.readers ?? 1).flatMap(
+    (share) => share.fragments,
+  );
   const reader = new RowReader(duck, table, view);
   let text = '';
   try {
@@ -70,10 +73,17 @@ export async function buildTable(duck, catalog, columns, options = {}) {
     /** Rows are PostgreSQL's text for each value. With `key`, they are equality deletes of those columns. */
     write(rows, { key, spec = currentSpec(built.table.metadata) } = {}) {
       const fields = key?.map(built.field) ?? currentSchema(built.table.metadata).fields;
-      const inputs = fields.map((field) => ({ field, sqlType: { float: 'float4', binary: 'bytea', timestamptz: 'timestamptz' }[field.type] ?? '' }));
+      const inputs = fields.map((field) => ({
+        field,
+        sqlType: { float: 'float4', binary: 'bytea', timestamptz: 'timestamptz' }[field.type] ?? '',
+      }));
       const deletes = key && { content: 'equality-deletes', equalityIds: fields.map(({ id }) => id) };
       const texts = rows.map((row) => row.map((value) => (value === null ? null : String(value))));
-      return writeRows(fileSink(built.table, newAttempt(), duck, { task: 0 }), [texts], { columns: inputs, spec, ...deletes });
+      return writeRows(fileSink(built.table, newAttempt(), duck, { task: 0 }), [texts], {
+        columns: inputs,
+        spec,
+        ...deletes,
+      });
     },
 
     /** A file from any DuckDB query, with no metrics. `ids` is COPY's FIELD_IDS, or nothing for a file without them. */
@@ -91,7 +101,9 @@ export async function buildTable(duck, catalog, columns, options = {}) {
     /** Takes `[data file, positions]` pairs of one partition. */
     positionDeletes(...pairs) {
       const [[{ specId, partition }]] = pairs;
-      const selects = pairs.map(([file, positions]) => `SELECT '${file.path}' AS file_path, unnest([${positions}])::BIGINT AS pos`);
+      const selects = pairs.map(
+        ([file, positions]) => `SELECT '${file.path}' AS file_path, unnest([${positions}])::BIGINT AS pos`,
+      );
       const ids = `{file_path: ${FILE_PATH_ID}, pos: ${POSITION_ID}}`;
       return built.writeSql(selects.join(' UNION ALL '), ids, { content: 'position-deletes', specId, partition });
     },
@@ -121,6 +133,9 @@ export const runIceberg = (args, env = {}) =>
 
 /** Runs a script under test/ with PyIceberg, and returns the JSON that it prints. */
 export async function runPython(script, input) {
-  const { stdout } = await execa(fromRoot('.tools/pyiceberg/bin/python'), [fromRoot(`test/${script}`), JSON.stringify(input)]);
+  const { stdout } = await execa(fromRoot('.tools/pyiceberg/bin/python'), [
+    fromRoot(`test/${script}`),
+    JSON.stringify(input),
+  ]);
   return parseJson(stdout);
 }

@@ -5,7 +5,9 @@ import { TRUE } from '../../../lib/iceberg/expression/predicate.js';
 import { predicateSql } from '../../../lib/iceberg/scan/duck-sql.js';
 import { schemaOf } from '../../iceberg/support/tables.js';
 
-const schema = schemaOf('id long, ok boolean, name string, date date, at timestamp, tz timestamptz, b binary, "Odd name" int, l list<int>');
+const schema = schemaOf(
+  'id long, ok boolean, name string, date date, at timestamp, tz timestamptz, b binary, "Odd name" int, l list<int>',
+);
 const parse = (where) => parseFilter(where, schema);
 
 test.each([

@@ -52,11 +52,15 @@ test.each(Object.entries(TYPES))('values of %s survive their bytes and their tex
 
 test('strings are ordered as their UTF-8 bytes', () => {
   const strings = [...TYPES.string.values, '😁', '\ud7ff', '\ue000'];
-  expect(strings.toSorted(compareValues)).toEqual(strings.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))));
+  expect(strings.toSorted(compareValues)).toEqual(
+    strings.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))),
+  );
 });
 
 test('partition paths are for people, and escaped', () => {
-  const definition = definitionOf('"da#a" string, a timestamp, b timestamp, n int', { partitionBy: '"da#a",month(a),hour(b),n' });
+  const definition = definitionOf('"da#a" string, a timestamp, b timestamp, n int', {
+    partitionBy: '"da#a",month(a),hour(b),n',
+  });
   expect(partitionPath(currentSpec(newTableMetadata(definition, '/t')), ['x y/', -1, -1, null])).toBe(
     'da%23a=x+y%2F/a_month=1969-12/b_hour=1969-12-31-23/n=null',
   );
@@ -90,7 +94,13 @@ describe('table metadata', () => {
     const base = parse({ 'current-snapshot-id': ID, snapshots, statistics });
     const next = applyUpdates(base, [{ action: 'set-properties', updates: { a: 'b' } }], 'v1.json');
     const json = parseJson(String(serializeMetadata(next)));
-    expect(json).toMatchObject({ ...oldest, 'last-updated-ms': expect.any(Number), 'current-snapshot-id': ID, snapshots, statistics });
+    expect(json).toMatchObject({
+      ...oldest,
+      'last-updated-ms': expect.any(Number),
+      'current-snapshot-id': ID,
+      snapshots,
+      statistics,
+    });
     expect(json['metadata-log']).toEqual([{ 'metadata-file': 'v1.json', 'timestamp-ms': 1 }]);
   });
 
@@ -99,14 +109,24 @@ describe('table metadata', () => {
     [bytesOf({ location: undefined }), 'm.json is not valid Iceberg table metadata: location'],
     [bytesOf({}).subarray(0, 60), 'm.json is not valid Iceberg table metadata'],
     [Buffer.from('[]'), 'it has no format-version'],
-  ])('bad metadata is refused by name (%#)', (bytes, message) => expect(() => parseMetadata(bytes, 'm.json')).toThrow(message));
+  ])('bad metadata is refused by name (%#)', (bytes, message) =>
+    expect(() => parseMetadata(bytes, 'm.json')).toThrow(message),
+  );
 });
 
 test.each([1, 2])('a manifest of version %i keeps its entries, and new ones inherit their numbers', (version) => {
   const metadata = newTableMetadata(definitionOf('"1 a" long', { partitionBy: '"1 a"' }), '/t');
   const layout = { version, schema: currentSchema(metadata), spec: currentSpec(metadata) };
   const file = {
-    ...{ content: 'data', path: 'f', format: 'PARQUET', specId: 0, partition: [2n ** 63n - 1n], recordCount: 2, sizeInBytes: 2 ** 40 },
+    ...{
+      content: 'data',
+      path: 'f',
+      format: 'PARQUET',
+      specId: 0,
+      partition: [2n ** 63n - 1n],
+      recordCount: 2,
+      sizeInBytes: 2 ** 40,
+    },
     ...{ nullCounts: new Map([[1, 0]]), lowerBounds: new Map([[1, Buffer.of(1)]]), splitOffsets: [4] },
   };
   const snapshot = { 'snapshot-id': 6936299145864004987n, 'sequence-number': version > 1 ? 7 : 0 };

@@ -19,25 +19,44 @@ function layoutOf(columns, partitionBy) {
 }
 
 const casesOf = (type) => {
-  const columns = [{ name: 'a', type }, { name: 'b', type: 'int' }];
+  const columns = [
+    { name: 'a', type },
+    { name: 'b', type: 'int' },
+  ];
   const rows = fc.array(rowOf(columns), { minLength: 1, maxLength: 4 });
   return fc.tuple(specOver(columns), filterOver(columns), rows).map(([partitionBy, where, texts]) => {
     const layout = layoutOf(`a ${type}, b int`, partitionBy);
-    const values = texts.map((row) => row.map((text, at) => (text === null ? null : parseValue(layout.schema.fields[at].type, text))));
+    const values = texts.map((row) =>
+      row.map((text, at) => (text === null ? null : parseValue(layout.schema.fields[at].type, text))),
+    );
     return { partitionBy, where, ...layout, filter: parseFilter(where, layout.schema), rows: values };
   });
 };
 
 const isMatch = (filter, row) => matches(filter, (id) => row[id - 1]);
-const partitionOf = (spec, row) => spec.fields.map((field) => transformer(field.transform, field.sourceType)(row[field['source-id'] - 1]));
+const partitionOf = (spec, row) =>
+  spec.fields.map((field) => transformer(field.transform, field.sourceType)(row[field['source-id'] - 1]));
 const FILE = { content: 'data', path: 'f', format: 'PARQUET', specId: 0, recordCount: 1, sizeInBytes: 1 };
 
 function metricsOf(schema, rows) {
   const byColumn = (measure) =>
-    new Map(schema.fields.map(({ id, type }) => [id, measure(rows.map((row) => row[id - 1]), type)]).filter(([, value]) => value !== undefined));
+    new Map(
+      schema.fields
+        .map(({ id, type }) => [
+          id,
+          measure(
+            rows.map((row) => row[id - 1]),
+            type,
+          ),
+        ])
+        .filter(([, value]) => value !== undefined),
+    );
   const bound = (at) =>
     byColumn((values, type) => {
-      const extreme = values.filter((value) => value !== null && !Number.isNaN(value)).sort(compareForBounds).at(at);
+      const extreme = values
+        .filter((value) => value !== null && !Number.isNaN(value))
+        .sort(compareForBounds)
+        .at(at);
       return extreme === undefined ? undefined : serializeValue(type, extreme);
     });
   return {
@@ -59,16 +78,26 @@ test.each(Object.keys(TYPES))('partitions and their summaries never misjudge a r
       expect(file.partition).toEqual(entries[at].file.partition);
       expect(isMatch(complement(filter), rows[at])).toBe(!isMatch(filter, rows[at]));
       if (!isMatch(filter, rows[at])) expect(matchesPartition(strict, spec, file.partition)).toBe(false);
-      else expect([matchesPartition(inclusive, spec, file.partition), manifestMightMatch(inclusive, spec, manifest)]).toEqual([true, true]);
+      else
+        expect([
+          matchesPartition(inclusive, spec, file.partition),
+          manifestMightMatch(inclusive, spec, manifest),
+        ]).toEqual([true, true]);
     }
   });
   fc.assert(property, runs(150));
 });
 
 test.each(Object.keys(TYPES))('bounds and counts, even with some missing, never misjudge a file of %s', (type) => {
-  const missing = fc.subarray(['valueCounts', 'nullCounts', 'nanCounts', 'lowerBounds', 'upperBounds'], { maxLength: 2 });
+  const missing = fc.subarray(['valueCounts', 'nullCounts', 'nanCounts', 'lowerBounds', 'upperBounds'], {
+    maxLength: 2,
+  });
   const property = fc.property(casesOf(type), missing, ({ filter, rows, schema }, absent) => {
-    const file = { ...FILE, ...metricsOf(schema, rows), ...Object.fromEntries(absent.map((name) => [name, undefined])) };
+    const file = {
+      ...FILE,
+      ...metricsOf(schema, rows),
+      ...Object.fromEntries(absent.map((name) => [name, undefined])),
+    };
     if (rows.some((row) => isMatch(filter, row))) expect(fileMightMatch(filter, file)).toBe(true);
     if (!rows.every((row) => isMatch(filter, row))) expect(fileMustMatch(filter, file)).toBe(false);
   });
