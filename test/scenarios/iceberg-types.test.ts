@@ -1,0 +1,173 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { withSession } from '../../lib/greengage/session.js';
+import { BUCKET_FUNCTIONS, keySql } from '../../lib/iceberg/export/partition-sql.js';
+import { currentSchema } from '../../lib/iceberg/format/metadata.js';
+import { transformer } from '../../lib/iceberg/format/transforms.js';
+import { describeType } from '../../lib/iceberg/format/types.js';
+import { formatValue } from '../../lib/iceberg/format/value-text.js';
+import { range } from '../../lib/topology/collections.js';
+import { nameOf, openLake, spreadBy } from '../support/lake/lake.js';
+
+const same = (...texts) => texts.map((text) => [text, text]);
+const UUID = 'f79c3e09-677c-4bbd-a479-3f349cb785e7';
+const LONG = `${'z'.repeat(15)}\u{10ffff}and more`;
+
+/** For each column: its SQL type, its Iceberg type, and values as typed and as PyIceberg must read them. */
+// prettier-ignore
+const COLUMNS = {
+  flag: ['boolean', 'boolean', [['t', true], ['f', false]]],
+  small: ['smallint', 'int', same('-32768', '32767', '-1', '-12')],
+  whole: ['int', 'int', same('-2147483648', '2147483647', '0', '34')],
+  big: ['bigint', 'long', same('-9223372036854775808', '9223372036854775807', '6936299145864004987')],
+  single: ['real', 'float', [['0.1', '0.10000000149011612'], ['-0', '-0.0'], ['NaN', 'nan'], ['3.4028234e38', '3.4028234663852886e+38'], ['-Infinity', '-inf']]],
+  wide: ['float8', 'double', [...same('0.30000000000000004', '5e-324', '1.7976931348623157e+308'), ['-0', '-0.0'], ['NaN', 'nan'], ['Infinity', 'inf']]],
+  price: ['numeric(5,2)', 'decimal(5, 2)', same('-1.28', '999.99', '0.00', '14.20')],
+  middling: ['numeric(18,0)', 'decimal(18, 0)', same('-999999999999999999', '128')],
+  huge: ['numeric(38,10)', 'decimal(38, 10)', same('-9999999999999999999999999999.9999999999', '0.0000000001')],
+  free: ['numeric', 'decimal(38, 18)', [['0.1234567891', '0.123456789100000000'], ['7', '7.000000000000000000']]],
+  vast: ['numeric(50,0)', 'string', same('9'.repeat(50))],
+  day: ['date', 'date', [['1969-12-31', '-1'], ['0044-03-15 BC', '-735160'], ['2017-11-16', '17486'], ['10000-01-01', '2932897']]],
+  clock: ['time', 'time', [['00:00', '0'], ['23:59:59.999999', '86399999999'], ['22:31:08', '81068000000']]],
+  moment: ['timestamp', 'timestamp', [['1969-12-31 23:59:59', '-1000000'], ['0044-03-15 12:00 BC', '-63517780800000000'], ['2017-11-16 22:31:08.000001', '1510871468000001'], ['1900-01-01 00:00:00.5', '-2208988799500000']]],
+  instant: ['timestamptz', 'timestamptz', [['2023-12-31 20:00Z', '1704052800000000'], ['1969-12-31 23:59:59.999999Z', '-1'], ['9999-12-31 23:59:59.999999+00', '253402300799999999']]],
+  words: ['text', 'string', same('', 'N', '\\N', 'a"b,c\t\r\n\\', '\ufeffé😀', LONG, '\uff5e')],
+  padded: ['char(4)', 'string', [['ab', 'ab  ']]],
+  short: ['varchar(9)', 'string', same('x y', 'iceberg')],
+  token: ['uuid', 'uuid', [[UUID, UUID.replaceAll('-', '')], ['0'.repeat(32), '0'.repeat(32)]]],
+  bytes: ['bytea', 'binary', [['\\x', ''], ['\\x005c78ff', '005c78ff'], [`\\x${'ff'.repeat(20)}`, 'ff'.repeat(20)]]],
+  doc: ['json', 'string', same('{"a":  [1, 2.50]}')],
+  tree: ['jsonb', 'string', same('{"a": 1.50}')],
+  span: ['interval', 'string', same('1 mon 2 days 00:00:03')],
+  host: ['inet', 'string', same('10.0.0.1')],
+  numbers: ['int[]', 'list<int>', [['{1,NULL,-3}', ['1', null, '-3']], ['{}', []]]],
+  phrases: ['text[]', 'list<string>', [['{"a,b","","NULL",NULL,"q\\"\\\\","{é}"}', ['a,b', '', 'NULL', null, 'q"\\', '{é}']]]],
+  grid: ['float8[][]', 'list<list<double>>', [['{{0.30000000000000004,NaN},{NULL,-0}}', [['0.30000000000000004', 'nan'], [null, '-0.0']]]]],
+  moments: ['timestamptz[]', 'list<timestamptz>', [['{"1969-12-31 23:59:59Z"}', ['-1000000']]]],
+  blobs: ['bytea[]', 'list<binary>', [['{"\\\\x00ff"}', ['00ff']]]],
+  prices: ['numeric(5,2)[]', 'list<decimal(5, 2)>', [['{-1.28}', ['-1.28']]]],
+};
+const ENTRIES = Object.entries(COLUMNS);
+const IDS = range(8);
+const EXPECTED = IDS.map((id) => [String(id), ...ENTRIES.map(([, [, , values]]) => values[id]?.[1] ?? null)]);
+
+let lake;
+
+beforeAll(async () => {
+  lake = await openLake(undefined, { env: { TZ: 'Asia/Kolkata' } });
+  await lake.sql(`CREATE TABLE lake.every (id int, ${ENTRIES.map(([name, [sql]]) => `${name} ${sql}`)}) ${spreadBy('id')}`);
+  for (const id of IDS) {
+    const values = [id, ...ENTRIES.map(([, [, , pairs]]) => pairs[id]?.[0])];
+    await lake.sql(`INSERT INTO lake.every VALUES (${values.map((_, at) => `$${at + 1}`)})`, values);
+  }
+  // Settings that would change how values are printed, if the writer did not set its own.
+  await lake.sql(`ALTER DATABASE postgres SET TimeZone = 'Asia/Kolkata'`);
+  await lake.sql(`ALTER DATABASE postgres SET bytea_output = 'escape'`);
+});
+
+afterAll(async () => {
+  await lake.sql('ALTER DATABASE postgres RESET TimeZone');
+  await lake.sql('ALTER DATABASE postgres RESET bytea_output');
+  await lake.close();
+});
+
+test.each([1, 2])('PyIceberg reads every type back exactly from format version %i', async (formatVersion) => {
+  const name = `every${formatVersion}`;
+  const { metadata } = await lake.create(name, 'lake.every', { formatVersion, partitionBy: 'id' });
+  expect(metadata).toMatchObject({ 'format-version': formatVersion, location: expect.stringMatching(/\/ns\.db\/every\d$/) });
+  const types = currentSchema(metadata).fields.map(({ type }) => describeType(type));
+  expect(types).toEqual(['int', ...ENTRIES.map(([, [, type]]) => type)]);
+  await lake.insert(name, formatVersion === 1 ? { from: 'lake.every' } : { query: 'TABLE lake.every; ' });
+  expect(await lake.rows(name)).toEqual(EXPECTED);
+});
+
+test("PyIceberg's filters prune by our bounds, and keep every file that matches", async () => {
+  const idOf = new Map((await lake.files('every2')).map(({ path, partition }) => [path, partition[0]]));
+  const cases = ENTRIES.filter(([, [, type]]) => !type.startsWith('list')).flatMap(([name, [, , values]]) => [
+    { test: [name, 'IsNull', null], ids: IDS.slice(values.length) },
+    // PyIceberg takes no literal that is not finite.
+    ...values.flatMap(([, value], id) => (/^-?inf$/.test(value) ? [] : { test: value === 'nan' ? [name, 'IsNaN', null] : [name, 'EqualTo', value], ids: [id] })),
+  ]);
+  const answers = await lake.ask('planned', 'every2', cases.map((each) => each.test));
+  for (const [at, { test, ids }] of cases.entries()) {
+    const left = answers[at].map((path) => idOf.get(path)).sort();
+    // A file of NaN alone has no bounds, and one of sixteen 0xff no upper bound.
+    const unbounded = { single: [2], wide: [4] }[test[0]] ?? [];
+    expect({ test, left: left.filter((id) => ids.includes(id) || !unbounded.includes(id)) }).toEqual({ test, left: ids });
+  }
+});
+
+test.each([
+  'flag, whole, big, single, wide, price, huge, day, clock, moment, instant, words, padded, bytes, void(short)',
+  'small, whole, big, price, huge, day, clock, moment, instant, words, padded, token, bytes'.replace(/\w+/g, 'bucket(16, $&)'),
+  'small, price, words, bytes, middling'.replace(/\w+/g, 'truncate(10, $&)'),
+  'year(day), month(moment), day(instant)',
+  'month(day), hour(moment), year(instant)',
+  'day(day), day(moment), hour(instant)',
+])('rows are in the partitions that PyIceberg gives them under %s', async (partitionBy) => {
+  const name = `by${partitionBy.replace(/\W/g, '').slice(0, 24)}`;
+  await lake.create(name, 'lake.every', { partitionBy });
+  const { addedFiles } = await lake.insert(name, { from: 'lake.every', writer: 'clustered' });
+  expect(new Set((await lake.files(name)).map(({ partition }) => String(partition))).size).toBe(addedFiles);
+  const faults = await lake.ask('misplaced', name);
+  // PyIceberg counts years and months through Python's dates, which it cannot do for these.
+  expect(faults).toEqual([]);
+  expect(await lake.rows(name)).toEqual(EXPECTED);
+});
+
+test('a table with a fixed column is written with every other type intact', async () => {
+  const schema = currentSchema((await lake.table('every2')).metadata);
+  const digest = { id: 100, name: 'digest', required: true, type: 'fixed[2]' };
+  await lake.catalog.createTable(nameOf('fixed'), { schema: { ...schema, fields: [...schema.fields, digest] } });
+  await lake.insert('fixed', { query: 'SELECT *, int2send(id::int2) AS digest FROM lake.every' });
+  expect(await lake.rows('fixed')).toEqual(EXPECTED.map((row, id) => [...row, `000${id}`]));
+  await expect(lake.insert('fixed', { query: `SELECT *, 'abc'::bytea AS digest FROM lake.every` })).rejects.toThrow(
+    /"digest" has the value \\x616263, which Iceberg's fixed\[2\]/,
+  );
+});
+
+test('the segments bucket values as the writer does', async () => {
+  const micros = fc.bigInt(-(10n ** 16n), 10n ** 17n);
+  const kinds = [
+    ['int4', 'int', fc.integer()],
+    ['int8', 'long', fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n)],
+    ['numeric', 'decimal(38, 3)', fc.oneof(fc.bigInt(-40_000n, 40_000n), fc.bigInt(-(10n ** 38n) + 1n, 10n ** 38n - 1n))],
+    ['date', 'date', fc.integer({ min: -700_000, max: 2_000_000 })],
+    ['time', 'time', fc.bigInt(0n, 86_399_999_999n)],
+    ['timestamp', 'timestamp', micros],
+    ['timestamptz', 'timestamptz', micros],
+    ['text', 'string', fc.string({ unit: 'grapheme' })],
+    ['uuid', 'uuid', fc.uuid()],
+    ['bytea', 'binary', fc.uint8Array()],
+  ];
+  await withSession(lake.connect(), async (session) => {
+    await session.execute(BUCKET_FUNCTIONS);
+    for (const [builtin, type, arbitrary] of kinds) {
+      const values = fc.sample(arbitrary, { seed: 6, numRuns: 200 });
+      const key = keySql([{ label: 'b', column: { name: 'v', type: { builtin } }, type, transform: 'bucket[1000003]' }]);
+      const texts = values.map((value) => (type === 'binary' ? '\\x' : '') + formatValue(type, value));
+      const rows = await session.query(
+        `SELECT ${key} AS key FROM (SELECT i, ($1::text[])[i]::${builtin} AS v FROM generate_series(1, 200) i) s ORDER BY i`,
+        [texts],
+      );
+      expect(rows.map((row) => row.key)).toEqual(values.map((value) => `b=${transformer('bucket[1000003]', type)(value)}`));
+    }
+  });
+});
+
+test.each([
+  ['timestamp', 'timestamp', 'infinity', 'bucket(4, v)'],
+  ['timestamptz', 'timestamptz', '294276-01-01 00:00:00+00', 'day(v)'],
+  ['date', 'date', '-infinity', 'month(v)'],
+  ['numeric(10,2)', 'numeric', 'NaN', 'bucket(4, v)'],
+  ['numeric(10,2)', 'numeric', '0.125', 'truncate(4, v)'],
+  ['int[]', 'int[]', '[0:1]={1,2}'],
+])('a %s column refuses the %s %s by name, and leaves nothing behind', async (target, source, value, partitionBy) => {
+  const name = `bad${Buffer.from(value).toString('hex')}`;
+  await lake.sql(`CREATE VIEW lake.${name} AS SELECT 1 AS id, NULL::${target} AS v`);
+  await lake.create(name, `lake.${name}`, { partitionBy });
+  const query = `SELECT i AS id, CASE i WHEN 90 THEN '${value}'::${source} END AS v FROM generate_series(1, 99) i`;
+  await expect(lake.insert(name, { query })).rejects.toThrow(`Column "v" has the value ${value}, which`);
+  expect(await lake.snapshots(name)).toEqual([]);
+  await lake.expectTidy(name);
+});

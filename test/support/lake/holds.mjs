@@ -1,0 +1,30 @@
+// Loaded into the worker through NODE_OPTIONS. While the folder TEST_HOLDS has a file such as `before.writeShare.3`,
+// that step waits, and says so with a file of the same name and `.reached`.
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import process from 'node:process';
+
+async function waitAt(context, moment, content) {
+  const names = [`${moment}.${context.info.activityType}`, `${moment}.${context.info.activityType}.${content}`];
+  for (const file of names.map((name) => join(process.env.TEST_HOLDS, name))) {
+    if (existsSync(file)) writeFileSync(`${file}.reached`, '');
+    while (existsSync(file)) await (context.heartbeat(), context.sleep(50));
+  }
+}
+
+const interceptor = (context) => ({
+  inbound: {
+    async execute(input, next) {
+      await waitAt(context, 'before', input.args[2]?.content);
+      const result = await next(input);
+      await waitAt(context, 'after', input.args[2]?.content);
+      return result;
+    },
+  },
+});
+
+if (process.argv[1]?.endsWith('local-worker.js')) {
+  const { Worker } = await import('@temporalio/worker');
+  const create = Worker.create.bind(Worker);
+  Worker.create = (options) => create({ ...options, interceptors: { activity: [interceptor] } });
+}
