@@ -161,7 +161,7 @@ test.each([
   ['date', 'date', '-infinity', 'month(v)'],
   ['numeric(10,2)', 'numeric', 'NaN', 'bucket(4, v)'],
   ['numeric(10,2)', 'numeric', '0.125', 'truncate(4, v)'],
-  ['int[]', 'int[]', '[0:1]={1,2}'],
+  ['int[]', 'int[]', '[0:1]={1,2}', undefined],
 ])('a %s column refuses the %s %s by name, and leaves nothing behind', async (target, source, value, partitionBy) => {
   const name = `bad${Buffer.from(value).toString('hex')}`;
   await lake.sql(`CREATE VIEW lake.${name} AS SELECT 1 AS id, NULL::${target} AS v`);
