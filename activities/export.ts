@@ -9,7 +9,8 @@ import { commitExport, settleExport, type Work } from '../lib/iceberg/export/fin
 import { dropStaging, openExport, stageExport, stagingNameOf, type Job } from '../lib/iceberg/export/job.js';
 import type { ExportRequest } from '../lib/iceberg/export/request.js';
 import { writeShare } from '../lib/iceberg/export/share.js';
-import { StaleMatch, planMatch } from '../lib/iceberg/merge/basis.js';
+import { StaleMatch, planMatch, type Basis } from '../lib/iceberg/merge/basis.js';
+import { matchKeys } from '../lib/iceberg/merge/match.js';
 import { endOlderAttempts, sessionTag, type Dependencies } from './attempt.js';
 
 export interface ExportCaller {
@@ -109,6 +110,9 @@ export function writerActivities(dependencies: WriterDependencies) {
   return {
     writeShare: (caller: ExportCaller, job: Job, share: Share) =>
       asWriter(caller, job, (cluster) => writeShare(cluster, job, share)),
+
+    matchKeys: (caller: ExportCaller, job: Job, keys: readonly Report[], basis: Basis, part: number) =>
+      asWriter(caller, job, (cluster) => matchKeys(cluster, job, keys, basis, part)),
   };
 }
 

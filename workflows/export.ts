@@ -14,7 +14,7 @@ import type { Receipt } from '../lib/iceberg/commit/receipt.js';
 import type { Work } from '../lib/iceberg/export/finish.js';
 import type { Job } from '../lib/iceberg/export/job.js';
 import type { ExportRequest } from '../lib/iceberg/export/request.js';
-import { sum } from '../lib/topology/collections.js';
+import { range, sum } from '../lib/topology/collections.js';
 import { DATA_TASK_QUEUE } from './contracts.js';
 import {
   EXPORT_DEFAULTS,
@@ -24,9 +24,10 @@ import {
   type ExportResult,
   type ExportStatus,
   type InsertInput,
+  type MergeInput,
 } from './export-contracts.js';
 import { inLanes } from './lanes.js';
-import { causeOf } from './validation.js';
+import { causeOf, refusal } from './validation.js';
 
 interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
   readonly request: ExportRequest;
@@ -36,6 +37,7 @@ interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
 
 /** A catalog that is misnamed should be reported in seconds. */
 export const OPENING_RETRIES = 4;
+const MERGE_ROUNDS = 10;
 
 export const steps = <Steps = ExportActivities>(run: typeof EXPORT_DEFAULTS, summary: string, taskQueue?: string) =>
   proxyActivities<Steps>({
@@ -79,6 +81,23 @@ async function commit(run: Run, job: Job, work: Work): Promise<Receipt | undefin
   return CancellationScope.nonCancellable(() => steps(run, 'Commit one snapshot').commitExport(run.caller, job, work));
 }
 
+/** A merge finds the rows that it replaces, and does so again if another writer touches them before it commits. */
+async function matchAndCommit(run: Run, job: Job, work: Work): Promise<Receipt> {
+  for (let round = 1; round <= MERGE_ROUNDS; round++) {
+    enter(run, 'matching');
+    const keys = work.written.flatMap((each) => each.keys ?? []);
+    const basis = await steps(run, 'Find the files that may hold the keys').planMatch(run.caller, job, keys, run.parallel);
+    const reports = await inLanes(range(basis.parts), run.parallel, (part) =>
+      writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, keys, basis, part),
+    );
+    const receipt = await commit(run, job, { ...work, matches: { basis, reports } });
+    if (receipt) return receipt;
+  }
+  throw refusal(
+    `Other writers changed the rows to be merged ${MERGE_ROUNDS} times in a row. Nothing was committed; run it again.`,
+  );
+}
+
 async function cleanUp(run: Run, job: Job): Promise<Settlement> {
   enter(run, 'cleaning');
   const patient = { ...run, retries: Math.max(run.retries, OPENING_RETRIES) };
@@ -94,7 +113,8 @@ async function carryOut(run: Run, job: Job): Promise<Receipt> {
   let outcome: { receipt?: Receipt; error?: unknown };
   try {
     const work = await writeShares(run, job);
-    outcome = { receipt: await commit(run, job, work) };
+    const matches = job.merge && job.merge !== 'equality-deletes';
+    outcome = { receipt: await (matches ? matchAndCommit(run, job, work) : commit(run, job, work)) };
   } catch (error) {
     outcome = { error };
   }
@@ -138,3 +158,4 @@ async function exportRows(kind: ExportKind, raw: unknown): Promise<ExportResult>
 }
 
 export const icebergInsert = (input: InsertInput): Promise<ExportResult> => exportRows('insert', input);
+export const icebergMerge = (input: MergeInput): Promise<ExportResult> => exportRows('merge', input);

@@ -1,4 +1,4 @@
-export { icebergInsert } from './export.js';
+export { icebergInsert, icebergMerge } from './export.js';
 export { icebergLoad } from './load.js';
 export { rebalance } from './rebalance.js';
 export { rebalanceWindow } from './window.js';

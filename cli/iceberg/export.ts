@@ -118,4 +118,9 @@ export function addExportCommands(iceberg: Command): void {
         `ggflow iceberg insert ggdb.events --from events_1_prt_today --overwrite-where "event_day = '2026-01-20'"`,
       ),
     );
+  defineExport(iceberg, 'merge')
+    .description("Update, insert and delete rows by the table's identifier fields, as exactly one snapshot.")
+    .option('--delete-when <sql>', "delete a row's key, and do not write the row, where this is true")
+    .option('--equality-deletes', 'record the keys instead of finding their rows: faster to write, slower to read')
+    .addHelpText('after', example(`ggflow iceberg merge sales.orders --from order_changes --delete-when "op = 'D'"`));
 }

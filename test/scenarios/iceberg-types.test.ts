@@ -91,7 +91,7 @@ test("PyIceberg's filters prune by our bounds, and keep every file that matches"
   const answers = await lake.ask('planned', 'every2', cases.map((each) => each.test));
   for (const [at, { test, ids }] of cases.entries()) {
     const left = answers[at].map((path) => idOf.get(path)).sort();
-    // A file of NaN alone has no bounds, and one of sixteen 0xff no upper bound.
+    // A file of NaN alone has no bounds.
     const unbounded = { single: [2], wide: [4] }[test[0]] ?? [];
     expect({ test, left: left.filter((id) => ids.includes(id) || !unbounded.includes(id)) }).toEqual({ test, left: ids });
   }
@@ -109,9 +109,7 @@ test.each([
   await lake.create(name, 'lake.every', { partitionBy });
   const { addedFiles } = await lake.insert(name, { from: 'lake.every', writer: 'clustered' });
   expect(new Set((await lake.files(name)).map(({ partition }) => String(partition))).size).toBe(addedFiles);
-  const faults = await lake.ask('misplaced', name);
-  // PyIceberg counts years and months through Python's dates, which it cannot do for these.
-  expect(faults).toEqual([]);
+  expect(await lake.ask('misplaced', name)).toEqual([]);
   expect(await lake.rows(name)).toEqual(EXPECTED);
 });
 

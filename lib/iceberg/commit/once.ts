@@ -147,6 +147,7 @@ async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Pr
     [SUMMARY.requestId]: ticket.id,
     [SUMMARY.fingerprint]: ticket.fingerprint,
     [SUMMARY.attempt]: attempt.token,
+    ...(change.carriedRows && { [SUMMARY.carriedRows]: String(change.carriedRows) }),
   };
   const { snapshot, isEmpty } = await writeSnapshot(
     table,

@@ -6,6 +6,7 @@ export const SUMMARY = {
   requestId: 'ggflow.request-id',
   fingerprint: 'ggflow.request-fingerprint',
   attempt: 'ggflow.attempt',
+  carriedRows: 'ggflow.carried-records',
 } as const;
 
 /** Followed by a snapshot id, a table property that holds the receipt until the ledger has it. Expiry leaves it be. */
@@ -19,6 +20,7 @@ export interface Receipt {
   readonly addedRows: number;
   readonly addedFiles: number;
   readonly addedBytes: number;
+  /** Also those that were replaced. What an equality delete reaches is not known, and not counted. */
   readonly deletedRows: number;
   readonly deletedFiles: number;
 }
@@ -30,10 +32,10 @@ export function receiptOf({ 'snapshot-id': id, summary = {} }: Snapshot): Receip
   return {
     snapshotId: String(id),
     attempt: summary[SUMMARY.attempt],
-    addedRows: count('added-records'),
+    addedRows: count('added-records') - count(SUMMARY.carriedRows),
     addedFiles: count('added-data-files') + count('added-delete-files'),
     addedBytes: count('added-files-size'),
-    deletedRows: count('deleted-records') + count('added-position-deletes') + count('added-equality-deletes'),
+    deletedRows: count('deleted-records') + count('added-position-deletes') - count(SUMMARY.carriedRows),
     deletedFiles: count('deleted-data-files') + count('removed-delete-files'),
   };
 }

@@ -22,6 +22,8 @@ export interface Change {
   readonly added: readonly DataFile[];
   /** Asked about each live file of the parent. Without it, the parent's manifests are not read. */
   readonly removes?: (entry: ManifestEntry) => boolean;
+  /** How many of the added rows are only copies of removed ones. */
+  readonly carriedRows?: number;
   /** A partition spec that some of the files have, and the table does not yet. */
   readonly newSpec?: PartitionSpec;
 }

@@ -1,4 +1,5 @@
 import { Refusal } from '../../errors.js';
+import { sum } from '../../topology/collections.js';
 import type { Change } from '../commit/snapshot.js';
 import { readReports, type Report } from '../commit/staged-files.js';
 import type { Job } from '../export/job.js';
@@ -60,6 +61,7 @@ export async function merging(
   const replaced = new Set(having('deleted').map(({ path }) => path));
   return {
     added: [...added, ...having('added')],
+    carriedRows: sum(having('added').map((file) => (file.content === 'data' ? file.recordCount : 0))),
     removes:
       replaced.size === 0
         ? undefined

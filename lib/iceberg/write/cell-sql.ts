@@ -1,5 +1,7 @@
 // DuckDB's side of cells.
-import { decimalOf, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
+import { decimalOf, isFloating, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
+import type { Value } from '../format/values.js';
+import { valueOfCell } from './cells.js';
 
 /** The type to read a cell as, how to make the value from that (`#`), and how to get that back from the value. */
 function conversionOf(type: PrimitiveType): readonly [read: string, toValue?: string, fromValue?: string] {
@@ -59,10 +61,9 @@ export function valueSql(type: Type, cell: string): string {
   });
 }
 
-/** A value's cell, or for a list the list of its cells. */
-export const cellSql = (type: Type, value: string): string =>
-  throughLists(
-    type,
-    value,
-    (leaf, sql) => `${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`,
-  );
+/** A value as text for `valueOfText`, or a list as a list of such. The driver would drop a U+FEFF that came first. */
+export const textSql = (type: Type, value: string): string =>
+  throughLists(type, value, (leaf, sql) => `'=' || ${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`);
+
+export const valueOfText = (type: PrimitiveType, text: string): Value =>
+  valueOfCell(type, isFloating(type) && text === '=-nan' ? 'nan' : text.slice(1));

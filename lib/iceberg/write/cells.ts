@@ -129,6 +129,5 @@ export function cellMaker({ field, sqlType }: InputColumn): (text: string | null
 export function valueOfCell(type: PrimitiveType, cell: string): Value {
   if (type === 'int' || type === 'date') return Number(cell);
   if (type === 'long' || countsSince1970(type)) return BigInt(cell);
-  // DuckDB prints the sign of a NaN.
-  return parseValue(type, cell === '-nan' && type !== 'string' ? 'nan' : cell)!;
+  return parseValue(type, cell)!;
 }

@@ -14,8 +14,7 @@ import {
   type PrimitiveType,
   type Type,
 } from '../format/types.js';
-import { cellSql } from './cell-sql.js';
-import { valueOfCell } from './cells.js';
+import { textSql, valueOfText } from './cell-sql.js';
 
 type Element = ConstructorParameters<typeof ParquetWriter>[0]['schema'][number];
 
@@ -58,7 +57,7 @@ function elementsOf({ id, name, required, type }: Field): Element[] {
 
 function valueOf(type: Type, cell: unknown): unknown {
   if (cell === null) return null;
-  if (isPrimitive(type)) return valueOfCell(type, cell as string);
+  if (isPrimitive(type)) return valueOfText(type, cell as string);
   return (cell as unknown[]).map((item) => valueOf((type as ListType).element, item));
 }
 
@@ -77,7 +76,7 @@ export async function withFixedLengths(
     compressors: { GZIP: (bytes) => gzipSync(bytes) },
     statistics: false,
   });
-  const cells = fields.map(({ name, type }) => cellSql(type, duckName(name)));
+  const cells = fields.map(({ name, type }) => textSql(type, duckName(name)));
   const result = await duck.connection.stream(
     `SELECT ${cells.join(', ')} FROM read_parquet(${duckString(path)}, hive_partitioning = false)`,
   );

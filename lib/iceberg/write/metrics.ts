@@ -4,8 +4,7 @@ import type { DataFile } from '../format/manifest.js';
 import { allFields } from '../format/schema.js';
 import { isFloating, isPrimitive, type Field, type PrimitiveType } from '../format/types.js';
 import { lowerBound, upperBound } from './bounds.js';
-import { cellSql } from './cell-sql.js';
-import { valueOfCell } from './cells.js';
+import { textSql, valueOfText } from './cell-sql.js';
 import type { WriteSettings } from './settings.js';
 
 export type Metrics = Omit<DataFile, 'content' | 'path' | 'format' | 'specId' | 'partition'>;
@@ -37,7 +36,7 @@ export async function measureFile(
   const aggregates = measured.flatMap(({ name, type }) => {
     const column = duckName(name);
     const ordered = isFloating(type) ? `CASE WHEN NOT isnan(${column}) THEN ${column} END` : column;
-    const extremes = ['min', 'max'].map((extreme) => cellSql(type, `${extreme}(${ordered})`));
+    const extremes = ['min', 'max'].map((extreme) => textSql(type, `${extreme}(${ordered})`));
     return [`count(${column})`, `count(${ordered})`, ...extremes];
   });
   const result = await duck.connection.runAndReadAll(
@@ -54,8 +53,8 @@ export async function measureFile(
     nullCounts!.set(id, recordCount - Number(present));
     if (isFloating(type)) nanCounts!.set(id, Number(present) - Number(ordered));
     if (bounds === 0 || least === null) continue;
-    lowerBounds.set(id, lowerBound(type, valueOfCell(type, least as string), bounds));
-    const upper = upperBound(type, valueOfCell(type, greatest as string), bounds);
+    lowerBounds.set(id, lowerBound(type, valueOfText(type, least as string), bounds));
+    const upper = upperBound(type, valueOfText(type, greatest as string), bounds);
     if (upper) upperBounds.set(id, upper);
   }
   const counts = { recordCount, valueCounts, nullCounts, nanCounts, lowerBounds, upperBounds };

@@ -10,9 +10,13 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg import expressions, types
+from pyiceberg.avro import decoder, file
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import StaticTable
+
+# Its compiled Avro decoder rounds doubles to floats.
+file.new_decoder = decoder.StreamingBinaryDecoder
 
 
 def counts(arrow):
@@ -68,6 +72,13 @@ def planned(table, tests):
     return [files(*test) for test in tests]
 
 
+def transformed(transform, kind, column):
+    try:
+        return [transform.transform(kind)(value) for value in column.cast(counts(column.type)).to_pylist()]
+    except OverflowError:
+        return transform.pyarrow_transform(kind)(column).to_pylist()
+
+
 def misplaced(table):
     """The rows whose file is in another partition than PyIceberg's own transforms give."""
     schema, faults = table.schema(), []
@@ -76,11 +87,9 @@ def misplaced(table):
         data = pq.read_table(table.io.new_input(task.file.file_path).open()).rename_columns(names)
         for at, field in enumerate(table.specs()[task.file.spec_id].fields):
             source = schema.find_field(field.source_id)
-            transform, column = field.transform.transform(source.field_type), data.column(source.name)
-            for value in column.cast(counts(column.type)).to_pylist():
-                expected, found = plain(transform(value)), plain(task.file.partition[at])
-                if expected != found:
-                    faults.append([field.name, plain(value), expected, found])
+            for value in transformed(field.transform, source.field_type, data.column(source.name)):
+                if plain(value) != plain(task.file.partition[at]):
+                    faults.append([field.name, plain(value), plain(task.file.partition[at])])
     return faults
 
 
