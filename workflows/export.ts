@@ -86,7 +86,12 @@ async function matchAndCommit(run: Run, job: Job, work: Work): Promise<Receipt> 
   for (let round = 1; round <= MERGE_ROUNDS; round++) {
     enter(run, 'matching');
     const keys = work.written.flatMap((each) => each.keys ?? []);
-    const basis = await steps(run, 'Find the files that may hold the keys').planMatch(run.caller, job, keys, run.parallel);
+    const basis = await steps(run, 'Find the files that may hold the keys').planMatch(
+      run.caller,
+      job,
+      keys,
+      run.parallel,
+    );
     const reports = await inLanes(range(basis.parts), run.parallel, (part) =>
       writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, keys, basis, part),
     );

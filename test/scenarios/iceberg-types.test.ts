@@ -55,7 +55,9 @@ let lake;
 
 beforeAll(async () => {
   lake = await openLake(undefined, { env: { TZ: 'Asia/Kolkata' } });
-  await lake.sql(`CREATE TABLE lake.every (id int, ${ENTRIES.map(([name, [sql]]) => `${name} ${sql}`)}) ${spreadBy('id')}`);
+  await lake.sql(
+    `CREATE TABLE lake.every (id int, ${ENTRIES.map(([name, [sql]]) => `${name} ${sql}`)}) ${spreadBy('id')}`,
+  );
   for (const id of IDS) {
     const values = [id, ...ENTRIES.map(([, [, , pairs]]) => pairs[id]?.[0])];
     await lake.sql(`INSERT INTO lake.every VALUES (${values.map((_, at) => `$${at + 1}`)})`, values);
@@ -74,7 +76,10 @@ afterAll(async () => {
 test.each([1, 2])('PyIceberg reads every type back exactly from format version %i', async (formatVersion) => {
   const name = `every${formatVersion}`;
   const { metadata } = await lake.create(name, 'lake.every', { formatVersion, partitionBy: 'id' });
-  expect(metadata).toMatchObject({ 'format-version': formatVersion, location: expect.stringMatching(/\/ns\.db\/every\d$/) });
+  expect(metadata).toMatchObject({
+    'format-version': formatVersion,
+    location: expect.stringMatching(/\/ns\.db\/every\d$/),
+  });
   const types = currentSchema(metadata).fields.map(({ type }) => describeType(type));
   expect(types).toEqual(['int', ...ENTRIES.map(([, [, type]]) => type)]);
   await lake.insert(name, formatVersion === 1 ? { from: 'lake.every' } : { query: 'TABLE lake.every; ' });
@@ -86,20 +91,34 @@ test("PyIceberg's filters prune by our bounds, and keep every file that matches"
   const cases = ENTRIES.filter(([, [, type]]) => !type.startsWith('list')).flatMap(([name, [, , values]]) => [
     { test: [name, 'IsNull', null], ids: IDS.slice(values.length) },
     // PyIceberg takes no literal that is not finite.
-    ...values.flatMap(([, value], id) => (/^-?inf$/.test(value) ? [] : { test: value === 'nan' ? [name, 'IsNaN', null] : [name, 'EqualTo', value], ids: [id] })),
+    ...values.flatMap(([, value], id) =>
+      /^-?inf$/.test(value)
+        ? []
+        : { test: value === 'nan' ? [name, 'IsNaN', null] : [name, 'EqualTo', value], ids: [id] },
+    ),
   ]);
-  const answers = await lake.ask('planned', 'every2', cases.map((each) => each.test));
+  const answers = await lake.ask(
+    'planned',
+    'every2',
+    cases.map((each) => each.test),
+  );
   for (const [at, { test, ids }] of cases.entries()) {
     const left = answers[at].map((path) => idOf.get(path)).sort();
     // A file of NaN alone has no bounds.
     const unbounded = { single: [2], wide: [4] }[test[0]] ?? [];
-    expect({ test, left: left.filter((id) => ids.includes(id) || !unbounded.includes(id)) }).toEqual({ test, left: ids });
+    expect({ test, left: left.filter((id) => ids.includes(id) || !unbounded.includes(id)) }).toEqual({
+      test,
+      left: ids,
+    });
   }
 });
 
 test.each([
   'flag, whole, big, single, wide, price, huge, day, clock, moment, instant, words, padded, bytes, void(short)',
-  'small, whole, big, price, huge, day, clock, moment, instant, words, padded, token, bytes'.replace(/\w+/g, 'bucket(16, $&)'),
+  'small, whole, big, price, huge, day, clock, moment, instant, words, padded, token, bytes'.replace(
+    /\w+/g,
+    'bucket(16, $&)',
+  ),
   'small, price, words, bytes, middling'.replace(/\w+/g, 'truncate(10, $&)'),
   'year(day), month(moment), day(instant)',
   'month(day), hour(moment), year(instant)',
@@ -129,7 +148,11 @@ test('the segments bucket values as the writer does', async () => {
   const kinds = [
     ['int4', 'int', fc.integer()],
     ['int8', 'long', fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n)],
-    ['numeric', 'decimal(38, 3)', fc.oneof(fc.bigInt(-40_000n, 40_000n), fc.bigInt(-(10n ** 38n) + 1n, 10n ** 38n - 1n))],
+    [
+      'numeric',
+      'decimal(38, 3)',
+      fc.oneof(fc.bigInt(-40_000n, 40_000n), fc.bigInt(-(10n ** 38n) + 1n, 10n ** 38n - 1n)),
+    ],
     ['date', 'date', fc.integer({ min: -700_000, max: 2_000_000 })],
     ['time', 'time', fc.bigInt(0n, 86_399_999_999n)],
     ['timestamp', 'timestamp', micros],
@@ -142,13 +165,17 @@ test('the segments bucket values as the writer does', async () => {
     await session.execute(BUCKET_FUNCTIONS);
     for (const [builtin, type, arbitrary] of kinds) {
       const values = fc.sample(arbitrary, { seed: 6, numRuns: 200 });
-      const key = keySql([{ label: 'b', column: { name: 'v', type: { builtin } }, type, transform: 'bucket[1000003]' }]);
+      const key = keySql([
+        { label: 'b', column: { name: 'v', type: { builtin } }, type, transform: 'bucket[1000003]' },
+      ]);
       const texts = values.map((value) => (type === 'binary' ? '\\x' : '') + formatValue(type, value));
       const rows = await session.query(
         `SELECT ${key} AS key FROM (SELECT i, ($1::text[])[i]::${builtin} AS v FROM generate_series(1, 200) i) s ORDER BY i`,
         [texts],
       );
-      expect(rows.map((row) => row.key)).toEqual(values.map((value) => `b=${transformer('bucket[1000003]', type)(value)}`));
+      expect(rows.map((row) => row.key)).toEqual(
+        values.map((value) => `b=${transformer('bucket[1000003]', type)(value)}`),
+      );
     }
   });
 });

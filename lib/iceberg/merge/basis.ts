@@ -32,9 +32,7 @@ const BYTES_PER_PART = 256 * 2 ** 20;
 
 /** The key as it was when the request began, in the columns' present types. */
 export const keyFields = (metadata: TableMetadata, job: Job, schema = currentSchema(metadata)): Field[] =>
-  identifierFields(schemaById(metadata, job.schemaId)).map(
-    (field) => fieldById(schema, field.id) ?? field,
-  );
+  identifierFields(schemaById(metadata, job.schemaId)).map((field) => fieldById(schema, field.id) ?? field);
 
 /** Holds for every key of the source, by the bounds of its key files. */
 export function keyRange(fields: readonly Field[], keyFiles: readonly DataFile[]): Predicate {

@@ -1,10 +1,10 @@
 import { Refusal } from '../../errors.js';
 import { sum } from '../../topology/collections.js';
-import type { Change } from '../commit/snapshot.js';
+import { headOf, type Change } from '../commit/snapshot.js';
 import { readReports, type Report } from '../commit/staged-files.js';
 import type { Job } from '../export/job.js';
 import type { DataFile } from '../format/manifest.js';
-import { currentSchema, schemaById, type TableMetadata } from '../format/metadata.js';
+import { ancestorsOf, currentSchema, schemaById, type TableMetadata } from '../format/metadata.js';
 import type { Table } from '../table.js';
 import { StaleMatch, measureBasis, type Basis } from './basis.js';
 import { identifierFields } from './keys.js';
@@ -50,6 +50,9 @@ export async function merging(
   if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
 
   const { basis, reports } = matches;
+  // A rollback can bring back deleted rows without changing any data file.
+  const history = ancestorsOf(metadata, headOf(metadata, job.ticket.branch)?.['snapshot-id']);
+  if (basis.snapshotId && !history.some((each) => String(each['snapshot-id']) === basis.snapshotId)) throw new StaleMatch();
   if (
     basis.schemaId !== metadata['current-schema-id'] ||
     (await measureBasis(table, job, keyFiles)).digest !== basis.digest

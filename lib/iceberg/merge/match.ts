@@ -41,19 +41,29 @@ async function loadKeys(duck: Duck, { storage }: Table, key: readonly Field[], f
   for (const file of files) {
     const copy = await localCopy(duck.scratch, storage, file);
     await copy.fetch([{ offset: 0, length: copy.size }]);
-    await duck.connection.run(`INSERT INTO source_keys FROM read_parquet(${duckString(copy.path)}, hive_partitioning = false)`);
+    await duck.connection.run(
+      `INSERT INTO source_keys FROM read_parquet(${duckString(copy.path)}, hive_partitioning = false)`,
+    );
     await copy.remove();
   }
   return columns;
 }
 
 /** Fills the table `hits`. A join reads all the source's keys, so it is given at least as many of the table's. */
-async function findHits(duck: Duck, reader: RowReader, tasks: readonly FileTask[], key: readonly Field[], columns: string) {
+async function findHits(
+  duck: Duck,
+  reader: RowReader,
+  tasks: readonly FileTask[],
+  key: readonly Field[],
+  columns: string,
+) {
   const batchRows = Math.max(SMALLEST_BATCH, await numberFrom(duck, 'SELECT count(*) FROM source_keys'));
   let waiting = 0;
   for (const [at, task] of tasks.entries()) {
     await duck.connection.run(`CREATE TABLE IF NOT EXISTS table_keys (file INTEGER, pos BIGINT, ${columns})`);
-    await reader.withRows({ task }, (rows) => duck.connection.run(`INSERT INTO table_keys SELECT ${at}, * FROM (${rows})`));
+    await reader.withRows({ task }, (rows) =>
+      duck.connection.run(`INSERT INTO table_keys SELECT ${at}, * FROM (${rows})`),
+    );
     waiting += task.file.recordCount;
     if (waiting < batchRows && at < tasks.length - 1) continue;
     await duck.connection.run(
@@ -71,7 +81,10 @@ type Beside = Pick<Destination, 'spec' | 'partition'>;
 
 function writePositions(sink: FileSink, { task: { file }, at, count }: Hit, beside: Beside): Promise<DataFile[]> {
   const select = `SELECT ${textLiteral(file.path)}, pos FROM hits WHERE file = ${at} ORDER BY pos`;
-  return sink.write({ fields: POSITION_DELETE, select, count }, { ...beside, content: 'position-deletes', referencedDataFile: file.path });
+  return sink.write(
+    { fields: POSITION_DELETE, select, count },
+    { ...beside, content: 'position-deletes', referencedDataFile: file.path },
+  );
 }
 
 /** The file's other live rows, in their order and their partition. */
@@ -114,7 +127,8 @@ export async function matchKeys(
     const { duck } = sink;
     const columns = await loadKeys(duck, table, key, keyFiles);
     const loaded = await numberFrom(duck, 'SELECT count(*) FROM source_keys');
-    if (loaded !== sum(keyFiles.map(({ recordCount }) => recordCount))) throw new Error('Some staged keys are missing.');
+    if (loaded !== sum(keyFiles.map(({ recordCount }) => recordCount)))
+      throw new Error('Some staged keys are missing.');
     const keyReader = new RowReader(duck, table, { schema, columns: key, filter }, signal);
     const hits = await findHits(duck, keyReader, tasks, key, columns);
     await keyReader.close();
@@ -124,7 +138,9 @@ export async function matchKeys(
       const { file } = hit.task;
       const beside = { spec: specById(metadata, file.specId), partition: file.partition };
       const rewrites = job.merge === 'copy-on-write';
-      const added = await (rewrites ? rewrite(sink, rowReader, schema.fields, hit, beside) : writePositions(sink, hit, beside));
+      const added = await (rewrites
+        ? rewrite(sink, rowReader, schema.fields, hit, beside)
+        : writePositions(sink, hit, beside));
       entries.push(...added.map((each) => ({ status: 'added', file: each }) as const));
       if (rewrites) entries.push({ status: 'deleted', file });
     }

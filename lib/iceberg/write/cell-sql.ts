@@ -1,5 +1,13 @@
 // DuckDB's side of cells.
-import { decimalOf, isFloating, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
+import {
+  decimalOf,
+  isFloating,
+  isPrimitive,
+  kindOf,
+  type ListType,
+  type PrimitiveType,
+  type Type,
+} from '../format/types.js';
 import type { Value } from '../format/values.js';
 import { valueOfCell } from './cells.js';
 
@@ -63,7 +71,11 @@ export function valueSql(type: Type, cell: string): string {
 
 /** A value as text for `valueOfText`, or a list as a list of such. The driver would drop a U+FEFF that came first. */
 export const textSql = (type: Type, value: string): string =>
-  throughLists(type, value, (leaf, sql) => `'=' || ${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`);
+  throughLists(
+    type,
+    value,
+    (leaf, sql) => `'=' || ${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`,
+  );
 
 export const valueOfText = (type: PrimitiveType, text: string): Value =>
   valueOfCell(type, isFloating(type) && text === '=-nan' ? 'nan' : text.slice(1));

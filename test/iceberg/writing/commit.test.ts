@@ -6,7 +6,13 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Refusal } from '../../../lib/errors.js';
 import { openCatalog } from '../../../lib/iceberg/catalog/open.js';
-import { claimTicket, commitOnce, findEarlierReceipt, settle, tableIdentity } from '../../../lib/iceberg/commit/once.js';
+import {
+  claimTicket,
+  commitOnce,
+  findEarlierReceipt,
+  settle,
+  tableIdentity,
+} from '../../../lib/iceberg/commit/once.js';
 import { revalidate } from '../../../lib/iceberg/commit/revalidate.js';
 import { readReports } from '../../../lib/iceberg/commit/staged-files.js';
 import { CommitConflict, CommitUnknown } from '../../../lib/iceberg/errors.js';
@@ -16,7 +22,7 @@ import { readManifestList } from '../../../lib/iceberg/table.js';
 import { writeRows } from '../../../lib/iceberg/write/rows.js';
 import { range } from '../../../lib/topology/collections.js';
 import { filesOf, nameOf, straysOf } from '../../support/lake/lake.js';
-import { startPostgres } from '../support/postgres.js';
+import { startPostgres } from '../support/services.js';
 
 const ID = { id: 1, name: 'id', required: false, type: 'long' };
 let folder, postgres, ledger, catalog;
@@ -38,7 +44,12 @@ async function newTable(definition = {}) {
   const name = nameOf(randomUUID());
   await catalog.createTable(name, { schema: { type: 'struct', 'schema-id': 0, fields: [ID] }, ...definition });
   const load = () => catalog.loadTable(name);
-  const requestOf = async (id, fingerprint = 'same') => ({ target: tableIdentity((await load()).metadata), id, label: 't', fingerprint });
+  const requestOf = async (id, fingerprint = 'same') => ({
+    target: tableIdentity((await load()).metadata),
+    id,
+    label: 't',
+    fingerprint,
+  });
   const earlier = async (...args) => findEarlierReceipt(ledger, (await load()).metadata, await requestOf(...args));
 
   /** A run of a request that has written one file. */
@@ -48,7 +59,10 @@ async function newTable(definition = {}) {
     const ticket = await claimTicket(ledger, table.metadata, { ...(await requestOf(id)), holder: randomUUID() });
     const write = () =>
       withAttempt({ session: ledger, signal: new AbortController().signal }, table, ticket, 0, async (sink) => {
-        const files = await writeRows(sink, [rows], { columns: [{ field: ID, sqlType: 'int8' }], spec: currentSpec(table.metadata) });
+        const files = await writeRows(sink, [rows], {
+          columns: [{ field: ID, sqlType: 'int8' }],
+          spec: currentSpec(table.metadata),
+        });
         return files.map((file) => ({ status: 'added', file }));
       });
     const report = await write();
@@ -73,7 +87,11 @@ async function newTable(definition = {}) {
     async expireAllButCurrent() {
       const { metadata } = await load();
       const old = metadata.snapshots.filter((each) => each !== snapshotOfRef(metadata));
-      await catalog.commit(name, [], [{ action: 'remove-snapshots', 'snapshot-ids': old.map((each) => each['snapshot-id']) }]);
+      await catalog.commit(
+        name,
+        [],
+        [{ action: 'remove-snapshots', 'snapshot-ids': old.map((each) => each['snapshot-id']) }],
+      );
     },
     async expectHolds(snapshots, files = snapshots) {
       const table = await load();
@@ -112,14 +130,17 @@ test('a run that gives up after a lost reply finds its commit, and deletes nothi
   await table.expectHolds(1);
 });
 
-test.each([1, 2])('a commit that lands after the check for it is still the only one, in version %i', async (formatVersion) => {
-  const table = await newTable({ formatVersion });
-  const [run, first] = [await table.run(), delayed()];
-  await expect(run.commit(first.send)).rejects.toThrow('timeout');
-  await run.commit(async (...args) => (await first.arrive(), catalog.commit(...args)));
-  await run.settle();
-  await table.expectHolds(1);
-});
+test.each([1, 2])(
+  'a commit that lands after the check for it is still the only one, in version %i',
+  async (formatVersion) => {
+    const table = await newTable({ formatVersion });
+    const [run, first] = [await table.run(), delayed()];
+    await expect(run.commit(first.send)).rejects.toThrow('timeout');
+    await run.commit(async (...args) => (await first.arrive(), catalog.commit(...args)));
+    await run.settle();
+    await table.expectHolds(1);
+  },
+);
 
 test('a commit that arrives after its retry is rejected', async () => {
   const table = await newTable();
@@ -217,20 +238,43 @@ test("a file that is reported twice has one entry, and a lost attempt's files ar
   await table.expectHolds(1);
 });
 
-test.each([1, 2])('small manifests are merged, and files keep their sequence numbers, in version %i', async (formatVersion) => {
-  const table = await newTable({ formatVersion, properties: { 'commit.manifest.min-count-to-merge': '3' } });
-  for (let count = 0; count < 4; count++) await table.append();
-  const now = await table.load();
-  const manifests = await readManifestList(now, snapshotOfRef(now.metadata));
-  expect(manifests).toMatchObject([{ addedFiles: 1, existingFiles: 3, minSequenceNumber: formatVersion - 1 }]);
-  await table.expectHolds(4);
-});
+test.each([1, 2])(
+  'small manifests are merged, and files keep their sequence numbers, in version %i',
+  async (formatVersion) => {
+    const table = await newTable({ formatVersion, properties: { 'commit.manifest.min-count-to-merge': '3' } });
+    for (let count = 0; count < 4; count++) await table.append();
+    const now = await table.load();
+    const manifests = await readManifestList(now, snapshotOfRef(now.metadata));
+    expect(manifests).toMatchObject([{ addedFiles: 1, existingFiles: 3, minSequenceNumber: formatVersion - 1 }]);
+    await table.expectHolds(4);
+  },
+);
 
 test('files suit a renamed, widened or extended schema, but not a dropped or newly required column', () => {
-  const before = [{ ...ID, type: 'int' }, { id: 2, name: 'note', required: false, type: 'string' }];
-  const files = range(2).map((nulls) => ({ content: 'data', nullCounts: new Map([[1, 0], [2, nulls]]) }));
+  const before = [
+    { ...ID, type: 'int' },
+    { id: 2, name: 'note', required: false, type: 'string' },
+  ];
+  const files = range(2).map((nulls) => ({
+    content: 'data',
+    nullCounts: new Map([
+      [1, 0],
+      [2, nulls],
+    ]),
+  }));
   const check = (fields) => () =>
-    revalidate('t', { 'current-schema-id': 1, schemas: [{ 'schema-id': 0, type: 'struct', fields: before }, { 'schema-id': 1, type: 'struct', fields }] }, 0, files);
+    revalidate(
+      't',
+      {
+        'current-schema-id': 1,
+        schemas: [
+          { 'schema-id': 0, type: 'struct', fields: before },
+          { 'schema-id': 1, type: 'struct', fields },
+        ],
+      },
+      0,
+      files,
+    );
   const extra = { id: 3, name: 'extra', required: false, type: 'int' };
   expect(check([{ ...ID, name: 'key', required: true }, before[1], extra])).not.toThrow();
   expect(check([ID])).toThrow('"note" was dropped');

@@ -1,5 +1,5 @@
 // Loaded into the worker through NODE_OPTIONS. While the folder TEST_HOLDS has a file such as `before.writeShare.3`,
-// that step waits, and says so with a file of the same name and `.reached`.
+// that step waits, and says so with a file of the same name and `.reached`. With one that ends in `.open`, newcomers pass.
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import process from 'node:process';
@@ -7,7 +7,8 @@ import process from 'node:process';
 async function waitAt(context, moment, content) {
   const names = [`${moment}.${context.info.activityType}`, `${moment}.${context.info.activityType}.${content}`];
   for (const file of names.map((name) => join(process.env.TEST_HOLDS, name))) {
-    if (existsSync(file)) writeFileSync(`${file}.reached`, '');
+    if (!existsSync(file) || existsSync(`${file}.open`)) continue;
+    writeFileSync(`${file}.reached`, '');
     while (existsSync(file)) await (context.heartbeat(), context.sleep(50));
   }
 }

@@ -126,6 +126,11 @@ export async function openLake(layout = unmirrored(3), { services = false, env =
       return {
         reached: () => eventually(`a worker is at ${step}`, () => existsSync(`${file}.reached`)),
         release: () => rm(file),
+        /** Does `work`, which passes this step freely, and only then releases the worker that waits there. */
+        async overtake(work) {
+          await writeFile(`${file}.open`, '');
+          await work().finally(() => rm(file).then(() => rm(`${file}.open`)));
+        },
       };
     },
     async close() {
