@@ -1,10 +1,11 @@
-// `make demo`: a whole rebalance on the sandbox, through the same commands that an operator types.
+// `make demo`: a rebalance and an Iceberg insert on the sandbox, through the same commands that an operator types.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { messageOf } from '../lib/errors.js';
+import { shellQuote } from '../lib/greengage/hosts.js';
 import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
 import { loadSandbox } from './sandbox.js';
 import { connectTo } from './servers.js';
@@ -14,7 +15,7 @@ const home = await mkdtemp(join(tmpdir(), 'ggflow-demo-'));
 const env: Record<string, string> = { GGFLOW_HOME: home, GGFLOW_SANDBOX: '' };
 
 async function ggflow(args: string[], stdout: 'inherit' | 'pipe' = 'inherit'): Promise<string> {
-  console.log(`\n$ ggflow ${args.join(' ')}`);
+  console.log(`\n$ ggflow ${args.map((arg) => (/^[\w./-]+$/.test(arg) ? arg : shellQuote(arg))).join(' ')}`);
   return String((await execa(process.execPath, [GGFLOW, ...args], { env, stdout, stderr: 'inherit' })).stdout);
 }
 
@@ -24,9 +25,9 @@ const checksum = (session: Session): Promise<string> =>
     `SELECT count(*) || ' rows, checksum ' || md5(string_agg(e::text, '' ORDER BY id)) FROM events e`,
   );
 
-async function demonstrate(session: Session): Promise<void> {
-  await session.execute('CREATE TABLE events (id bigint, payload text) PARTITION BY HASH (id)');
-  await session.execute('INSERT INTO events SELECT id, md5(id::text) FROM generate_series(1, 100000) id');
+async function rebalance(session: Session): Promise<void> {
+  await session.execute('CREATE TABLE events (id bigint, subsystem_id int, payload text) PARTITION BY HASH (id)');
+  await session.execute('INSERT INTO events SELECT id, id % 4 + 1, md5(id::text) FROM generate_series(1, 100000) id');
   const before = await checksum(session);
   await ggflow(['rebalance', '--mirror-mode', 'grouped', '--show-plan']);
   await ggflow(['rebalance', '--mirror-mode', 'grouped', '--approve-swap-roles', '--log-dir', home]);
@@ -42,12 +43,29 @@ async function demonstrate(session: Session): Promise<void> {
   console.log('The rows are unchanged.');
 }
 
+async function insertIntoIceberg(session: Session): Promise<void> {
+  await ggflow(['iceberg', 'create', 'demo.events', '--like', 'events', '--partition-by', 'subsystem_id']);
+  const insert = ['iceberg', 'insert', 'demo.events', '--from', 'events'];
+  await ggflow([...insert, '--dist-by', 'none']);
+  await ggflow([...insert, '--explain']);
+  await ggflow([...insert, '--overwrite', '--request-id', 'reload']);
+  await ggflow([...insert, '--overwrite', '--request-id', 'reload']);
+  await ggflow(['iceberg', 'history', 'demo.events']);
+  const lines = (await ggflow(['iceberg', 'scan', 'demo.events', '--format', 'csv'], 'pipe')).split('\n').slice(1);
+  const rows = await session.query<{ line: string }>(`SELECT concat_ws(',', id, subsystem_id, payload) AS line FROM events`);
+  if (lines.sort().join() !== rows.map(({ line }) => line).sort().join()) throw new Error('Iceberg has other rows.');
+  console.log(`Iceberg has the same ${lines.length} rows. Each insert was one snapshot, and the repeated one made none.`);
+}
+
 // Ctrl-C ends the command at work, and the sandbox is then still taken down.
 process.on('SIGINT', () => undefined);
 try {
   Object.assign(env, JSON.parse(await ggflow(['sandbox', 'up', '--json'], 'pipe')));
   const sandbox = loadSandbox(env.GGFLOW_SANDBOX);
-  await withSession(connectTo(sandbox, sandbox.coordinator), demonstrate);
+  await withSession(connectTo(sandbox, sandbox.coordinator), async (session) => {
+    await rebalance(session);
+    await insertIntoIceberg(session);
+  });
 } catch (error) {
   console.error(`The demo failed: ${messageOf(error).split('\n')[0]}`);
   process.exitCode = 1;
