@@ -95,7 +95,7 @@ test('fanout keeps within its limits on open partitions and on disk, and loses n
   const columns = { p: 'int', s: 'string' };
   const unlimited = await write(columns, batches, { partitionBy: 'p' });
   expect([unlimited.length, mostSpools]).toEqual([6, 6]);
-  for (const limit of [{ maxOpenPartitions: 3 }, { maxSpoolBytes: 3_500_000 }]) {
+  for (const limit of [{ maxOpenPartitions: 3 }, { maxSpoolBytes: 2_900_000 }]) {
     mostSpools = 0;
     const files = await write(columns, batches, { partitionBy: 'p', ...limit });
     expect(mostSpools).toBeLessThanOrEqual(3);
