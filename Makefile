@@ -31,17 +31,20 @@ test: build tools pyiceberg
 	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg scenarios sandbox chaos --maxWorkers 3
 
 # Run on the coordinator of a cluster that has a database named ggflow_disposable.
-test-cluster: build tools
+test-cluster: build tools pyiceberg
 	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand
+	GGFLOW_TEST_CLUSTER=1 ICEBERG_CHAOS=all $(JEST) test/chaos/iceberg-rebalance
 
 test-ui: build tools
 	$(JEST) --selectProjects browser
 
-chaos: build tools
-	CHAOS_SEEDS=$(SEEDS) $(JEST) --selectProjects chaos --maxConcurrency 3
+chaos: build tools pyiceberg
+	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
+	MODEL_ROUNDS=5 $(JEST) test/scenarios/iceberg-merge
 
 # The last two need a disposable cluster, and say so where there is none.
 bench: build tools
 	node dist/bench/planner.js
+	node dist/bench/writer.js
 	node dist/bench/shrink.js
 	node dist/bench/moves.js

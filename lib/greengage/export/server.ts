@@ -36,7 +36,8 @@ export function serverStaging({ family }: Dialect): Staging {
                         JOIN pg_attribute a ON a.attrelid = $1 AND a.attnum = k.attnum ORDER BY i) AS key`,
         [oid],
       );
-      return layout!;
+      // Version 6 gives null for an array of no rows.
+      return { isStored: layout!.isStored, key: layout!.key ?? [] };
     },
     create: (session, name, columns, key) =>
       create(session, `CREATE TABLE ${name} (${columns}) ${storage} DISTRIBUTED BY (${key.join(', ')})`),

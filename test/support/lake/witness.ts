@@ -6,7 +6,7 @@ const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 
 /** One PyIceberg process for many questions, since it takes seconds to start. See witness.py. */
 export function startWitness(properties = {}) {
-  const child = execa(path('../../../.tools/pyiceberg/bin/python'), [path('./witness.py')], {
+  const child = execa(process.env.PYICEBERG_PYTHON ?? path('../../../.tools/pyiceberg/bin/python'), [path('./witness.py')], {
     // A cluster's environment script points these at the server's own Python.
     env: { PYTHONPATH: undefined, PYTHONHOME: undefined, LD_LIBRARY_PATH: undefined },
     buffer: { stdout: false },
