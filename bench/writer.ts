@@ -28,7 +28,11 @@ const eventsSql = ({ rows, partitions }: Case): string =>
 
 async function usageOf(pid: number): Promise<{ seconds: number; peakMb: number }> {
   const [stat, status] = await Promise.all(['stat', 'status'].map((name) => readFile(`/proc/${pid}/${name}`, 'utf8')));
-  const [user, system] = stat!.slice(stat!.lastIndexOf(')') + 2).split(' ').slice(11, 13).map(Number);
+  const [user, system] = stat!
+    .slice(stat!.lastIndexOf(')') + 2)
+    .split(' ')
+    .slice(11, 13)
+    .map(Number);
   return { seconds: (user! + system!) / 100, peakMb: Number(/VmHWM:\s*(\d+)/.exec(status!)![1]) / 1024 };
 }
 
@@ -47,7 +51,10 @@ async function measure(each: Case) {
   const segments = range(each.writers).map((at) => `${at + 2}|${at}|p|p|n|u|sdw1|sdw1|${6000 + at}|/data1/gpseg${at}`);
   await writeFile(join(folder, 'topology'), segments.join('\n'));
   try {
-    Object.assign(env, JSON.parse(await ggflow('sandbox', 'up', '--topology', join(folder, 'topology'), '--no-iceberg', '--json')));
+    Object.assign(
+      env,
+      JSON.parse(await ggflow('sandbox', 'up', '--topology', join(folder, 'topology'), '--no-iceberg', '--json')),
+    );
     const sandbox = loadSandbox(env.GGFLOW_SANDBOX);
     const clusters = join(sandbox.folder, 'clusters');
     const pid = daemonPid({ folder: join(clusters, (await readdir(clusters))[0]!), name: 'worker' })!;
@@ -57,11 +64,21 @@ async function measure(each: Case) {
       await ggflow('iceberg', 'create', 'bench.events', '--like', 'events', ...partitioning);
       await ggflow('iceberg', 'insert', 'bench.events', '--query', 'SELECT * FROM events WHERE false');
       const idle = await usageOf(pid);
-      const answer = await ggflow('iceberg', 'insert', 'bench.events', '--from', 'events', '--dist-by', 'none', '--json');
+      const answer = await ggflow(
+        'iceberg',
+        'insert',
+        'bench.events',
+        '--from',
+        'events',
+        '--dist-by',
+        'none',
+        '--json',
+      );
       const { addedRows, addedFiles } = JSON.parse(answer) as { addedRows: number; addedFiles: number };
       const { seconds, peakMb } = await usageOf(pid);
       const [peerSeconds, peerMb, peerRows] = await runPeer(session, folder, each);
-      if (addedRows !== each.rows || peerRows !== each.rows) throw new Error(`${addedRows} and ${peerRows} rows were written.`);
+      if (addedRows !== each.rows || peerRows !== each.rows)
+        throw new Error(`${addedRows} and ${peerRows} rows were written.`);
       return {
         ...each,
         files: addedFiles,

@@ -52,9 +52,20 @@ async function insertIntoIceberg(session: Session): Promise<void> {
   await ggflow([...insert, '--overwrite', '--request-id', 'reload']);
   await ggflow(['iceberg', 'history', 'demo.events']);
   const lines = (await ggflow(['iceberg', 'scan', 'demo.events', '--format', 'csv'], 'pipe')).split('\n').slice(1);
-  const rows = await session.query<{ line: string }>(`SELECT concat_ws(',', id, subsystem_id, payload) AS line FROM events`);
-  if (lines.sort().join() !== rows.map(({ line }) => line).sort().join()) throw new Error('Iceberg has other rows.');
-  console.log(`Iceberg has the same ${lines.length} rows. Each insert was one snapshot, and the repeated one made none.`);
+  const rows = await session.query<{ line: string }>(
+    `SELECT concat_ws(',', id, subsystem_id, payload) AS line FROM events`,
+  );
+  if (
+    lines.sort().join() !==
+    rows
+      .map(({ line }) => line)
+      .sort()
+      .join()
+  )
+    throw new Error('Iceberg has other rows.');
+  console.log(
+    `Iceberg has the same ${lines.length} rows. Each insert was one snapshot, and the repeated one made none.`,
+  );
 }
 
 // Ctrl-C ends the command at work, and the sandbox is then still taken down.

@@ -12,14 +12,22 @@ const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
 const thorough = IS_THOROUGH ? test : test.skip;
 const ROWS = 30_000;
 /** Each step, and how many milliseconds into it a kill finds it at work. */
-const STEPS = { openExport: 25, stageExport: 150, writeShare: 250, commitExport: 45, dropStaging: 20, settleExport: 25 };
+const STEPS = {
+  openExport: 25,
+  stageExport: 150,
+  writeShare: 250,
+  commitExport: 45,
+  dropStaging: 20,
+  settleExport: 25,
+};
 const MERGE_STEPS = { ...STEPS, planMatch: 20, matchKeys: 250 };
 let lake, folder;
 
 const wiresFile = () => join(folder, 'wires.json');
 const setWires = (wires) => writeFile(wiresFile(), JSON.stringify(wires));
 const untripped = async () => JSON.parse(await readFile(wiresFile(), 'utf8')).filter(({ tripped }) => !tripped);
-const command = (kind, name, ...flags) => lake.iceberg(kind, `ns.${name}`, '--from', 'lake.source', '--worker-timeout', '3', ...flags);
+const command = (kind, name, ...flags) =>
+  lake.iceberg(kind, `ns.${name}`, '--from', 'lake.source', '--worker-timeout', '3', ...flags);
 
 async function expectWhole(name, snapshots = 1) {
   expect(await lake.ask('totals', name, 'id')).toEqual({ rows: ROWS, distinct: ROWS });
@@ -28,7 +36,9 @@ async function expectWhole(name, snapshots = 1) {
 }
 
 async function survive(kind, name, steps, moment) {
-  await setWires(Object.entries(steps).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' })));
+  await setWires(
+    Object.entries(steps).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' })),
+  );
   expect(await command(kind, name)).toMatchObject({ exitCode: 0 });
   expect(await untripped()).toEqual([]);
 }
@@ -47,13 +57,17 @@ afterAll(async () => {
   await removeFolder(folder);
 });
 
-const newTable = (name, definition) => lake.create(name, 'lake.source', { partitionBy: 'bucket(12, id)', key: 'id', ...definition });
+const newTable = (name, definition) =>
+  lake.create(name, 'lake.source', { partitionBy: 'bucket(12, id)', key: 'id', ...definition });
 
-test.each(IS_THOROUGH ? ['after', 'during', 'before'] : ['after'])('an insert survives kill -9 %s every step', async (moment) => {
-  await newTable(moment);
-  await survive('insert', moment, STEPS, moment);
-  await expectWhole(moment);
-});
+test.each(IS_THOROUGH ? ['after', 'during', 'before'] : ['after'])(
+  'an insert survives kill -9 %s every step',
+  async (moment) => {
+    await newTable(moment);
+    await survive('insert', moment, STEPS, moment);
+    await expectWhole(moment);
+  },
+);
 
 thorough.each([
   ['after', 1],
@@ -66,34 +80,50 @@ thorough.each([
   await expectWhole(name, 2);
 });
 
-thorough.each(['stageExport', 'writeShare', 'commitExport'])('a worker that freezes in %s does no harm when it thaws', async (activity) => {
-  await newTable(activity);
-  await setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
-  const running = command('insert', activity);
-  await eventually('the worker is frozen', async () => (await untripped()).length === 0);
-  const frozen = await lake.pidOf('worker');
-  const second = lake.ggflow('worker');
-  const { exitCode } = await running.finally(() => process.kill(frozen, 'SIGCONT'));
-  expect(exitCode).toBe(0);
-  second.kill('SIGTERM');
-  await second;
-  // The thawed worker needs a moment to learn that its work is not wanted, and to remove it.
-  await lake.insert(activity, { query: 'SELECT * FROM lake.source WHERE false' });
-  await pollUntil(() => lake.expectTidy(activity).then(() => true, () => false), { timeoutMs: 20_000 });
-  await expectWhole(activity);
-});
+thorough.each(['stageExport', 'writeShare', 'commitExport'])(
+  'a worker that freezes in %s does no harm when it thaws',
+  async (activity) => {
+    await newTable(activity);
+    await setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
+    const running = command('insert', activity);
+    await eventually('the worker is frozen', async () => (await untripped()).length === 0);
+    const frozen = await lake.pidOf('worker');
+    const second = lake.ggflow('worker');
+    const { exitCode } = await running.finally(() => process.kill(frozen, 'SIGCONT'));
+    expect(exitCode).toBe(0);
+    second.kill('SIGTERM');
+    await second;
+    // The thawed worker needs a moment to learn that its work is not wanted, and to remove it.
+    await lake.insert(activity, { query: 'SELECT * FROM lake.source WHERE false' });
+    await pollUntil(
+      () =>
+        lake.expectTidy(activity).then(
+          () => true,
+          () => false,
+        ),
+      { timeoutMs: 20_000 },
+    );
+    await expectWhole(activity);
+  },
+);
 
-thorough('after the command, the worker and Temporal are all killed, the same command finishes the same request', async () => {
-  await newTable('rebooted');
-  await setWires([{ activity: 'writeShare', moment: 'after', signal: 'SIGSTOP' }]);
-  const running = command('insert', 'rebooted');
-  await eventually('a writer is done', async () => (await untripped()).length === 0);
-  const pids = [running.pid, await lake.pidOf('worker'), await lake.pidOf('temporal')];
-  for (const pid of pids) process.kill(pid, 'SIGKILL');
-  await eventually('they have ended', () => !pids.some(isAlive));
-  expect(await command('insert', 'rebooted')).toMatchObject({ exitCode: 0, stderr: expect.stringContaining('is taken up') });
-  await expectWhole('rebooted');
-});
+thorough(
+  'after the command, the worker and Temporal are all killed, the same command finishes the same request',
+  async () => {
+    await newTable('rebooted');
+    await setWires([{ activity: 'writeShare', moment: 'after', signal: 'SIGSTOP' }]);
+    const running = command('insert', 'rebooted');
+    await eventually('a writer is done', async () => (await untripped()).length === 0);
+    const pids = [running.pid, await lake.pidOf('worker'), await lake.pidOf('temporal')];
+    for (const pid of pids) process.kill(pid, 'SIGKILL');
+    await eventually('they have ended', () => !pids.some(isAlive));
+    expect(await command('insert', 'rebooted')).toMatchObject({
+      exitCode: 0,
+      stderr: expect.stringContaining('is taken up'),
+    });
+    await expectWhole('rebooted');
+  },
+);
 
 thorough('the same request id cleans up after a workflow that was terminated', async () => {
   await newTable('terminated');

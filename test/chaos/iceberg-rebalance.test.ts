@@ -29,7 +29,9 @@ async function staged(name) {
 async function expectResizeWaits(name, count, ...flags) {
   const insert = await staged(name);
   const resizing = lake.complete('-x', String(count), ...flags);
-  const { blocker } = await eventually('the resize waits', () => lake.query().then((status) => /ggflow_staging/.test(status.blocker) && status));
+  const { blocker } = await eventually('the resize waits', () =>
+    lake.query().then((status) => /ggflow_staging/.test(status.blocker) && status),
+  );
   expect(blocker).toContain('the export that staged it (workflow ');
   await insert.release();
   await insert.expectWhole();
@@ -74,5 +76,6 @@ async function expectResizeWaits(name, count, ...flags) {
   test('holds an expand up until it is done', () =>
     expectResizeWaits('expand', 8, '--skip-rebalance', '--target-hosts', 'sdw1,sdw2,sdw3', ...DATADIRS));
 
-  test("repeats the article's experiment on the 8 segments", () => expectArticlesExperiment(lake, IS_REAL ? 1_000_000 : 10_000));
+  test("repeats the article's experiment on the 8 segments", () =>
+    expectArticlesExperiment(lake, IS_REAL ? 1_000_000 : 10_000));
 });

@@ -12,7 +12,12 @@ test.each([
   ['replicated', 'DISTRIBUTED REPLICATED', 'replicated', 3000],
   ['random', 'WITH (appendonly = true, orientation = column) DISTRIBUTED RANDOMLY', 'random', 3000],
   ['legacy', 'DISTRIBUTED BY (id cdbhash_int4_ops)', 'legacy', 3000],
-  ['tree', 'WITH (appendonly = true) DISTRIBUTED BY (id) PARTITION BY RANGE (part) (START (0) END (3) EVERY (1))', 'tree_1_prt_2', 1000],
+  [
+    'tree',
+    'WITH (appendonly = true) DISTRIBUTED BY (id) PARTITION BY RANGE (part) (START (0) END (3) EVERY (1))',
+    'tree_1_prt_2',
+    1000,
+  ],
 ])('each row of a %s table is written once, however rows are grouped', async (name, storage, source, rows) => {
   await lake.sql(`CREATE TABLE lake.${name} ${COLUMNS} ${storage}`);
   await lake.sql(`INSERT INTO lake.${name} SELECT i, i % 3, md5(i::text) FROM generate_series(1, 3300) i`);
@@ -31,7 +36,10 @@ test('an external table is read only once', async () => {
     EXECUTE 'mkdir ${lake.folder}/read && printf "1,1,a\\n2,2,b\\n"' ON MASTER FORMAT 'csv'`);
   await lake.create('feed', 'lake.feed', { partitionBy: 'part' });
   await lake.insert('feed', { from: 'lake.feed' });
-  expect(await lake.rows('feed')).toEqual([['1', '1', 'a'], ['2', '2', 'b']]);
+  expect(await lake.rows('feed')).toEqual([
+    ['1', '1', 'a'],
+    ['2', '2', 'b'],
+  ]);
 });
 
 test('domains, enums and untyped literals are written', async () => {

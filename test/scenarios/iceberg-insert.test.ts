@@ -14,7 +14,8 @@ const SECOND_DAY = `sold >= '2026-01-02' AND sold < '2026-01-03'`;
 let lake, segments;
 
 const count = async (name) => (await lake.ask('totals', name, 'id')).rows;
-const alter = (name, alteration) => commitChange(lake.catalog, nameOf(name), (metadata) => alterTable(metadata, alteration));
+const alter = (name, alteration) =>
+  commitChange(lake.catalog, nameOf(name), (metadata) => alterTable(metadata, alteration));
 const writersOf = (files) => new Set(files.map(({ path }) => path.split('/').at(-1).slice(0, 5))).size;
 
 /** Does `meanwhile` when an insert has written its files and not yet committed. */
@@ -40,7 +41,9 @@ beforeAll(async () => {
 afterAll(() => lake.close());
 
 test('create takes the primary key as the identifier where its types allow', async () => {
-  await lake.sql('CREATE TABLE lake.keyed (a int, b text, c int, PRIMARY KEY (b, a)); CREATE TABLE lake.floaty (a float8 PRIMARY KEY)');
+  await lake.sql(
+    'CREATE TABLE lake.keyed (a int, b text, c int, PRIMARY KEY (b, a)); CREATE TABLE lake.floaty (a float8 PRIMARY KEY)',
+  );
   const { metadata } = await lake.create('keyed', 'lake.keyed');
   expect(currentSchema(metadata)).toMatchObject({
     'identifier-field-ids': [1, 2],
@@ -50,7 +53,9 @@ test('create takes the primary key as the identifier where its types allow', asy
     exitCode: 0,
     stderr: expect.stringContaining('The primary key is left out'),
   });
-  await expect(lake.create('bad', 'lake.sales', { partitionBy: 'month(shop)' })).rejects.toThrow('month does not apply');
+  await expect(lake.create('bad', 'lake.sales', { partitionBy: 'month(shop)' })).rejects.toThrow(
+    'month does not apply',
+  );
 });
 
 test('a request id is done once, belongs to its table, and is refused with other input', async () => {
@@ -58,11 +63,20 @@ test('a request id is done once, belongs to its table, and is refused with other
   const handle = await lake.start('icebergInsert', 'once', { ...SALES, requestId: "it's monday" });
   const first = await lake.resultOf(handle);
   await recordHistory(lake.rig, 'iceberg-insert', handle.workflowId);
-  const again = await lake.succeed('iceberg', 'insert', 'ns.once', '--from', 'lake.sales', '--request-id', "it's monday", '--json');
-  expect(JSON.parse(again)).toEqual({ ...first, repeated: true });
-  expect(await refusal(lake.iceberg('insert', 'ns.once', '--query', 'TABLE lake.sales', '--request-id', "it's monday"))).toContain(
-    'different input',
+  const again = await lake.succeed(
+    'iceberg',
+    'insert',
+    'ns.once',
+    '--from',
+    'lake.sales',
+    '--request-id',
+    "it's monday",
+    '--json',
   );
+  expect(JSON.parse(again)).toEqual({ ...first, repeated: true });
+  expect(
+    await refusal(lake.iceberg('insert', 'ns.once', '--query', 'TABLE lake.sales', '--request-id', "it's monday")),
+  ).toContain('different input');
   expect(await lake.insert('other', { ...SALES, requestId: "it's monday" })).toMatchObject({ repeated: false });
   expect([await count('once'), await count('other')]).toEqual([720, 720]);
 });
@@ -77,8 +91,17 @@ test('what cannot work is refused, with nothing written', async () => {
     [{ query: 'TABLE lake.sales) s; DELETE FROM lake.sales; SELECT * FROM (TABLE lake.sales' }, /multiple commands/],
     [{ query: 'SELECT 1 / (id - 7) AS id, sold, shop, doc FROM lake.sales' }, /division by zero/],
     [{ query: 'SELECT nullif(id, 7) AS id, sold, shop, doc FROM lake.sales' }, /"id" has NULL, but is required/],
-    [{ query: 'SELECT id * 1000000000::bigint AS id, sold, shop, doc FROM lake.sales' }, /"id" has the value \d+000000000/],
-    [{ query: 'SELECT s.* FROM lake.sales s, generate_series(1, 999) a, generate_series(1, 999) b, generate_series(1, 999) c, generate_series(1, 999) d' }, /Staging the source needs about/],
+    [
+      { query: 'SELECT id * 1000000000::bigint AS id, sold, shop, doc FROM lake.sales' },
+      /"id" has the value \d+000000000/,
+    ],
+    [
+      {
+        query:
+          'SELECT s.* FROM lake.sales s, generate_series(1, 999) a, generate_series(1, 999) b, generate_series(1, 999) c, generate_series(1, 999) d',
+      },
+      /Staging the source needs about/,
+    ],
     [{ from: 'lake.absent' }, /does not exist/],
     [{ ...SALES, database: 'absent' }, /database "absent" does not exist/],
     [{ ...SALES, query: 'SELECT 1' }, /either --from or --query/],
@@ -88,9 +111,15 @@ test('what cannot work is refused, with nothing written', async () => {
     [{ ...SALES, table: 'ns.orc' }, /write.format.default=orc/],
   ];
   for (const [input, message] of cases) await expect(lake.insert('picky', input)).rejects.toThrow(message);
-  expect(await lake.insert('picky', { query: 'SELECT * FROM lake.sales WHERE false' })).toMatchObject({ outcome: 'empty' });
+  expect(await lake.insert('picky', { query: 'SELECT * FROM lake.sales WHERE false' })).toMatchObject({
+    outcome: 'empty',
+  });
   const { explanation } = await lake.insert('picky', { ...SALES, explain: true });
-  expect(explanation).toMatchObject({ rows: 720, groups: 3, largest: [{ key: 'sold_day=2026-01-01', rows: 240 }, {}, {}] });
+  expect(explanation).toMatchObject({
+    rows: 720,
+    groups: 3,
+    largest: [{ key: 'sold_day=2026-01-01', rows: 240 }, {}, {}],
+  });
   expect(await lake.snapshots('picky')).toEqual([]);
   await lake.expectTidy('picky');
   expect(await lake.insert('orc', { ...SALES, forceParquet: true })).toMatchObject({ addedRows: 720 });
@@ -108,11 +137,17 @@ test('transforms group rows into one file for each partition of the current spec
 });
 
 test('a partition far above the target size goes to every writer, and a small one to one', async () => {
-  await lake.create('skewed', 'lake.sales', { partitionBy: 'shop', properties: { 'write.target-file-size-bytes': '20000' } });
+  await lake.create('skewed', 'lake.sales', {
+    partitionBy: 'shop',
+    properties: { 'write.target-file-size-bytes': '20000' },
+  });
   const query = `SELECT i AS id, NULL::timestamp AS sold, (i > 50)::int AS shop, md5(i::text) AS doc FROM generate_series(1, 12000) i`;
   await lake.insert('skewed', { query });
   const files = await lake.files('skewed');
-  expect([0, 1].map((shop) => writersOf(files.filter(({ partition }) => partition[0] === shop)))).toEqual([1, segments]);
+  expect([0, 1].map((shop) => writersOf(files.filter(({ partition }) => partition[0] === shop)))).toEqual([
+    1,
+    segments,
+  ]);
   expect(await lake.ask('totals', 'skewed', 'id')).toEqual({ rows: 12_000, distinct: 12_000 });
 });
 
@@ -130,7 +165,11 @@ test("a foreign table's options name the target and its distribution", async () 
   };
   expect(await after()).toEqual([2, 1, expect.stringContaining('insert_dist_by_key is not considered')]);
   expect(await after(`OPTIONS (ADD mpp_execute 'all segments')`)).toEqual([2, 2]);
-  expect(await after(`ALTER doc OPTIONS (ADD insert_dist_by_key 'true')`)).toEqual([2 * segments, segments, expect.stringMatching(/"doc" is json.*at random/)]);
+  expect(await after(`ALTER doc OPTIONS (ADD insert_dist_by_key 'true')`)).toEqual([
+    2 * segments,
+    segments,
+    expect.stringMatching(/"doc" is json.*at random/),
+  ]);
   await lake.sql('DROP FOREIGN DATA WRAPPER lake_fdw CASCADE');
 });
 
@@ -152,14 +191,18 @@ describe.each([1, 2])('overwriting in format version %i', (formatVersion) => {
     expect([deletedRows, await count(name)]).toEqual([240, 480 + addedRows]);
     await lake.insert(name, { ...SALES, overwrite: true });
     expect(await lake.ask('totals', name, 'id')).toEqual({ rows: 720, distinct: 720 });
-    const operations = (await lake.snapshots(name)).map(({ summary }) => `${summary.operation} ${summary['total-data-files']}`);
+    const operations = (await lake.snapshots(name)).map(
+      ({ summary }) => `${summary.operation} ${summary['total-data-files']}`,
+    );
     expect(operations).toEqual(['append 3', 'overwrite 3', 'overwrite 3']);
   });
 
   if (formatVersion === 1) return;
 
   test('refuses rows outside the filter, and a filter that cuts a partition', async () => {
-    await expect(lake.insert(name, { ...SALES, overwriteWhere: SECOND_DAY })).rejects.toThrow(/outside.*sold_day=2026-01-0[13]/);
+    await expect(lake.insert(name, { ...SALES, overwriteWhere: SECOND_DAY })).rejects.toThrow(
+      /outside.*sold_day=2026-01-0[13]/,
+    );
     await expect(lake.insert(name, { ...SALES, overwriteWhere: `sold >= '2026-01-02 12:00'` })).rejects.toThrow(
       'only part of the partition sold_day=2026-01-02',
     );
@@ -194,7 +237,9 @@ test('the source is read at one point, and a schema change meanwhile is checked'
   });
   expect(await count('changing')).toBe(720);
   const input = { query: 'SELECT id, sold, shop, doc AS notes FROM lake.sales' };
-  await expect(beforeCommit('changing', input, () => alter('changing', { dropColumn: ['notes'] }))).rejects.toThrow('"notes" was dropped');
+  await expect(beforeCommit('changing', input, () => alter('changing', { dropColumn: ['notes'] }))).rejects.toThrow(
+    '"notes" was dropped',
+  );
   await lake.expectTidy('changing');
 });
 
@@ -216,7 +261,8 @@ test('Ctrl-C ends a source query that is still running', async () => {
   const query = `SELECT s.* FROM lake.sales s WHERE (SELECT pg_sleep(600)::text) = ''`;
   const command = lake.iceberg('insert', 'ns.cancelled', '--query', query);
   await withSession(lake.connect(), async (session) => {
-    const running = async () => (await session.query(`SELECT 1 FROM pg_stat_activity WHERE query ~ '^INSERT.*pg_sleep'`)).length;
+    const running = async () =>
+      (await session.query(`SELECT 1 FROM pg_stat_activity WHERE query ~ '^INSERT.*pg_sleep'`)).length;
     await eventually('the query runs', running);
     command.kill('SIGINT');
     expect(await command).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('The table is as it was') });

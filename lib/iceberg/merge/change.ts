@@ -52,7 +52,8 @@ export async function merging(
   const { basis, reports } = matches;
   // A rollback can bring back deleted rows without changing any data file.
   const history = ancestorsOf(metadata, headOf(metadata, job.ticket.branch)?.['snapshot-id']);
-  if (basis.snapshotId && !history.some((each) => String(each['snapshot-id']) === basis.snapshotId)) throw new StaleMatch();
+  if (basis.snapshotId && !history.some((each) => String(each['snapshot-id']) === basis.snapshotId))
+    throw new StaleMatch();
   if (
     basis.schemaId !== metadata['current-schema-id'] ||
     (await measureBasis(table, job, keyFiles)).digest !== basis.digest

@@ -36,27 +36,50 @@ async function write(columns, batches, { partitionBy, properties, ...options } =
   });
 }
 
-const boundsOf = (file, id, type) => [file.lowerBounds, file.upperBounds].map((each) => deserializeValue(type, each.get(id)));
+const boundsOf = (file, id, type) =>
+  [file.lowerBounds, file.upperBounds].map((each) => deserializeValue(type, each.get(id)));
 const noise = (seed) => createHash('sha256').update(String(seed)).digest('hex');
 
 test('NaN is counted and left out of bounds, zeros of both signs are covered, and strings sort as UTF-8', async () => {
-  const rows = [['3', '0', '\uff5e'], ['NaN', '-0', '😀'], ['3', null, null]];
+  const rows = [
+    ['3', '0', '\uff5e'],
+    ['NaN', '-0', '😀'],
+    ['3', null, null],
+  ];
   const [file] = await write({ x: 'double', zero: 'float', s: 'string' }, [rows]);
-  expect([boundsOf(file, 1, 'double'), boundsOf(file, 2, 'float'), boundsOf(file, 3, 'string')]).toEqual([[3, 3], [-0, 0], ['\uff5e', '😀']]);
-  expect([file.nanCounts.get(1), file.nullCounts.get(2), file.valueCounts.get(3), file.splitOffsets]).toEqual([1, 1, 3, [4]]);
+  expect([boundsOf(file, 1, 'double'), boundsOf(file, 2, 'float'), boundsOf(file, 3, 'string')]).toEqual([
+    [3, 3],
+    [-0, 0],
+    ['\uff5e', '😀'],
+  ]);
+  expect([file.nanCounts.get(1), file.nullCounts.get(2), file.valueCounts.get(3), file.splitOffsets]).toEqual([
+    1,
+    1,
+    3,
+    [4],
+  ]);
 });
 
 test("the table's metrics modes are honoured", async () => {
   const properties = { 'write.metadata.metrics.default': 'none', 'write.metadata.metrics.column.b': 'truncate(2)' };
   const [file] = await write({ a: 'string', b: 'string' }, [[['secret', 'secret']]], { properties });
-  expect([[...file.lowerBounds.keys()], [...file.nullCounts.keys()], boundsOf(file, 2, 'string')]).toEqual([[2], [2], ['se', 'sf']]);
+  expect([[...file.lowerBounds.keys()], [...file.nullCounts.keys()], boundsOf(file, 2, 'string')]).toEqual([
+    [2],
+    [2],
+    ['se', 'sf'],
+  ]);
 });
 
 test('odd names and values make safe paths, and columns that differ only in case stay apart', async () => {
   const rows = ['x y', '../..', 'é'.repeat(300), null].map((value) => [value, '1', '2']);
   const files = await write({ 'da#a': 'string', "a'": 'int', "A'": 'int' }, [rows], { partitionBy: '"da#a"' });
   const folders = files.map(({ path }) => path.split('/data/')[1].split('/')[0]);
-  expect(folders).toEqual(['da%23a=x+y', 'da%23a=..%2F..', expect.stringMatching(/^da%23a=(%C3|%A9){64}$/), 'da%23a=null']);
+  expect(folders).toEqual([
+    'da%23a=x+y',
+    'da%23a=..%2F..',
+    expect.stringMatching(/^da%23a=(%C3|%A9){64}$/),
+    'da%23a=null',
+  ]);
   expect(files.flatMap((file) => file.rows)).toEqual(rows.map(([value]) => [value, 1, 2]));
 });
 
@@ -106,7 +129,16 @@ test('fanout keeps within its limits on open partitions and on disk, and loses n
 
 test('the clustered writer names the partition that comes back, and a source that fails gives no short file', async () => {
   const options = { partitionBy: 'p', strategy: 'clustered' };
-  expect(await write({ p: 'int' }, [[['1'], ['1']], [['1'], [null], ['2']]], options)).toHaveLength(3);
+  expect(
+    await write(
+      { p: 'int' },
+      [
+        [['1'], ['1']],
+        [['1'], [null], ['2']],
+      ],
+      options,
+    ),
+  ).toHaveLength(3);
   await expect(write({ p: 'int' }, [[['1'], ['2'], ['1']]], options)).rejects.toThrow('met partition p=1 again');
   function* failing() {
     yield [['1']];

@@ -24,12 +24,21 @@ export async function scanRows(table, request = {}) {
   const fragments = (await planScan(table, view)).tasks.map((task) => ({ task }));
   return withDuck({}, async (duck) => {
     let text = '';
-    for await (const { bytes } of readLines(new RowReader(duck, table, view), fragments, cellsLine(view.columns))) text += bytes;
-    return text.split('\n').slice(0, -1).map((line) => JSON.parse(line)).sort(([a], [b]) => a - b);
+    for await (const { bytes } of readLines(new RowReader(duck, table, view), fragments, cellsLine(view.columns)))
+      text += bytes;
+    return text
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line))
+      .sort(([a], [b]) => a - b);
   });
 }
 
-const change = fc.record({ id: fc.integer({ min: -10, max: 20 }), grp: fc.option(fc.integer({ min: -2, max: 3 })), deletes: fc.nat(3).map((n) => n === 0) });
+const change = fc.record({
+  id: fc.integer({ min: -10, max: 20 }),
+  grp: fc.option(fc.integer({ min: -2, max: 3 })),
+  deletes: fc.nat(3).map((n) => n === 0),
+});
 const changes = fc.uniqueArray(change, { selector: ({ id }) => id, minLength: 4, maxLength: 14 });
 const step = fc.oneof(
   { weight: 1, arbitrary: fc.record({ kind: fc.constant('insert'), changes }) },
@@ -42,19 +51,27 @@ export async function expectFollowsModel(lake, mode, seed, length) {
   const { equality, ...definition } = MODES[mode];
   const name = `model_${mode.replace(/\W/g, '')}_${seed}`;
   await lake.sql(`CREATE VIEW lake.${name} AS SELECT 1 AS id, 1 AS grp, ''::text AS a`);
-  await lake.create(name, `lake.${name}`, { ...definition, key: 'id', partitionBy: SPECS[seed % SPECS.length] || undefined });
-  const alter = (alteration) => commitChange(lake.catalog, nameOf(name), (metadata) => alterTable(metadata, alteration));
+  await lake.create(name, `lake.${name}`, {
+    ...definition,
+    key: 'id',
+    partitionBy: SPECS[seed % SPECS.length] || undefined,
+  });
+  const alter = (alteration) =>
+    commitChange(lake.catalog, nameOf(name), (metadata) => alterTable(metadata, alteration));
   const model = new Map();
   const extras = ['a'];
   let widened = false;
 
   async function write({ kind, changes: given, equality: byEquality }, tag) {
-    const rows = kind === 'merge' ? given : given.filter(({ id }) => !model.has(id)).map((row) => ({ ...row, deletes: false }));
+    const rows =
+      kind === 'merge' ? given : given.filter(({ id }) => !model.has(id)).map((row) => ({ ...row, deletes: false }));
     if (rows.length === 0) return;
     const values = rows.map(({ id, grp, deletes }) => `(${id}, ${grp}::int, ${deletes})`);
     const query = `SELECT id, grp${extras.map((extra) => `, '${tag}'::text AS ${extra}`).join('')}${kind === 'merge' ? ', gone' : ''}
                      FROM (VALUES ${values}) v (id, grp, gone)`;
-    await (kind === 'merge' ? lake.merge(name, { query, deleteWhen: 'gone', equalityDeletes: equality && byEquality }) : lake.insert(name, { query }));
+    await (kind === 'merge'
+      ? lake.merge(name, { query, deleteWhen: 'gone', equalityDeletes: equality && byEquality })
+      : lake.insert(name, { query }));
     for (const { id, grp, deletes } of rows) {
       if (deletes) model.delete(id);
       else model.set(id, [String(id), grp === null ? null : String(grp), ...extras.map(() => tag)]);
@@ -70,7 +87,8 @@ export async function expectFollowsModel(lake, mode, seed, length) {
     } else if (kind === 'drop' && extras.length > 0) {
       await alter({ dropColumn: [extras.shift()] });
       for (const row of model.values()) row.splice(2, 1);
-    } else if (kind === 'rename' && extras.length > 0) await alter({ renameColumn: [`${extras[0]}=${(extras[0] = `named${at}`)}`] });
+    } else if (kind === 'rename' && extras.length > 0)
+      await alter({ renameColumn: [`${extras[0]}=${(extras[0] = `named${at}`)}`] });
     else if (kind === 'widen' && !widened) widened = await alter({ widenColumn: ['id long', 'grp long'] });
   }
 
@@ -81,7 +99,9 @@ export async function expectFollowsModel(lake, mode, seed, length) {
     else await (each.kind === 'spec' ? alter(each) : evolve(each.kind, at));
     const [table, expected] = [await lake.table(name), [...model.values()].sort(([a], [b]) => a - b)];
     expect({ at, rows: await scanRows(table) }).toEqual({ at, rows: expected });
-    expect(await scanRows(table, { where: 'id < 4 AND grp >= 0' })).toEqual(expected.filter(([id, grp]) => id < 4 && grp !== null && grp >= 0));
+    expect(await scanRows(table, { where: 'id < 4 AND grp >= 0' })).toEqual(
+      expected.filter(([id, grp]) => id < 4 && grp !== null && grp >= 0),
+    );
     // PyIceberg cannot read equality deletes.
     if (!equality) expect({ at, rows: await lake.rows(name) }).toEqual({ at, rows: expected });
   }

@@ -6,12 +6,16 @@ const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 
 /** One PyIceberg process for many questions, since it takes seconds to start. See witness.py. */
 export function startWitness(properties = {}) {
-  const child = execa(process.env.PYICEBERG_PYTHON ?? path('../../../.tools/pyiceberg/bin/python'), [path('./witness.py')], {
-    // A cluster's environment script points these at the server's own Python.
-    env: { PYTHONPATH: undefined, PYTHONHOME: undefined, LD_LIBRARY_PATH: undefined },
-    buffer: { stdout: false },
-    reject: false,
-  });
+  const child = execa(
+    process.env.PYICEBERG_PYTHON ?? path('../../../.tools/pyiceberg/bin/python'),
+    [path('./witness.py')],
+    {
+      // A cluster's environment script points these at the server's own Python.
+      env: { PYTHONPATH: undefined, PYTHONHOME: undefined, LD_LIBRARY_PATH: undefined },
+      buffer: { stdout: false },
+      reject: false,
+    },
+  );
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   async function send(...request) {
     child.stdin.write(`${JSON.stringify(request)}\n`);

@@ -10,8 +10,14 @@ import { cellMaker, valueOfCell } from '../../../lib/iceberg/write/cells.js';
 import { range, sum } from '../../../lib/topology/collections.js';
 
 const SEEDED = { seed: 6, numRuns: 300 };
-const cellOf = (type, sqlType, text) => cellMaker({ field: { id: 1, name: 'v', required: false, type }, sqlType })(text);
-const listOf = (element, required = false) => ({ type: 'list', 'element-id': 2, 'element-required': required, element });
+const cellOf = (type, sqlType, text) =>
+  cellMaker({ field: { id: 1, name: 'v', required: false, type }, sqlType })(text);
+const listOf = (element, required = false) => ({
+  type: 'list',
+  'element-id': 2,
+  'element-required': required,
+  element,
+});
 
 describe('values', () => {
   test.each([
@@ -53,7 +59,9 @@ describe('values', () => {
     const micros = fc.bigInt(-4_000_000_000_000_000n, 10_000_000_000_000_000n);
     fc.assert(
       fc.property(micros, fc.constantFrom('', '+00'), (value, zone) => {
-        const text = formatValue('timestamp', value).replace('T', ' ').replace(/\.?0*$/, '');
+        const text = formatValue('timestamp', value)
+          .replace('T', ' ')
+          .replace(/\.?0*$/, '');
         expect(cellOf('timestamptz', 'timestamptz', text + zone)).toBe(String(value));
       }),
       SEEDED,
@@ -119,18 +127,28 @@ test('weighted key columns come first, and equal or negative weights are errors'
       'ft',
       columns.map(([name, isKey, weight]) => ({
         name,
-        options: new Map([['insert_dist_by_key', isKey], ['insert_dist_by_key_weight', weight]]),
+        options: new Map([
+          ['insert_dist_by_key', isKey],
+          ['insert_dist_by_key_weight', weight],
+        ]),
       })),
     );
-  expect(keyOf(['a', 'true'], ['b', 'true', '10'], ['c', 'false', '2'], ['d', 'true', '2'], ['e'], ['f', 'on'])).toEqual([...'dbaf']);
+  expect(
+    keyOf(['a', 'true'], ['b', 'true', '10'], ['c', 'false', '2'], ['d', 'true', '2'], ['e'], ['f', 'on']),
+  ).toEqual([...'dbaf']);
   expect(() => keyOf(['a', 'true', '1'], ['b', 'true', '1'])).toThrow('same insert_dist_by_key_weight as "a"');
   expect(() => keyOf(['a', 'true', '-1'])).toThrow("'-1'");
   expect(() => keyOf(['a', 'maybe'])).toThrow('neither true nor false');
 });
 
 test('--partition-by takes the spellings of Spark, Trino and the spec', () => {
-  const fields = [['id', 'long'], ['ts', 'timestamp'], ['a b', 'string']].map(([name, type], at) => ({ id: at + 1, name, type }));
-  const parse = (text) => parsePartitionBy(text, { type: 'struct', fields }).map(({ name, transform }) => `${name}:${transform}`);
+  const fields = [
+    ['id', 'long'],
+    ['ts', 'timestamp'],
+    ['a b', 'string'],
+  ].map(([name, type], at) => ({ id: at + 1, name, type }));
+  const parse = (text) =>
+    parsePartitionBy(text, { type: 'struct', fields }).map(({ name, transform }) => `${name}:${transform}`);
   expect(parse('DAYS(ts), bucket(4, id), bucket(id, 8), truncate[2]("a b"), identity(id)')).toEqual([
     'ts_day:day',
     'id_bucket:bucket[4]',
@@ -138,6 +156,16 @@ test('--partition-by takes the spellings of Spark, Trino and the spec', () => {
     'a b_trunc:truncate[2]',
     'id:identity',
   ]);
-  for (const text of ['', 'id,', 'week(ts)', 'bucket(0, id)', 'bucket(id)', 'hour(id)', 'day(ts), month(ts)', 'id, id', 'x'])
+  for (const text of [
+    '',
+    'id,',
+    'week(ts)',
+    'bucket(0, id)',
+    'bucket(id)',
+    'hour(id)',
+    'day(ts), month(ts)',
+    'id, id',
+    'x',
+  ])
     expect(() => parse(text)).toThrow(expect.objectContaining({ name: 'Refusal' }));
 });
