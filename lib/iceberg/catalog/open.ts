@@ -30,7 +30,8 @@ const asUrl = (text: string): string => (isPath(text) ? `file://${resolve(text)}
 
 /** The error leaves the URL out, as it would show the secret. */
 export function refuseSecretIn(url: string, what: string): void {
-  const inUserInfo = schemeOf(url.replace(/^jdbc:/, '')) !== 'file' && /^[^/]*\/\/[^/@]*:(?!\d*\/)[^@]*@/.test(url);
+  // An unescaped password may hold a slash, so anything between a colon in the authority and a later @ counts.
+  const inUserInfo = schemeOf(url.replace(/^jdbc:/, '')) !== 'file' && /^[^/]*\/\/[^/]*:.*@/s.test(url);
   if (inUserInfo || /[?&;][\w.-]*(password|secret|token|credential)[\w.-]*=/i.test(url))
     throw new Refusal(
       `${what} holds a password, which would show in process lists and workflow history. ` +

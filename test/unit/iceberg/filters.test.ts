@@ -52,7 +52,7 @@ test.each([
   ["id LIKE '1%'", 'LIKE needs a string column'],
   ['l = 1', 'can only test with IS NULL'],
   [`${'('.repeat(5000)}ok`, 'less nesting'],
-])('%.30s is refused', (where, message) => {
+])('a bad filter is refused (%#)', (where, message) => {
   expect(() => parse(where)).toThrow(Refusal);
   expect(() => parse(where)).toThrow(message);
 });

@@ -1,0 +1,121 @@
+import java.time.LocalDateTime;
+import java.util.*;
+import java.util.stream.LongStream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.iceberg.*;
+import org.apache.iceberg.catalog.TableIdentifier;
+import org.apache.iceberg.data.*;
+import org.apache.iceberg.data.Record;
+import org.apache.iceberg.deletes.BaseDVFileWriter;
+import org.apache.iceberg.deletes.PositionDelete;
+import org.apache.iceberg.expressions.Literal;
+import org.apache.iceberg.hadoop.*;
+import org.apache.iceberg.io.OutputFileFactory;
+import org.apache.iceberg.types.Types;
+
+/** `write WAREHOUSE` makes tables with Apache Iceberg's own writers. `read FOLDER...` prints each table's ids. */
+public class Tables {
+  static final Configuration HADOOP = new Configuration();
+  static final Schema IDS = new Schema(Types.NestedField.required(1, "id", Types.LongType.get()));
+
+  static OutputFileFactory files(Table table, FileFormat format) {
+    return OutputFileFactory.builderFor(table, 0, 0).format(format).build();
+  }
+
+  static DataFile append(Table table, FileFormat format, Iterable<Record> rows) throws Exception {
+    var factory = new GenericAppenderFactory(table.schema()).setAll(table.properties());
+    var writer = factory.newDataWriter(files(table, format).newOutputFile(), format, null);
+    try (writer) {
+      writer.write(rows);
+    }
+    table.newAppend().appendFile(writer.toDataFile()).commit();
+    return writer.toDataFile();
+  }
+
+  static List<Record> ids(LongStream ids) {
+    return ids.<Record>mapToObj(id -> GenericRecord.create(IDS).copy("id", id)).toList();
+  }
+
+  static void deletes(Table table) throws Exception {
+    var data = append(table, FileFormat.PARQUET, ids(LongStream.range(0, 300_000)));
+    var small = append(table, FileFormat.PARQUET, ids(LongStream.range(300_000, 300_004)));
+    var factory = new GenericAppenderFactory(IDS, table.spec(), new int[] {1}, IDS, null);
+    var positions = factory.newPosDeleteWriter(files(table, FileFormat.PARQUET).newOutputFile(), FileFormat.PARQUET, null);
+    try (positions) {
+      positions.write(PositionDelete.<Record>create().set(small.location(), 0));
+    }
+    var keys = factory.newEqDeleteWriter(files(table, FileFormat.PARQUET).newOutputFile(), FileFormat.PARQUET, null);
+    try (keys) {
+      keys.write(ids(LongStream.of(2)));
+    }
+    table.newRowDelta().addDeletes(positions.toDeleteFile()).addDeletes(keys.toDeleteFile()).commit();
+
+    table.updateProperties().set("format-version", "3").commit();
+    var vectors = new BaseDVFileWriter(files(table, FileFormat.PUFFIN), path -> null);
+    try (vectors) {
+      // A sparse stretch, a dense one and a run: each kind of Roaring container.
+      for (long at = 0; at < 300_000; at++)
+        if (at < 65_536 ? at % 1000 == 1 : at < 131_072 ? at % 3 == 0 : at >= 140_000 && at < 299_999)
+          vectors.delete(data.location(), at, table.spec(), null);
+      for (long at : new long[] {0, 2}) vectors.delete(small.location(), at, table.spec(), null);
+    }
+    var delta = table.newRowDelta().validateFromSnapshot(table.currentSnapshot().snapshotId());
+    vectors.result().deleteFiles().forEach(delta::addDeletes);
+    delta.commit();
+  }
+
+  static void defaults(Table table) throws Exception {
+    append(table, FileFormat.PARQUET, ids(LongStream.of(1)));
+    table
+        .updateSchema()
+        .addRequiredColumn("price", Types.DecimalType.of(5, 2), Literal.of(new java.math.BigDecimal("1.50")))
+        .addColumn("at", Types.TimestampNanoType.withoutZone())
+        .addColumn("zoned", Types.TimestampNanoType.withZone())
+        .commit();
+    var at = LocalDateTime.parse("1969-12-31T23:59:59.123456789");
+    var values =
+        Map.<String, Object>of(
+            "id", 2L, "price", new java.math.BigDecimal("9.99"), "at", at, "zoned", at.atOffset(java.time.ZoneOffset.UTC));
+    append(table, FileFormat.PARQUET, List.of(GenericRecord.create(table.schema()).copy(values)));
+  }
+
+  static void write(String warehouse) throws Exception {
+    try (var catalog = new HadoopCatalog(HADOOP, warehouse)) {
+      java.util.function.BiFunction<String, Map<String, String>, Table> create =
+          (name, properties) ->
+              catalog.createTable(TableIdentifier.of("ns", name), IDS, PartitionSpec.unpartitioned(), properties);
+      deletes(create.apply("deletes", Map.of("write.parquet.row-group-size-bytes", "100000")));
+      defaults(create.apply("defaults", Map.of("format-version", "3")));
+      append(create.apply("avro", Map.of()), FileFormat.AVRO, ids(LongStream.of(1)));
+      var gzipped = Map.of("write.metadata.compression-codec", "gzip", "write.parquet.compression-codec", "gzip");
+      append(create.apply("gzipped", gzipped), FileFormat.PARQUET, ids(LongStream.of(1)));
+      for (String codec : List.of("snappy", "zstandard")) {
+        var table = create.apply(codec, Map.of());
+        append(table, FileFormat.PARQUET, ids(LongStream.of(1)));
+        recompress(table.currentSnapshot().allManifests(table.io()).get(0).path(), codec);
+      }
+    }
+  }
+
+  /** Iceberg itself always deflates manifests. Other writers do not. */
+  static void recompress(String location, String codec) throws Exception {
+    var file = new java.io.File(location.replaceFirst("^file:", ""));
+    var bytes = new java.io.ByteArrayInputStream(java.nio.file.Files.readAllBytes(file.toPath()));
+    try (var in = new org.apache.avro.file.DataFileStream<>(bytes, new org.apache.avro.generic.GenericDatumReader<>());
+        var out = new org.apache.avro.file.DataFileWriter<>(new org.apache.avro.generic.GenericDatumWriter<>())) {
+      out.setCodec(org.apache.avro.file.CodecFactory.fromString(codec)).create(in.getSchema(), file).appendAllFrom(in, true);
+    }
+  }
+
+  public static void main(String[] args) throws Exception {
+    HADOOP.set("fs.file.impl", "org.apache.hadoop.fs.RawLocalFileSystem");
+    if (args[0].equals("write")) write(args[1]);
+    else
+      for (String folder : List.of(args).subList(1, args.length)) {
+        var ids = new ArrayList<Long>();
+        for (Record row : IcebergGenerics.read(new HadoopTables(HADOOP).load(folder)).build()) ids.add((Long) row.getField("id"));
+        Collections.sort(ids);
+        System.out.println(ids);
+      }
+  }
+}

@@ -1,0 +1,75 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { formatTableName, parseTableName } from '../../../lib/iceberg/catalog/catalog.js';
+import { catalogProperties, openCatalog, resolveCatalogChoice } from '../../../lib/iceberg/catalog/open.js';
+import { removeFolder, temporaryFolder } from '../../iceberg/support/services.js';
+
+let folder;
+beforeAll(async () => {
+  folder = await temporaryFolder();
+  Object.assign(process.env, { GGFLOW_CONFIG: join(folder, 'config.yaml'), GGFLOW_CATALOG: '', GGFLOW_WAREHOUSE: '' });
+});
+afterAll(() => removeFolder(folder));
+
+async function configured(text, choice = {}) {
+  await writeFile(process.env.GGFLOW_CONFIG, text);
+  return catalogProperties(choice);
+}
+
+const CONFIG = `catalog:
+  lake:
+    uri: postgresql://db/iceberg
+    password: 00123
+    s3:
+      endpoint: http://minio:9000
+`;
+
+test.each([
+  ['plain', CONFIG],
+  ['from Windows', `\ufeff${CONFIG.replaceAll('\n', '\r\n')}`],
+  ['in UTF-16', Buffer.from(`\ufeff${CONFIG}`, 'utf16le')],
+])('the only catalog of a file (%s) is the default, and its values stay text', async (_name, text) => {
+  expect(await configured(text, { warehouse: 's3://b' })).toEqual({
+    label: 'lake',
+    properties: { 'catalog-name': 'lake', uri: 'postgresql://db/iceberg', password: '00123', 's3.endpoint': 'http://minio:9000', warehouse: 's3://b' },
+  });
+});
+
+test.each([
+  [CONFIG, { catalog: 'pond' }, 'no catalog named "pond"'],
+  ['', {}, 'No catalog was named'],
+  ['catalog:\n  a:\n    token: hunter2: x\n', {}, 'not valid YAML at line 3'],
+  ['catalog:\n  a:\n    token: *hunter2\n', {}, 'Put it in quotes'],
+  ['catalog:\n  a: hunter2\n', {}, 'wrong at catalog.a'],
+  ['catalog:\n  a:\n    uri: https://me:hunter2@host\n', {}, 'holds a password'],
+])('a bad file or name is refused without showing a secret (%#)', async (text, choice, message) => {
+  const error = await configured(text, choice).catch((each) => each);
+  expect(error.message).toContain(message);
+  expect(error.message).not.toContain('hunter2');
+});
+
+test.each([
+  'postgresql://me:pw@db/x',
+  'postgresql://me:p@w/x@db/x',
+  'postgresql://me:12/pw@db/x',
+  'postgresql://me@corp:pw@db/x',
+  'jdbc:postgresql://db/x?user=me&password=pw',
+  'https://host/api?access_token=pw',
+  's3://key:pw@bucket/path',
+])('%s is refused for its password', (catalog) => expect(resolveCatalogChoice({ catalog })).rejects.toThrow('holds a password'));
+
+test.each(['postgresql://me@db:5432/x', 'http://[::1]:8181/api', 'file:///data/a:b@c', 's3://bucket/a:b@c'])('%s holds none', async (catalog) =>
+  expect(await resolveCatalogChoice({ catalog })).toEqual({ catalog }),
+);
+
+test('a relative folder becomes absolute, and an unknown scheme is named', async () => {
+  expect((await resolveCatalogChoice({ catalog: './lake' })).catalog).toBe(`file://${process.cwd()}/lake`);
+  await expect(openCatalog({ catalog: 'gs://bucket' })).rejects.toThrow('Catalogs at gs:// are not supported');
+});
+
+test('a table name has a namespace, and cannot leave the warehouse', () => {
+  expect(parseTableName('a.B."c.""d"')).toEqual({ namespace: ['a', 'B'], name: 'c."d' });
+  expect(formatTableName(parseTableName('a."c.""d"'))).toBe('a."c.""d"');
+  for (const name of ['t', 'a..t', 'a.t.', 'a."t', 'a.".."', 'a.b/c']) expect(() => parseTableName(name)).toThrow(name);
+});

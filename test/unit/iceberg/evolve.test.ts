@@ -1,0 +1,76 @@
+import { describe, expect, test } from '@jest/globals';
+import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
+import { createRef, dropRef, fastForward, rollBack } from '../../../lib/iceberg/evolve/refs.js';
+import { currentSchema, currentSpec } from '../../../lib/iceberg/format/metadata.js';
+import { allFields } from '../../../lib/iceberg/format/schema.js';
+import { applyUpdates, newTableMetadata } from '../../../lib/iceberg/format/updates.js';
+import { definitionOf } from '../../iceberg/support/tables.js';
+
+function tableOf(formatVersion = 2) {
+  const definition = definitionOf('id long, at date, n int, d decimal(5,2), s struct<a int>', { partitionBy: 'month(at)', formatVersion });
+  return newTableMetadata({ ...definition, schema: { ...definition.schema, 'identifier-field-ids': [1] } }, '/t');
+}
+const applied = (metadata, { updates }) => applyUpdates(metadata, updates, 'base');
+const altered = (metadata, ...alterations) => alterations.reduce((current, each) => applied(current, alterTable(current, each)), metadata);
+
+describe('alter', () => {
+  test('never gives an id twice', () => {
+    const metadata = altered(tableOf(), { dropColumn: ['s'] }, { addColumn: ['s text[], m map<int, double precision>'] });
+    expect(allFields(currentSchema(metadata)).map(({ id, name }) => `${id} ${name}`).slice(4)).toEqual(['7 s', '8 element', '9 m', '10 key', '11 value']);
+  });
+
+  test('gives a partition field a name that no other has had', () => {
+    const metadata = altered(tableOf(), { partitionBy: 'bucket(4,id)' }, { partitionBy: 'bucket(8,id)' });
+    expect(currentSpec(metadata).fields).toMatchObject([{ 'field-id': 1002, name: 'id_bucket_1002' }]);
+  });
+
+  test('has nothing to commit if nothing changes', () => expect(alterTable(tableOf(), { partitionBy: 'month(at)' }).updates).toEqual([]));
+
+  test.each([
+    [{ dropColumn: ['id'] }, 'identifier fields'],
+    [{ dropColumn: ['at'] }, 'partitioned by it'],
+    [{ dropColumn: ['s.a'] }, 'the last column left'],
+    [{ dropColumn: ['nope'] }, 'There is no column "nope"'],
+    [{ addColumn: ['ID int'] }, 'already a column id'],
+    [{ addColumn: ['at_month int'] }, 'the name of a partition field'],
+    [{ addColumn: ['x numeric(39,0)'] }, 'from 1 to 38'],
+    [{ addColumn: ['x int not null'] }, 'a comma or the end'],
+    [{ addColumn: ['x'] }, 'expected a type'],
+    [{ addColumn: ['n.x int'] }, 'n is not a struct'],
+    [{ renameColumn: ['n=id'] }, 'already a column id'],
+    [{ widenColumn: ['id int'] }, 'cannot go from long to int'],
+    [{ widenColumn: ['d decimal(9,3)'] }, 'same scale'],
+    [{ setProperties: { 'format-version': '1' } }, 'fixed at creation'],
+  ])('refuses %j', (alteration, message) => expect(() => alterTable(tableOf(), alteration)).toThrow(message));
+
+  test('drops a column together with its partition field, except in version 1', () => {
+    const alteration = { dropColumn: ['at'], partitionBy: '' };
+    expect(currentSpec(altered(tableOf(), alteration)).fields).toEqual([]);
+    expect(() => alterTable(tableOf(1), alteration)).toThrow('version 1 keeps every column');
+  });
+});
+
+describe('refs', () => {
+  // 1 <- 2 is main, and 1 <- 3 is side.
+  const [root, tip, side] = [[1n], [2n, 1n], [3n, 1n]].map(([id, parent]) => ({ 'snapshot-id': id, 'parent-snapshot-id': parent }));
+  const refs = {
+    main: { type: 'branch', 'snapshot-id': 2n, 'min-snapshots-to-keep': 5 },
+    side: { type: 'branch', 'snapshot-id': 3n },
+    v1: { type: 'tag', 'snapshot-id': 1n },
+  };
+  const metadata = { ...tableOf(), snapshots: [root, tip, side], refs };
+
+  test("a rollback keeps the branch's retention, and shows in the log that time travel reads", () => {
+    const next = applied(metadata, rollBack(metadata, 'main', root));
+    expect([next.refs.main, next['snapshot-log'].at(-1)['snapshot-id']]).toEqual([{ ...refs.main, 'snapshot-id': 1n }, 1n]);
+  });
+
+  test.each([
+    ['would lose', () => fastForward(metadata, 'main', side)],
+    ['not in the history of main', () => rollBack(metadata, 'main', side)],
+    ['a tag does not move', () => fastForward(metadata, 'v1', tip)],
+    ['already has a branch or tag', () => createRef(metadata, 'side', 'tag', tip)],
+    ['cannot be dropped', () => dropRef(metadata, 'main')],
+    ['no branch or tag "toString"', () => dropRef(metadata, 'toString')],
+  ])('a refusal says: %s', (message, change) => expect(change).toThrow(message));
+});
