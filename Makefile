@@ -5,7 +5,7 @@ SEEDS ?= 1-57
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg lint demo test test-cluster test-ui chaos bench
+.PHONY: build tools pyiceberg lint demo test test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -34,6 +34,15 @@ test: build tools pyiceberg
 test-cluster: build tools pyiceberg
 	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand
 	GGFLOW_TEST_CLUSTER=1 ICEBERG_CHAOS=all $(JEST) test/chaos/iceberg-rebalance
+
+# Needs Java 17 or later, and Maven.
+test-interop: build tools .tools/iceberg-java/fetched
+	$(JEST) --selectProjects interop --runInBand
+
+.tools/iceberg-java/fetched: test/interop/java/pom.xml
+	rm -rf $(@D)
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
+	touch $@
 
 test-ui: build tools
 	$(JEST) --selectProjects browser

@@ -30,7 +30,9 @@ describe('REST', () => catalogConformance(rest));
 describe("JDBC on the tables that Java's catalog made", () => catalogConformance(jdbc));
 
 test('a bearer token is enough, and a wrong one is refused', async () => {
-  await expect((await rest({ token: 'client-credentials-token:sub=tester' })).listTables(['none'])).resolves.toEqual([]);
+  await expect((await rest({ token: 'client-credentials-token:sub=tester' })).listTables(['none'])).resolves.toEqual(
+    [],
+  );
   await expect(rest({ token: 'wrong' })).rejects.toThrow('Check its token or credential');
 });
 

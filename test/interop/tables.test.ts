@@ -21,9 +21,15 @@ const load = (name) => catalog.loadTable({ namespace: ['ns'], name });
 const scan = async (name, request) => scanRows(duck, await load(name), request);
 
 test('deletion vectors apply, beside an equality delete and over an older position delete', async () => {
-  const isDeleted = (id) => (id < 65_536 ? id % 1000 === 1 : id < 131_072 ? id % 3 === 0 : id >= 140_000 && id < 299_999);
+  const isDeleted = (id) =>
+    id < 65_536 ? id % 1000 === 1 : id < 131_072 ? id % 3 === 0 : id >= 140_000 && id < 299_999;
   const expected = [...range(300_000).filter((id) => id !== 2 && !isDeleted(id)), 300_001, 300_003];
-  expect((await scan('deletes')).map(({ id }) => id).sort((a, b) => a - b).join()).toBe(expected.join());
+  expect(
+    (await scan('deletes'))
+      .map(({ id }) => id)
+      .sort((a, b) => a - b)
+      .join(),
+  ).toBe(expected.join());
 });
 
 test('a damaged deletion vector is an error that names its file', async () => {
@@ -40,12 +46,17 @@ test('a damaged deletion vector is an error that names its file', async () => {
 
 test('defaults and nanoseconds of version 3 read exactly', async () => {
   const at = '1969-12-31T23:59:59.123456789';
-  const rows = [{ id: 1, price: '1.50', at: null, zoned: null }, { id: 2, price: '9.99', at, zoned: `${at}+00:00` }];
+  const rows = [
+    { id: 1, price: '1.50', at: null, zoned: null },
+    { id: 2, price: '9.99', at, zoned: `${at}+00:00` },
+  ];
   expect(await scan('defaults')).toEqual(rows);
   expect(await scan('defaults', { where: `at = '${at}' AND zoned > '${at.slice(0, -1)}8'` })).toEqual([rows[1]]);
 });
 
-test.each(['gzipped', 'snappy', 'zstandard'])('%s metadata reads', async (name) => expect(await scan(name)).toEqual([{ id: 1 }]));
+test.each(['gzipped', 'snappy', 'zstandard'])('%s metadata reads', async (name) =>
+  expect(await scan(name)).toEqual([{ id: 1 }]),
+);
 
 test('Avro data files are refused by name', () => expect(scan('avro')).rejects.toThrow('is in AVRO format'));
 
@@ -53,15 +64,22 @@ test('Java reads our tables through changes of spec and schema, and deletes', as
   const tables = [];
   for (const formatVersion of [1, 2]) {
     const columns = 'id long, "odd name" string, d decimal(20,2), at timestamptz, n int';
-    const t = await buildTable(duck, catalog, columns, { formatVersion, partitionBy: '"odd name",d,hour(at),truncate(10,n)' });
+    const t = await buildTable(duck, catalog, columns, {
+      formatVersion,
+      partitionBy: '"odd name",d,hour(at),truncate(10,n)',
+    });
     const rows = (...ids) => ids.map((id) => [id, 'x y/é', '-1.28', '1969-12-31 23:59:59+00', -1]);
     const [first] = await t.append(rows(1, 2, 3));
     await t.alter({ renameColumn: ['at=since'], widenColumn: ['n long'], partitionBy: 'bucket(2,id),month(since)' });
     await t.append(rows(4, 5));
     await t.alter({ partitionBy: '', addColumn: ['extra list<int>'], dropColumn: formatVersion > 1 ? ['d'] : [] });
-    if (formatVersion > 1) await t.commit([await t.positionDeletes([first, [1]]), ...(await t.write([[5]], { key: ['id'] }))]);
+    if (formatVersion > 1)
+      await t.commit([await t.positionDeletes([first, [1]]), ...(await t.write([[5]], { key: ['id'] }))]);
     tables.push(t);
   }
   const { stdout } = await java('Tables', 'read', ...tables.map(({ table }) => table.metadata.location));
-  expect(stdout.split('\n').map((line) => JSON.parse(line))).toEqual([[1, 2, 3, 4, 5], [1, 3, 4]]);
+  expect(stdout.split('\n').map((line) => JSON.parse(line))).toEqual([
+    [1, 2, 3, 4, 5],
+    [1, 3, 4],
+  ]);
 });

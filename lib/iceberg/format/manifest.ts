@@ -78,7 +78,7 @@ function fromPairs<Item>(pairs?: Pairs<Item> | null): ByColumn<Item> | undefined
 function toAvroValue(type: PrimitiveType, value: Value | null): Value | null {
   if (value === null) return null;
   if (kindOf(type) === 'decimal') return unscaledBytes(value as bigint, decimalSize(decimalOf(type).precision));
-  return type === 'uuid' || typeof value === 'object' ? serializeValue(type, value) : value;
+  return type === 'uuid' || typeof value === 'object' ? serializeValue(type, value) : promoteValue(type, value);
 }
 
 function fromAvroValue(type: PrimitiveType, value: Value | null | undefined): Value | null {
@@ -188,7 +188,7 @@ function summarise(type: PrimitiveType, values: readonly (Value | null)[]): Fiel
   const bound = (sign: number): Buffer | undefined => {
     if (!ordered.length) return undefined;
     const extreme = ordered.reduce((best, value) => (sign * compareForBounds(value, best) > 0 ? value : best));
-    return serializeValue(type, extreme);
+    return serializeValue(type, promoteValue(type, extreme));
   };
   return {
     containsNull: values.includes(null),

@@ -44,9 +44,12 @@ export function primitiveText(type: PrimitiveType, sql: string, era: Era = 'iso'
     case 'timestamptz':
       return calendarSql(`make_timestamp(epoch_us(${sql}))`, `${time}.%f+00:00`, era);
     case 'timestamp_ns':
-      return `strftime(${sql}, '%Y${time}.%n')`;
-    case 'timestamptz_ns':
-      return `strftime(${sql}, '%Y${time}.%n+00:00')`;
+    case 'timestamptz_ns': {
+      // DuckDB's own format for nanoseconds is garbled before 1970.
+      const nanos = `((epoch_ns(${sql}) % 1000000000 + 1000000000) % 1000000000)`;
+      const second = `make_timestamp(((epoch_ns(${sql})::HUGEINT - ${nanos}) // 1000)::BIGINT)`;
+      return `strftime(${second}, '%Y${time}') || printf('.%09d${type === 'timestamp_ns' ? '' : '+00:00'}', ${nanos})`;
+    }
     case 'binary':
     case 'fixed':
       return `lower(hex(${sql}))`;

@@ -14,13 +14,26 @@ beforeAll(async () => ([duck, postgres, s3] = await Promise.all([openDuck(), sta
 afterAll(() => Promise.all([duck.close(), postgres?.stop(), s3?.stop()]));
 
 describe('what PyIceberg wrote', () => {
-  const filters = ['id >= 0', 'id = 21', "ts < '1970-01-01T00:00:00'", "sort = 'a/c'", "sort IS NULL OR ts >= '1970-02-01T00:00:00'"];
+  const filters = [
+    'id >= 0',
+    'id = 21',
+    "ts < '1970-01-01T00:00:00'",
+    "sort = 'a/c'",
+    "sort IS NULL OR ts >= '1970-02-01T00:00:00'",
+  ];
   let found;
   const scan = async (name, request) =>
-    scanRows(duck, await jdbcCatalog('test', postgres.url(), s3.properties).loadTable({ namespace: ['ns'], name }), request);
+    scanRows(
+      duck,
+      await jdbcCatalog('test', postgres.url(), s3.properties).loadTable({ namespace: ['ns'], name }),
+      request,
+    );
   beforeAll(async () => {
     const uri = postgres.url().replace(':', '+psycopg2:');
-    found = await runPython('iceberg/reading/written-by-pyiceberg.py', { filters, properties: { uri, warehouse: `${s3.root}/py`, ...s3.properties } });
+    found = await runPython('iceberg/reading/written-by-pyiceberg.py', {
+      filters,
+      properties: { uri, warehouse: `${s3.root}/py`, ...s3.properties },
+    });
   });
 
   test('every type reads exactly', async () => {
@@ -54,7 +67,10 @@ describe('a large file', () => {
   let relay, t, file;
   beforeAll(async () => {
     relay = await startRelay(portOf(s3.properties['s3.endpoint']));
-    const catalog = hadoopCatalog('test', `${s3.root}/large`, { ...s3.properties, 's3.endpoint': `http://127.0.0.1:${relay.port}` });
+    const catalog = hadoopCatalog('test', `${s3.root}/large`, {
+      ...s3.properties,
+      's3.endpoint': `http://127.0.0.1:${relay.port}`,
+    });
     t = await buildTable(duck, catalog, 'id long, kind string, padding string');
     const select = `SELECT i AS id, 'k' || i % 5 AS kind, sha256(i::VARCHAR) AS padding FROM range(${ROWS}) t (i)`;
     // `kind` gets Bloom filters, which lie outside the column chunks.
@@ -70,7 +86,11 @@ describe('a large file', () => {
   test('is split among readers, who between them read each live row once', async () => {
     expect(sharesOf((await t.plan()).tasks, 3)).toHaveLength(3);
     const ids = await t.ids({ select: 'id', where: "kind = 'k0'", readers: 3 });
-    expect(ids.join()).toBe(range(ROWS).filter((id) => id % 5 === 0 && id % 100_000 !== 0 || id === 200_000).join());
+    expect(ids.join()).toBe(
+      range(ROWS)
+        .filter((id) => (id % 5 === 0 && id % 100_000 !== 0) || id === 200_000)
+        .join(),
+    );
   });
 
   test('is fetched only in the columns and row groups that are needed', async () => {
@@ -83,7 +103,9 @@ describe('a large file', () => {
   test('is named if it is truncated or missing', async () => {
     const { storage } = t.table;
     await storage.write(file.path, await storage.read(file.path, { offset: 0, length: 3_000_000 }));
-    await expect(t.scan()).rejects.toThrow(`${file.path} is truncated: it has 3000000 of its ${file.sizeInBytes} bytes`);
+    await expect(t.scan()).rejects.toThrow(
+      `${file.path} is truncated: it has 3000000 of its ${file.sizeInBytes} bytes`,
+    );
     await storage.remove([file.path]);
     await expect(t.scan()).rejects.toThrow(`${file.path} is missing`);
   });

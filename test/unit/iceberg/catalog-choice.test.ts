@@ -32,7 +32,13 @@ test.each([
 ])('the only catalog of a file (%s) is the default, and its values stay text', async (_name, text) => {
   expect(await configured(text, { warehouse: 's3://b' })).toEqual({
     label: 'lake',
-    properties: { 'catalog-name': 'lake', uri: 'postgresql://db/iceberg', password: '00123', 's3.endpoint': 'http://minio:9000', warehouse: 's3://b' },
+    properties: {
+      'catalog-name': 'lake',
+      uri: 'postgresql://db/iceberg',
+      password: '00123',
+      's3.endpoint': 'http://minio:9000',
+      warehouse: 's3://b',
+    },
   });
 });
 
@@ -57,10 +63,13 @@ test.each([
   'jdbc:postgresql://db/x?user=me&password=pw',
   'https://host/api?access_token=pw',
   's3://key:pw@bucket/path',
-])('%s is refused for its password', (catalog) => expect(resolveCatalogChoice({ catalog })).rejects.toThrow('holds a password'));
+])('%s is refused for its password', (catalog) =>
+  expect(resolveCatalogChoice({ catalog })).rejects.toThrow('holds a password'),
+);
 
-test.each(['postgresql://me@db:5432/x', 'http://[::1]:8181/api', 'file:///data/a:b@c', 's3://bucket/a:b@c'])('%s holds none', async (catalog) =>
-  expect(await resolveCatalogChoice({ catalog })).toEqual({ catalog }),
+test.each(['postgresql://me@db:5432/x', 'http://[::1]:8181/api', 'file:///data/a:b@c', 's3://bucket/a:b@c'])(
+  '%s holds none',
+  async (catalog) => expect(await resolveCatalogChoice({ catalog })).toEqual({ catalog }),
 );
 
 test('a relative folder becomes absolute, and an unknown scheme is named', async () => {

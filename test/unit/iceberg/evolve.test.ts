@@ -7,16 +7,28 @@ import { applyUpdates, newTableMetadata } from '../../../lib/iceberg/format/upda
 import { definitionOf } from '../../iceberg/support/tables.js';
 
 function tableOf(formatVersion = 2) {
-  const definition = definitionOf('id long, at date, n int, d decimal(5,2), s struct<a int>', { partitionBy: 'month(at)', formatVersion });
+  const definition = definitionOf('id long, at date, n int, d decimal(5,2), s struct<a int>', {
+    partitionBy: 'month(at)',
+    formatVersion,
+  });
   return newTableMetadata({ ...definition, schema: { ...definition.schema, 'identifier-field-ids': [1] } }, '/t');
 }
 const applied = (metadata, { updates }) => applyUpdates(metadata, updates, 'base');
-const altered = (metadata, ...alterations) => alterations.reduce((current, each) => applied(current, alterTable(current, each)), metadata);
+const altered = (metadata, ...alterations) =>
+  alterations.reduce((current, each) => applied(current, alterTable(current, each)), metadata);
 
 describe('alter', () => {
   test('never gives an id twice', () => {
-    const metadata = altered(tableOf(), { dropColumn: ['s'] }, { addColumn: ['s text[], m map<int, double precision>'] });
-    expect(allFields(currentSchema(metadata)).map(({ id, name }) => `${id} ${name}`).slice(4)).toEqual(['7 s', '8 element', '9 m', '10 key', '11 value']);
+    const metadata = altered(
+      tableOf(),
+      { dropColumn: ['s'] },
+      { addColumn: ['s text[], m map<int, double precision>'] },
+    );
+    expect(
+      allFields(currentSchema(metadata))
+        .map(({ id, name }) => `${id} ${name}`)
+        .slice(4),
+    ).toEqual(['7 s', '8 element', '9 m', '10 key', '11 value']);
   });
 
   test('gives a partition field a name that no other has had', () => {
@@ -24,7 +36,8 @@ describe('alter', () => {
     expect(currentSpec(metadata).fields).toMatchObject([{ 'field-id': 1002, name: 'id_bucket_1002' }]);
   });
 
-  test('has nothing to commit if nothing changes', () => expect(alterTable(tableOf(), { partitionBy: 'month(at)' }).updates).toEqual([]));
+  test('has nothing to commit if nothing changes', () =>
+    expect(alterTable(tableOf(), { partitionBy: 'month(at)' }).updates).toEqual([]));
 
   test.each([
     [{ dropColumn: ['id'] }, 'identifier fields'],
@@ -52,7 +65,10 @@ describe('alter', () => {
 
 describe('refs', () => {
   // 1 <- 2 is main, and 1 <- 3 is side.
-  const [root, tip, side] = [[1n], [2n, 1n], [3n, 1n]].map(([id, parent]) => ({ 'snapshot-id': id, 'parent-snapshot-id': parent }));
+  const [root, tip, side] = [[1n], [2n, 1n], [3n, 1n]].map(([id, parent]) => ({
+    'snapshot-id': id,
+    'parent-snapshot-id': parent,
+  }));
   const refs = {
     main: { type: 'branch', 'snapshot-id': 2n, 'min-snapshots-to-keep': 5 },
     side: { type: 'branch', 'snapshot-id': 3n },
@@ -62,7 +78,10 @@ describe('refs', () => {
 
   test("a rollback keeps the branch's retention, and shows in the log that time travel reads", () => {
     const next = applied(metadata, rollBack(metadata, 'main', root));
-    expect([next.refs.main, next['snapshot-log'].at(-1)['snapshot-id']]).toEqual([{ ...refs.main, 'snapshot-id': 1n }, 1n]);
+    expect([next.refs.main, next['snapshot-log'].at(-1)['snapshot-id']]).toEqual([
+      { ...refs.main, 'snapshot-id': 1n },
+      1n,
+    ]);
   });
 
   test.each([
