@@ -4,7 +4,7 @@ import prettyBytes from 'pretty-bytes';
 import { Refusal } from '../../lib/errors.js';
 import { defaultDatabase } from '../../lib/greengage/export/source.js';
 import { formatTableName, parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import type { Explanation } from '../../lib/iceberg/export/explain.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import { counted } from '../../lib/topology/names.js';
@@ -70,9 +70,8 @@ async function exportRows(
   if (detach && flags.explain) throw new Refusal('--detach cannot be used with --explain. Drop one of them.');
   const table = name === undefined ? undefined : formatTableName(parseTableName(name));
   // A foreign table may name the catalog. Any other is settled here, so that no password reaches the workflow.
-  const leftToOptions = flags.foreignTable && !flags.catalog;
-  const choice = await resolveCatalogChoice(leftToOptions ? { ...flags, catalog: 'unused' } : flags);
-  const place = leftToOptions ? { warehouse: choice.warehouse } : choice;
+  refuseSecretIn(flags.warehouse ?? '', 'The warehouse URL');
+  const place = flags.foreignTable && !flags.catalog ? {} : await resolveCatalogChoice(flags);
   const input = parseExportInput(kind, { database: defaultDatabase(), ...flags, table, ...place });
   const { catalog, foreignTable, database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain } =
     input;
