@@ -68,13 +68,13 @@ export async function openLake(layout = unmirrored(3), { services = false, env =
     's3.secret-access-key': rig.env.AWS_SECRET_ACCESS_KEY,
   };
   for (const [name, value] of Object.entries(rig.env)) if (name.startsWith('AWS_')) process.env[name] = value;
-  const witness = startWitness({ ...s3 });
   const catalog = await openCatalog(choice);
   await rig.sql('DROP SCHEMA IF EXISTS lake CASCADE; CREATE SCHEMA lake');
   // Any request starts the local Temporal server and worker, which a sandbox has already.
   if (IS_REAL) await rig.ggflow('iceberg', 'insert', 'ns.none', '--query', 'SELECT 1');
   const connection = await Connection.connect({ address: await rig.address() });
   const client = new Client({ connection });
+  const witness = startWitness({ ...s3 });
   const staging = IS_REAL ? serverStaging(dialectOf(await rig.value('SELECT version()'))) : sandboxStaging;
 
   const start = (type, name, input) =>
