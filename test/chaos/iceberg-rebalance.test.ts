@@ -35,7 +35,12 @@ async function expectResizeWaits(name, count, ...flags) {
   expect(blocker).toContain('the export that staged it (workflow ');
   await insert.release();
   await insert.expectWhole();
-  expect(await resizing).toMatchObject({ outcome: 'completed' });
+  // These meet the rest of the resize wherever they happen to.
+  for (let round = 0; round < 3; round++) {
+    const again = await lake.insert(name, { from: 'lake.source', overwrite: true, retries: 20 });
+    expect(again).toMatchObject({ addedRows: ROWS, deletedRows: ROWS });
+  }
+  expect(await resizing).toMatchObject({ outcome: 'done' });
   expect(segmentCount(await lake.topology())).toBe(count);
   await lake.expectTidy(name);
 }
@@ -69,7 +74,7 @@ async function expectResizeWaits(name, count, ...flags) {
     });
     await insert.release();
     await insert.expectWhole();
-    expect(await swapping).toMatchObject({ outcome: 'completed' });
+    expect(await swapping).toMatchObject({ outcome: 'done' });
     await lake.expectTidy('swap');
   });
 
