@@ -1,6 +1,6 @@
 JEST = npm run --silent jest --
 SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
-SEEDS ?= 1-57
+SEEDS ?= 1-63
 
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin

@@ -3,10 +3,11 @@ import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { adminLog } from '../lib/admin-log.js';
 import { Refusal, StalePlan, messageOf } from '../lib/errors.js';
-import { openCluster, type Cluster, type Platform } from '../lib/greengage/cluster.js';
+import { openCluster, withDeadHosts, type Cluster, type Platform } from '../lib/greengage/cluster.js';
 import { raiseFence } from '../lib/greengage/utility.js';
 import { readLease, readPlan, type PlanRecord } from '../lib/ledger/runs.js';
 import { readSteps, stepLedger, type StepLedger } from '../lib/ledger/steps.js';
+import { deadHostsIn, namesOf } from '../lib/topology/dead-hosts.js';
 import type { StepProgress } from '../lib/topology/progress.js';
 import type { Settings } from '../workflows/contracts.js';
 
@@ -25,6 +26,8 @@ export interface Caller {
   /** The cluster's system identifier, once it is known. */
   readonly cluster?: string;
   readonly settings: Settings;
+  /** Names that must not be contacted, besides those that the plan itself knows to be dead. */
+  readonly deadHosts?: readonly string[];
 }
 
 export interface Run extends Caller {
@@ -78,7 +81,7 @@ export async function withCluster<Result>(
       );
     }
     await endOlderAttempts(cluster, caller);
-    return await work(cluster);
+    return await work(withDeadHosts(cluster, caller.deadHosts ?? []));
   } catch (error) {
     if (context.cancellationSignal.aborted) await context.cancelled;
     const message = messageOf(error).slice(0, MAX_MESSAGE);
@@ -98,7 +101,7 @@ export async function loadAttempt(cluster: Cluster, planId: string): Promise<Att
   const record = await readPlan(cluster.session, planId);
   return {
     ...record,
-    cluster,
+    cluster: withDeadHosts(cluster, namesOf(record.plan.before, deadHostsIn(record.plan))),
     steps: await readSteps(cluster.session, record),
     ledger: stepLedger(cluster.session, planId),
   };

@@ -1,8 +1,10 @@
 import type { Dependencies } from './attempt.js';
+import { consentActivities } from './consents.js';
 import { exportActivities } from './export.js';
 import { loadActivities } from './load.js';
 import { moveActivities } from './moves.js';
 import { openingActivities } from './opening.js';
+import { recheckActivities } from './recheck.js';
 import { resizeActivities } from './resize.js';
 import { sequenceActivities } from './sequence.js';
 import { settlingActivities } from './settling.js';
@@ -12,6 +14,8 @@ import { swapActivities } from './swaps.js';
 export const createActivities = (dependencies: Dependencies) => ({
   ...openingActivities(dependencies),
   ...sequenceActivities(dependencies),
+  ...recheckActivities(dependencies),
+  ...consentActivities(dependencies),
   ...moveActivities(dependencies),
   ...swapActivities(dependencies),
   ...resizeActivities(dependencies),

@@ -1,17 +1,23 @@
 import { Context } from '@temporalio/activity';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { Refusal } from '../lib/errors.js';
+import { readTopology } from '../lib/greengage/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster.js';
 import { withSession, type Session } from '../lib/greengage/session.js';
 import { readLease, readPlan, takeLease, type Holder, type Lease } from '../lib/ledger/runs.js';
+import { COORDINATOR_CONTENT, formatLocation } from '../lib/topology/model.js';
 import { sessionTag, type Caller } from './attempt.js';
 
-async function holderOf(client: Client, caller: Caller): Promise<Holder> {
+async function holderOf(client: Client, cluster: Cluster, caller: Caller): Promise<Holder> {
+  const coordinator = (await readTopology(cluster.session)).find(
+    ({ content, role }) => content === COORDINATOR_CONTENT && role === 'p',
+  )!;
   const { namespaceInfo } = await client.workflowService.describeNamespace({ namespace: client.options.namespace });
   return {
     workflowId: Context.current().info.workflowExecution!.workflowId,
     runId: caller.runId,
     namespaceId: namespaceInfo?.id ?? '',
+    coordinator: formatLocation(coordinator),
   };
 }
 
@@ -30,12 +36,14 @@ export async function checkLease(client: Client, cluster: Cluster, caller: Calle
   const lease = await readLease(cluster.session);
   const { holder, planId } = lease;
   if (!holder || !planId || holder.runId === caller.runId) return lease;
-  if (holder.namespaceId === (await holderOf(client, caller)).namespaceId) {
+  const { namespaceId, coordinator } = await holderOf(client, cluster, caller);
+  if (holder.namespaceId === namespaceId) {
     if (!(await isRunning(client, holder))) return lease;
     throw new Refusal(`Workflow "${holder.workflowId}" is rebalancing this cluster. Wait for it, or cancel it.`);
   }
   const record = await readPlan(cluster.session, planId);
-  if (takeOver || record.state !== 'open') return lease;
+  // After gpactivatestandby, the old coordinator's workflow has no cluster left to act on.
+  if (takeOver || holder.coordinator !== coordinator || record.state !== 'open') return lease;
   throw new Refusal(
     `Plan ${planId} is held by a workflow in another Temporal service or namespace. Use that one or, if it is lost for good, add --take-over.`,
   );
@@ -50,7 +58,7 @@ export async function acquireLease(
   work: (session: Session) => Promise<unknown>,
 ): Promise<void> {
   const seen = await checkLease(client, cluster, caller, takeOver);
-  const holder = await holderOf(client, caller);
+  const holder = await holderOf(client, cluster, caller);
   await withSession(cluster.connect(), (session) => takeLease(session, seen, holder, () => work(session)));
   if (!seen.holder || seen.holder.runId === caller.runId) return;
   await cluster.session.execute(

@@ -3,8 +3,9 @@ import { dirname, join } from 'node:path';
 import { Refusal, codeOf, messageOf } from '../lib/errors.js';
 import { probeTopology } from '../lib/greengage/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster.js';
-import { planForCluster } from '../lib/greengage/planning.js';
+import { planForCluster, planningOptions } from '../lib/greengage/planning.js';
 import { preflight, requireQuietCluster } from '../lib/greengage/preflight.js';
+import { requireEveryContent } from '../lib/greengage/site/health.js';
 import { asksFor, readPlanFile, readTarget } from '../lib/input-files.js';
 import {
   bindToSchedule,
@@ -17,14 +18,16 @@ import {
   setPlanState,
 } from '../lib/ledger/runs.js';
 import { DROP_LEDGER } from '../lib/ledger/schema.js';
+import { readSteps, stepLedger } from '../lib/ledger/steps.js';
 import { tableQueue } from '../lib/ledger/table-queue.js';
 import { parseEnd } from '../lib/time.js';
+import { hostsMarkedDown, namesOf, newlyDeadHosts } from '../lib/topology/dead-hosts.js';
 import { counted } from '../lib/topology/names.js';
-import type { Plan, Target } from '../lib/topology/plan.js';
+import type { Plan } from '../lib/topology/plan.js';
 import { describeStep, isMidResize, stepsOf } from '../lib/topology/progress.js';
+import { destinationOf, withUnfinishedTables } from '../lib/topology/replan.js';
 import { planRollback } from '../lib/topology/rollback.js';
 import { totalsOf } from '../lib/topology/summary.js';
-import { targetCountOf, targetHostsOf } from '../lib/topology/target.js';
 import type { GivenSettings, RebalanceInput, RebalanceResult } from '../workflows/contracts.js';
 import { loadAttempt, withCluster, withRun, type Caller, type Dependencies, type Run } from './attempt.js';
 import { acquireLease, checkLease } from './lease.js';
@@ -41,18 +44,9 @@ export interface EarlierRun {
   /** Whether the cluster has changed under it. */
   readonly isStale: boolean;
   readonly isMidResize: boolean;
+  /** Whether the request tells it of a dead host. It is then planned anew, for the same end without that host. */
+  readonly isAmended: boolean;
   readonly given: GivenSettings;
-}
-
-/** A plan's target in terms that still hold when part of it has been done. */
-function destinationOf({ before, target, mirrorMode }: Plan): Target {
-  const { targetDatadirs, keepRoles, inplaceSwapRoles, skipRebalance } = target;
-  return {
-    ...{ targetDatadirs, keepRoles, inplaceSwapRoles, skipRebalance },
-    targetHosts: targetHostsOf(before, target),
-    targetSegmentCount: targetCountOf(before, target),
-    mirrorMode: skipRebalance ? undefined : mirrorMode,
-  };
 }
 
 /** Approvals in advance belong to the command that gave them, and are not passed on to a later workflow. */
@@ -78,14 +72,19 @@ export function openingActivities(dependencies: Dependencies) {
     inspect: (
       caller: Caller,
       input: RebalanceInput,
-    ): Promise<{ cluster: string; end?: number; earlier?: EarlierRun }> =>
+    ): Promise<{ cluster: string; end?: number; earlier?: EarlierRun; deadHosts?: string[] }> =>
       withCluster(dependencies, caller, async (cluster) => {
         const end = input.end === undefined ? undefined : parseEnd(input.end, Date.now());
         if (input.showPlan) return { cluster: cluster.identity };
+        const topology = await probeTopology(cluster);
+        // The ledger lies on every segment.
+        await requireEveryContent(cluster, topology);
         const { planId } = await checkLease(client, cluster, caller, input.takeOver);
         if (!planId) return { cluster: cluster.identity, end };
         const attempt = await loadAttempt(cluster, planId);
+        const dead = isResumable(attempt) ? newlyDeadHosts(attempt.plan, topology, await readTarget(input)) : [];
         const earlier = {
+          isAmended: dead.length > 0,
           planId,
           isResumable: isResumable(attempt),
           isRollback: attempt.undoes !== undefined,
@@ -94,24 +93,34 @@ export function openingActivities(dependencies: Dependencies) {
           isMidResize: isMidResize(attempt.steps),
           given: attempt.settings,
         };
-        return { cluster: cluster.identity, end, earlier };
+        return { cluster: cluster.identity, end, earlier, deadHosts: namesOf(topology, dead) };
       }),
 
     /** Returns a line for each step. With `again`, plans anew for the destination of the latest plan. */
     draftPlan: (caller: Caller, planId: string, input: RebalanceInput, again: boolean): Promise<string[]> =>
       withCluster(dependencies, caller, async (cluster) => {
         cluster.log('INFO', 'Init gparray from catalog');
-        const topology = await requireQuietCluster(cluster);
+        const topology = await probeTopology(cluster);
+        const options = { ...caller.settings, waitsForBackups: input.schedule !== undefined };
+        // Whether a host that is down may be left so depends on the plan.
+        const doubtful = topology.filter(({ host }) => hostsMarkedDown(topology).includes(host));
+        await requireQuietCluster(cluster, topology, new Set(doubtful.map(({ content }) => content)), options);
         let plan: Plan;
         if (input.plan) plan = await readPlanFile(input.plan);
         else {
           const earlier = again ? await latestPlan(cluster.session) : undefined;
-          const target = earlier ? destinationOf(earlier.plan) : await readTarget(input);
+          const request = await readTarget(input);
+          const change = caller.deadHosts?.length ? request : undefined;
+          const target = earlier ? destinationOf(earlier.plan, topology, change) : request;
           cluster.log('INFO', 'Planning rebalance moves');
-          plan = await planForCluster(cluster, topology, target, !caller.settings.skipResourceEstimation);
-          if (earlier) plan = { ...plan, target: earlier.plan.target };
+          plan = await planForCluster(cluster, topology, target, planningOptions(input));
+          if (earlier)
+            plan = withUnfinishedTables(
+              { ...plan, target: earlier.plan.target },
+              await readSteps(cluster.session, earlier),
+            );
         }
-        if (plan.stages.length === 0) await preflight(cluster, plan, caller.settings);
+        if (plan.stages.length === 0) await preflight(cluster, plan, options);
         else await saveDraft(cluster, planId, plan);
         return firstLines(stepsOf(plan).map(describeStep));
       }),
@@ -121,10 +130,10 @@ export function openingActivities(dependencies: Dependencies) {
         saveDraft(cluster, planId, planRollback(plan, steps, await probeTopology(cluster))),
       ),
 
-    preflight: (caller: Caller, planId: string): Promise<void> =>
+    preflight: (caller: Caller, planId: string, waitsForBackups = false): Promise<void> =>
       withCluster(dependencies, caller, async (cluster) => {
         cluster.log('INFO', 'Checking that the plan can run');
-        await preflight(cluster, await readDraft(planId), caller.settings);
+        await preflight(cluster, await readDraft(planId), { ...caller.settings, waitsForBackups });
       }),
 
     recordPlan: (
@@ -136,10 +145,13 @@ export function openingActivities(dependencies: Dependencies) {
         const earlier = await latestPlan(cluster.session);
         if (earlier?.id === planId) return;
         const plan = { ...(await readDraft(planId)), cluster: cluster.identity };
-        const schedule = entry.schedule ?? (undoes && earlier?.schedule);
-        await acquireLease(client, cluster, caller, takeOver, (session) =>
-          insertPlan(session, { id: planId, plan, settings: lasting(given), undoes, schedule }),
-        );
+        const continues = earlier && caller.deadHosts?.length;
+        const schedule = entry.schedule ?? (undoes || continues ? earlier?.schedule : undefined);
+        const inheritsTables = continues && isMidResize(await readSteps(cluster.session, earlier));
+        await acquireLease(client, cluster, caller, takeOver, async (session) => {
+          await insertPlan(session, { id: planId, plan, settings: lasting(given), undoes, schedule });
+          if (inheritsTables) await stepLedger(session, planId).begin(['tables']);
+        });
         await rm(draftFile(planId));
         const { copies, rounds } = totalsOf(plan);
         const what = undoes ? `the rollback of ${undoes}` : 'a new plan';

@@ -12,6 +12,7 @@ import {
   expectedTopology,
   isFinished,
   isOpen,
+  isRebuild,
   unsettledContents,
   withDependents,
   type StepProgress,
@@ -42,7 +43,8 @@ export const driftIn = async ({ cluster, plan, steps }: Attempt): Promise<string
 
 const driftMessage = (drift: readonly string[]): string =>
   `The cluster has changed under the plan: ${listOf(drift)}. ` +
-  'Put it back (gprecoverseg, then gprecoverseg -r) and retry, or cancel and run ggrebalance again.';
+  'Put it back (gprecoverseg, then gprecoverseg -r) and retry, or cancel and run ggrebalance again. ' +
+  'If a host is lost for good, run ggrebalance --remove-hosts HOST.';
 
 export async function requireFreshPlan(attempt: Attempt): Promise<void> {
   const drift = await driftIn(attempt);
@@ -59,7 +61,9 @@ function failureOf(step: StepProgress): Failure {
   const { action } = step;
   // Without the rest of a shrink or an expand, nothing that follows would make sense.
   const skippable =
-    action.kind === 'moves' || action.kind === 'swaps' || (action.kind === 'tables' && action.direction === 'expand');
+    (action.kind === 'moves' && !isRebuild(step)) ||
+    action.kind === 'swaps' ||
+    (action.kind === 'tables' && action.direction === 'expand');
   const choices: Choice[] = ['retry', ...(skippable ? ['skip' as const] : []), 'rollback', 'cancel'];
   return { stepId: step.id, cause: `Could not ${describeStep(step)}. ${tailOf(step.error ?? '', 30, 2500)}`, choices };
 }
@@ -121,7 +125,6 @@ export const sequenceActivities = (dependencies: Dependencies) => ({
       const concerned = steps.filter(
         ({ id, state }) => state === 'failed' && [id, TOPOLOGY, undefined].includes(stepId),
       );
-      cluster.log('INFO', `The operator chose ${choice} for ${stepId ?? 'every parked step'}`);
       if (choice === 'skip') return ledger.skip(withDependents(concerned, steps).map(({ id }) => id));
       await tableQueue(cluster.session, run.planId).reopenFailed();
       await ledger.reopen(concerned.map(({ id }) => id));

@@ -38,6 +38,8 @@ async function settle(attempt: Attempt, step: StepProgress, settings: Settings):
 /** Returns what the operator should know about it. */
 async function discard({ cluster }: Attempt, topology: Topology, copy: OldCopy): Promise<string[]> {
   const place = `${copy.host}:${copy.datadir}`;
+  if (cluster.hosts.isDead?.(copy.address))
+    return [`${place} is left on the dead host. Delete it before that host is used again.`];
   cluster.log('INFO', `Removing old segment's datadir (dbid = ${copy.dbid}): ${place}`);
   const { refused, kept } = await removeOldCopy(cluster, topology, copy).catch((error) => ({
     refused: messageOf(error),

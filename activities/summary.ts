@@ -1,23 +1,29 @@
+import { messageOf } from '../lib/errors.js';
+import { deadHostsIn, namesOf } from '../lib/topology/dead-hosts.js';
 import { ailmentsOf } from '../lib/topology/drift.js';
 import { probeTopology, readTopology } from '../lib/greengage/catalog.js';
-import type { Cluster } from '../lib/greengage/cluster.js';
+import { withDeadHosts, type Cluster } from '../lib/greengage/cluster.js';
 import { awaitSync } from '../lib/greengage/replication.js';
+import { distrustRetiredHosts } from '../lib/greengage/site/access-rules.js';
+import { standbyFaults } from '../lib/greengage/site/health.js';
 import { dropCopySlots } from '../lib/greengage/staged-copy.js';
 import { recloseDatabases } from '../lib/greengage/tables/databases.js';
-import { setPlanState } from '../lib/ledger/runs.js';
+import { lineageOf, setPlanState } from '../lib/ledger/runs.js';
 import { actingPairs } from '../lib/topology/acting-pairs.js';
 import { groupBy, sum } from '../lib/topology/collections.js';
-import { movesOf } from '../lib/topology/plan.js';
+import type { Topology } from '../lib/topology/model.js';
+import { arrivalsOf, movesOf } from '../lib/topology/plan.js';
 import {
   contentsOf,
   describeStep,
   isFinished,
   isMidResize,
+  isRebuild,
   unsettledContents,
   type StepProgress,
 } from '../lib/topology/progress.js';
 import type { RebalanceResult } from '../workflows/contracts.js';
-import { withRun, type Dependencies, type Run } from './attempt.js';
+import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
 
 /** As much of a list as belongs in Temporal's history. */
 export const firstLines = <Line>(lines: readonly Line[]): Line[] => lines.slice(0, 100);
@@ -53,6 +59,32 @@ const awaitEveryMirror = async (cluster: Cluster): Promise<string[]> => [
   ...(await awaitSync(cluster, [...actingPairs(await readTopology(cluster.session)).keys()])).values(),
 ];
 
+/** Returns why that could not be done. */
+async function tidyAccess({ cluster, id }: Attempt, topology: Topology): Promise<string[]> {
+  const plans = await lineageOf(cluster.session, id);
+  const dead = plans.flatMap((plan) => namesOf(plan.before, deadHostsIn(plan)));
+  const former = plans.flatMap(({ before, stages }) => [...before, ...arrivalsOf(stages)]);
+  const gone = dead.filter((name) => !topology.some(({ host, address }) => name === host || name === address));
+  try {
+    for (const rule of await distrustRetiredHosts(withDeadHosts(cluster, gone), former, topology))
+      cluster.log('INFO', `pg_hba.conf: removed ${rule}`);
+    return [];
+  } catch (error) {
+    await cluster.guard();
+    return [`pg_hba.conf may still trust a retired host: ${messageOf(error)}. Remove those lines by hand.`];
+  }
+}
+
+function backupAdvice(steps: readonly StepProgress[]): string[] {
+  const rewritten = steps.some(({ action, attempted }) => action.kind === 'tables' && attempted);
+  if (rewritten)
+    return ['Take a fresh full backup: rows have changed segments, so no earlier backup can be continued.'];
+  const displaced = steps.some((step) => isFinished(step) && (step.action.kind === 'swaps' || isRebuild(step)));
+  return displaced
+    ? ["Take a fresh full backup if yours are kept on the segments' hosts: primaries have changed hosts."]
+    : [];
+}
+
 const HEADLINES = {
   done: 'Rebalance done',
   rolledBack: 'Rollback done',
@@ -74,7 +106,8 @@ export const summaryActivities = (dependencies: Dependencies) => ({
     }),
 
   closeRun: (run: Run, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
-    withRun(dependencies, run, async ({ cluster, steps, undoes }) => {
+    withRun(dependencies, run, async (attempt) => {
+      const { cluster, steps, undoes } = attempt;
       await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
       const topology = await probeTopology(cluster);
@@ -86,14 +119,21 @@ export const summaryActivities = (dependencies: Dependencies) => ({
         );
       }
       const skipped = steps.filter(({ state }) => state === 'skipped').map((step) => `Skipped: ${describeStep(step)}.`);
-      const faults = [...ailmentsOf(topology), ...skipped, ...slots];
+      const access = ending === 'done' ? await tidyAccess(attempt, topology) : [];
+      const faults = [
+        ...ailmentsOf(topology),
+        ...(await standbyFaults(cluster, topology)),
+        ...skipped,
+        ...slots,
+        ...access,
+      ];
       const state = ending === 'done' && faults.length > 0 ? 'incomplete' : ending;
       await setPlanState(cluster.session, run.planId, state);
 
       const outcome =
         state === 'done' ? (undoes ? 'rolledBack' : 'done') : state === 'incomplete' ? state : 'cancelled';
       const notes = steps.flatMap(({ note }) => note?.split('\n') ?? []);
-      const summary = [...faults, ...leftoversOf(steps), ...unmirroredLines(steps), ...notes];
+      const summary = [...faults, ...leftoversOf(steps), ...backupAdvice(steps), ...unmirroredLines(steps), ...notes];
       if (state !== 'replaced')
         cluster.log(faults.length > 0 ? 'WARNING' : 'INFO', [...summary, HEADLINES[outcome]].join('\n'));
       return { outcome, planId: run.planId, summary: firstLines(summary) };

@@ -7,13 +7,15 @@ import { messageOf } from '../lib/errors.js';
 import { readTopology } from '../lib/greengage/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster.js';
 import { otherUtilities, unreachableHosts } from '../lib/greengage/preflight.js';
+import { proxyFaults, standbyFaults } from '../lib/greengage/site/health.js';
+import { machineFaults } from '../lib/greengage/site/machines.js';
 import { HOSTS_AT_ONCE } from '../lib/greengage/survey.js';
 import { readLease } from '../lib/ledger/runs.js';
 import { ailmentsOf } from '../lib/topology/drift.js';
 import { dataSegments } from '../lib/topology/model.js';
 import pMap from 'p-map';
 import { clusterHome } from '../workers/home.js';
-import { configuredService, connectClient, findTemporalCli } from '../workers/temporal.js';
+import { LOCAL_SERVER_IS_OPEN, configuredService, connectClient, findTemporalCli } from '../workers/temporal.js';
 import { TASK_QUEUE } from '../workflows/contracts.js';
 import { EXIT, example, printJson } from './exit.js';
 import { lookAtCluster } from './show-plan.js';
@@ -72,6 +74,13 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
     await examine('Every segment is up, in sync and in its preferred role', async () =>
       ailmentsOf(await readTopology(cluster.session)),
     ),
+    await examine('The standby coordinator, if any, is in sync', async () =>
+      standbyFaults(cluster, await readTopology(cluster.session)),
+    ),
+    await examine('No two hosts are one machine', async () =>
+      machineFaults(cluster, dataSegments(await readTopology(cluster.session))),
+    ),
+    await examine('Interconnect proxies are off', () => proxyFaults(cluster)),
     await examine('No other utility is at work', () => otherUtilities(cluster)),
     await examine('The ledger is absent or readable', async () => void (await readLease(cluster.session))),
     await examine('The state folder is writable', async () => void (await clusterHome())),
@@ -82,8 +91,7 @@ async function examineTemporal(): Promise<Finding> {
   const service = configuredService();
   if (!service) {
     const faults = findTemporalCli() ? [] : ["Put Temporal's CLI on PATH, or set TEMPORAL_ADDRESS."];
-    const note = 'It listens on loopback with no login, so any user of this machine can drive the cluster through it.';
-    return { check: 'A local Temporal server can be started', faults, note };
+    return { check: 'A local Temporal server can be started', faults, note: LOCAL_SERVER_IS_OPEN };
   }
   return examine(`Temporal at ${service.connectionOptions.address} answers, and has a worker`, async () => {
     const { workflowService } = await connectClient(service);

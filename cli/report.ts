@@ -1,3 +1,4 @@
+import { readConsents, type ConsentRecord } from '../lib/ledger/consents.js';
 import { latestPlan, type PlanState } from '../lib/ledger/runs.js';
 import { readSteps } from '../lib/ledger/steps.js';
 import { readTableProgress, type TableProgress } from '../lib/ledger/table-queue.js';
@@ -16,6 +17,7 @@ export interface LedgerReport {
     unmirroredSeconds?: number;
     error?: string;
   }[];
+  readonly consents: readonly ConsentRecord[];
   readonly tables?: TableProgress;
   /** For the tables and moves that are left, at the rates so far. Absent until there is a rate. */
   readonly secondsLeft?: number;
@@ -38,6 +40,7 @@ export const readReport = (): Promise<LedgerReport | undefined> =>
         unmirroredSeconds: step.unmirroredSeconds,
         error: step.error,
       })),
+      consents: await readConsents(session, record.id),
       tables,
       secondsLeft: forTables + forMoves || undefined,
     };

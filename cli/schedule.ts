@@ -35,7 +35,7 @@ async function create({ name, cron, timezone, ...flags }: CreateFlags): Promise<
     if (earlier?.state === 'open')
       throw new Refusal(`Plan ${earlier.id} is unfinished. Schedule it by naming no target, or end it first.`);
     // An impossible target should be refused now, and not in the night.
-    await planOf(request);
+    for (const warning of (await planOf({ ...request, duration })).warnings) console.error(`Warning: ${warning}`);
   }
 
   const client = await connectClient(await ensureService(home, true));

@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { Refusal, messageOf } from '../lib/errors.js';
-import { readTopology } from '../lib/greengage/catalog.js';
+import { probeTopology } from '../lib/greengage/catalog.js';
 import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
-import { planForCluster } from '../lib/greengage/planning.js';
+import { planForCluster, planningOptions } from '../lib/greengage/planning.js';
 import { readInputFile, readPlanFile, readTarget } from '../lib/input-files.js';
 import { formatPlanFile } from '../lib/topology/files/plan-file.js';
 import { parseTopology } from '../lib/topology/files/topology-file.js';
@@ -37,7 +37,7 @@ export async function planOf(input: RebalanceInput, topologyFile?: string): Prom
   const target = await readTarget(input);
   if (topologyFile) return planRebalance(await readTopologyFile(topologyFile), target);
   return lookAtCluster(async (cluster) =>
-    planForCluster(cluster, await readTopology(cluster.session), target, !input.skipResourceEstimation),
+    planForCluster(cluster, await probeTopology(cluster), target, planningOptions(input)),
   );
 }
 

@@ -1,8 +1,11 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { Refusal } from '../lib/errors.js';
-import { asksFor, isBare } from '../lib/input-files.js';
+import { probeTopology } from '../lib/greengage/catalog.js';
+import { requireEveryContent } from '../lib/greengage/site/health.js';
+import { asksFor, isBare, readTarget } from '../lib/input-files.js';
 import { readPlan } from '../lib/ledger/runs.js';
 import { pollUntil } from '../lib/poll.js';
+import { newlyDeadHosts } from '../lib/topology/dead-hosts.js';
 import { clusterHome } from '../workers/home.js';
 import { ensureService } from '../workers/temporal.js';
 import {
@@ -15,7 +18,16 @@ import {
 } from '../workflows/contracts.js';
 import { follow } from './follow.js';
 import { isRunning, linkTo, queryStatus, readLedger, type RunLink } from './run-link.js';
+import { lookAtCluster } from './show-plan.js';
 import { openTerminal } from './terminal.js';
+
+const tellsOfDeadHost = (planId: string, input: RebalanceInput): Promise<boolean> =>
+  lookAtCluster(async (cluster) => {
+    const topology = await probeTopology(cluster);
+    await requireEveryContent(cluster, topology);
+    const { plan } = await readPlan(cluster.session, planId);
+    return newlyDeadHosts(plan, topology, await readTarget(input)).length > 0;
+  });
 
 /** Passes a command on to the run in progress. Returns false if that has ended meanwhile. */
 async function rejoin(link: RunLink, input: RebalanceInput): Promise<boolean> {
@@ -28,6 +40,11 @@ async function rejoin(link: RunLink, input: RebalanceInput): Promise<boolean> {
   if (!planId || !(await isRunning(link))) return false;
 
   const id = planId;
+  if (input.removeHosts && (await tellsOfDeadHost(id, input))) {
+    // A cancel would wait for steps that need the dead host. The next workflow settles them without it.
+    await link.handle.terminate('A dead host is being removed.');
+    return false;
+  }
   if (
     input.clean ||
     !((await isBare(input)) || (await asksFor((await readLedger((session) => readPlan(session, id))).plan, input)))

@@ -39,6 +39,7 @@ async function showStatus({ json }: { json?: boolean }): Promise<void> {
   const lines = [
     status ? renderWaiting(status) : idle.detail,
     ...renderSteps(ledger?.steps ?? []),
+    ...(ledger?.consents ?? []).map(({ what, who, at }) => `${at.toISOString()} ${what}, by ${who}.`),
     renderFigures(ledger),
     where,
   ];

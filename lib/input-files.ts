@@ -2,11 +2,12 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import { Refusal, messageOf } from './errors.js';
+import { deadHostsIn, onlyChangesHosts } from './topology/dead-hosts.js';
 import { parseDatadirs, parseHostList } from './topology/files/lists.js';
 import { parsePlanFile } from './topology/files/plan-file.js';
 import { decodeText } from './topology/files/text.js';
 import type { Plan, Target } from './topology/plan.js';
-import { checkTarget } from './topology/target.js';
+import { checkTarget, isNameOf } from './topology/target.js';
 
 const MAX_BYTES = 16 * 2 ** 20;
 
@@ -66,8 +67,16 @@ type Request = TargetInput & { readonly plan?: string };
 export const isBare = async (input: Request): Promise<boolean> =>
   !input.plan && Object.keys(await readTarget(input)).length === 0;
 
-/** Whether a request is for this plan: it names no target, the same target, or a file with the same steps. */
+/** Whether a request is for this plan: it names no target, the same target, its dead hosts, or a file with the same steps. */
 export async function asksFor(plan: Plan, input: Request): Promise<boolean> {
   if (input.plan) return isDeepStrictEqual((await readPlanFile(input.plan)).stages, plan.stages);
-  return (await isBare(input)) || isDeepStrictEqual(await readTarget(input), plan.target);
+  const target = await readTarget(input);
+  const namesItsDead = target.removeHosts?.some((name) =>
+    deadHostsIn(plan).some((host) => isNameOf(plan.before, host, name)),
+  );
+  return (
+    Object.keys(target).length === 0 ||
+    isDeepStrictEqual(target, plan.target) ||
+    (Boolean(namesItsDead) && onlyChangesHosts(target))
+  );
 }

@@ -36,6 +36,7 @@ export async function installGphome(sandbox: Sandbox, postgresBin: string): Prom
     gprecoverseg: standIn('gprecoverseg'),
     gpexpand: standIn('gpexpand'),
     pg_basebackup: baseBackup(real('pg_basebackup')),
+    hostname: '[ $# != 0 ] || echo "$HOST_NAME"',
     pg_ctl: `exec ${real('pg_ctl')} "$@" -o "-h $HOST_ADDRESS"`,
   };
   await mkdir(bin, { recursive: true });

@@ -28,7 +28,8 @@ export function sandboxHosts(sandbox: Sandbox): Hosts {
     resolve,
     run: async (address, ...rest) => {
       const root = hostRoot(sandbox, address);
-      const preamble = `export HOST_ADDRESS=${resolve(address)} ROOT=${shellQuote(root)}\n${serverEnvironment(gphomeOf(sandbox))}`;
+      const name = Object.keys(sandbox.addresses).find((other) => sandbox.addresses[other] === resolve(address))!;
+      const preamble = `export HOST_NAME=${shellQuote(name)} HOST_ADDRESS=${resolve(address)} ROOT=${shellQuote(root)}\n${serverEnvironment(gphomeOf(sandbox))}`;
       if (existsSync(join(root, 'down'))) throw new HostUnreachable(`Cannot reach ${address}: the host is down`);
       const options = {
         ...sandbox.owner,

@@ -3,11 +3,13 @@ import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer, type AddressInfo } from 'node:net';
 import { once } from 'node:events';
+import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { lock } from 'proper-lockfile';
+import { formatLogEntry } from '../lib/admin-log.js';
 import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
 import { Refusal, messageOf } from '../lib/errors.js';
 import { tailOf } from '../lib/log.js';
@@ -26,6 +28,10 @@ interface Ports {
   readonly grpc: number;
   readonly ui: number;
 }
+
+export const LOCAL_SERVER_IS_OPEN =
+  "The local Temporal server has no login, so any user of this machine can act as the cluster's owner through it. " +
+  'If others log in here, set TEMPORAL_ADDRESS to a service with TLS client certificates or an API key.';
 
 const server = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'temporal' });
 const worker = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'worker' });
@@ -49,6 +55,8 @@ export async function connectClient({ connectionOptions, namespace }: TemporalSe
     return new Client({
       connection: await Connection.connect({ ...connectionOptions, connectTimeout: '5s' }),
       namespace,
+      // Recorded with each approval and decision.
+      identity: `${process.env.SUDO_USER ?? userInfo().username}@${hostname()} (ggflow)`,
     });
   } catch (error) {
     throw new Error(
@@ -80,6 +88,7 @@ async function startServer(home: ClusterHome): Promise<void> {
   if (!temporal)
     throw new Refusal("Temporal's CLI is not on PATH. Install it, or set TEMPORAL_ADDRESS to a running service.");
   const before = await readPorts(home);
+  if (!before && !process.env.GGFLOW_SANDBOX) process.stderr.write(formatLogEntry('WARNING', LOCAL_SERVER_IS_OPEN));
   const ports = await choosePorts(before);
   if (ports.grpc !== before?.grpc) await stopDaemon(worker(home));
   await writeFile(portsFile(home), JSON.stringify(ports));

@@ -19,6 +19,7 @@ export const callerOf = (state: RunState): Caller => ({
   runId: workflowInfo().firstExecutionRunId,
   cluster: state.cluster,
   settings: settingsOf(state),
+  deadHosts: state.deadHosts,
 });
 
 export const runOf = (state: RunState): Run => ({ ...callerOf(state), planId: state.planId! });

@@ -1,5 +1,6 @@
 // The operator's side of a run: the messages it takes, and the state that they change.
-import { condition, log, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import { condition, currentUpdateInfo, log, setCurrentDetails, setHandler, workflowInfo } from '@temporalio/workflow';
+import type { Consent } from '../activities/consents.js';
 import { messageOf } from '../lib/errors.js';
 import { durationSeconds, hasZone, parseEnd } from '../lib/time.js';
 import * as contract from './contracts.js';
@@ -39,6 +40,14 @@ export interface RunState {
   failures: readonly Failure[];
   decisions: Decision[];
   blocker?: string;
+  /** Until a plan knows of them. */
+  deadHosts?: readonly string[];
+  /** What preflight last passed for. A pause clears it. */
+  checked?: string;
+  /** Since when the next step has waited for other work. */
+  heldSince?: number;
+  /** Not yet in the ledger. */
+  consents: Consent[];
 }
 
 export const initialState = (given: GivenSettings): RunState => ({
@@ -53,6 +62,7 @@ export const initialState = (given: GivenSettings): RunState => ({
   cancelRequested: false,
   failures: [],
   decisions: [],
+  consents: [],
 });
 
 export const settingsOf = (state: RunState): Settings => ({ ...contract.DEFAULTS, ...state.given }) as Settings;
@@ -68,6 +78,25 @@ export function isApproved(state: RunState): boolean {
   const { approveSwapRoles, nonInteractiveMode, allowUnloggedLoss } = state.given;
   const lossIsAccepted = !state.request?.unloggedLoss || allowUnloggedLoss || state.approval?.allowUnloggedLoss;
   return Boolean((approveSwapRoles || nonInteractiveMode || state.approval) && lossIsAccepted);
+}
+
+/** Call while handling the message, so that its sender can be found in the history. */
+export function noteConsent(state: RunState, what: string, message: string): void {
+  const { runId, historyLength } = workflowInfo();
+  state.consents.push({
+    what,
+    message,
+    updateId: currentUpdateInfo()?.id,
+    runId,
+    eventId: historyLength,
+    at: Date.now(),
+  });
+}
+
+export function noteAdvanceConsent(state: RunState, given: GivenSettings, message: string): void {
+  if (given.approveSwapRoles || given.nonInteractiveMode)
+    noteConsent(state, 'Every swap round was approved in advance', message);
+  if (given.allowUnloggedLoss) noteConsent(state, 'The loss of unlogged rows was accepted', message);
 }
 
 export function enter(state: RunState, phase: Phase, detail: string): void {
@@ -175,10 +204,13 @@ function statusOf(state: RunState): RebalanceStatus {
 export function listen(state: RunState): void {
   const approve = (raw: unknown): string => {
     state.approval = checkApproval(state, raw);
+    const loss = state.approval.allowUnloggedLoss ? ', with the loss of unlogged rows' : '';
+    noteConsent(state, `Swap round ${state.request!.round} was approved${loss}`, 'approveSwaps');
     return `Round ${state.request!.round} is approved${mustPause(state) ? ', and will run once the rebalance resumes' : ''}.`;
   };
   const choose = (raw: unknown): string => {
     const decision = checkDecision(state, raw);
+    noteConsent(state, `The choice for ${decision.stepId ?? 'every parked step'} was ${decision.choice}`, 'decide');
     if (decision.choice === 'cancel') state.cancelRequested = true;
     else if (decision.choice === 'rollback') requestRollback(state, {});
     else {
@@ -200,14 +232,26 @@ export function listen(state: RunState): void {
   setHandler(contract.status, () => statusOf(state));
   setHandler(contract.approveSwaps, tolerant(approve));
   setHandler(contract.decide, tolerant(choose));
-  setHandler(contract.pause, () => void (state.pausedByOperator = true));
+  setHandler(contract.pause, () => {
+    state.pausedByOperator = true;
+    noteConsent(state, 'A pause was ordered', 'pause');
+  });
   setHandler(
     contract.resume,
-    tolerant((raw) => resumeRun(state, parseInput(contract.resumeInput, raw))),
+    tolerant((raw) => {
+      const input = parseInput(contract.resumeInput, raw);
+      resumeRun(state, input);
+      noteAdvanceConsent(state, input, 'resume');
+    }),
   );
   setHandler(
     contract.rollback,
-    tolerant((raw) => requestRollback(state, parseInput(contract.resumeInput, raw))),
+    tolerant((raw) => {
+      const input = parseInput(contract.resumeInput, raw);
+      requestRollback(state, input);
+      noteConsent(state, 'A rollback was ordered', 'rollback');
+      noteAdvanceConsent(state, input, 'rollback');
+    }),
   );
   setHandler(contract.approve, approve, { validator: (raw: unknown) => void checkApproval(state, raw) });
   setHandler(contract.choose, choose, { validator: (raw: unknown) => void checkDecision(state, raw) });

@@ -15,7 +15,7 @@ async function adopt(
   input: Pick<RebalanceInput, 'takeOver' | 'schedule'>,
   undoes?: string,
 ): Promise<void> {
-  await activities(state, 'Preflight').preflight(callerOf(state), planId);
+  await activities(state, 'Preflight').preflight(callerOf(state), planId, input.schedule !== undefined);
   const { takeOver, schedule } = input;
   await activities(state, 'Record the plan').recordPlan(callerOf(state), {
     planId,
@@ -29,6 +29,8 @@ async function adopt(
     isRollback: undoes !== undefined,
     request: undefined,
     approval: undefined,
+    checked: 'plan',
+    deadHosts: undefined,
     failures: [],
     decisions: [],
   });
@@ -43,11 +45,11 @@ export async function startRollback(state: RunState): Promise<void> {
 
 /** Returns a result if there is no plan to run. */
 export async function openRun(state: RunState, input: RebalanceInput): Promise<RebalanceResult | undefined> {
-  const { cluster, end, earlier } = await activities(state, 'Read the topology and the ledger').inspect(
+  const { cluster, end, earlier, deadHosts } = await activities(state, 'Read the topology and the ledger').inspect(
     callerOf(state),
     input,
   );
-  state.cluster = cluster;
+  Object.assign(state, { cluster, deadHosts });
   state.deadline ??= input.duration === undefined ? end : Date.now() + 1000 * durationSeconds(String(input.duration))!;
   if (input.clean) return activities(state, 'Drop the ledger').dropLedger(callerOf(state));
   if (input.rollback && !earlier) throw refusal('There is no run to roll back.');
@@ -55,18 +57,19 @@ export async function openRun(state: RunState, input: RebalanceInput): Promise<R
     throw refusal('The last run has been rolled back already.');
 
   const takesUp = !input.showPlan && (input.rollback || earlier?.isResumable) ? earlier : undefined;
+  const goesOn = Boolean(takesUp?.isWanted || takesUp?.isAmended);
   const resumes =
     takesUp &&
     (input.rollback
       ? takesUp.isRollback
-      : takesUp.isWanted && (!takesUp.isStale || takesUp.isMidResize || takesUp.isRollback));
-  if (takesUp && !resumes && !input.rollback && takesUp.isMidResize) {
+      : takesUp.isWanted && !takesUp.isAmended && (!takesUp.isStale || takesUp.isMidResize || takesUp.isRollback));
+  if (takesUp && !resumes && !input.rollback && !takesUp.isAmended && takesUp.isMidResize) {
     throw refusal(
       `Plan ${takesUp.planId} stopped in the middle of a shrink or expand. Finish it with a bare ggrebalance, or undo it with --rollback.`,
     );
   }
   if (takesUp) {
-    if (input.rollback || takesUp.isWanted) state.given = { ...takesUp.given, ...state.given };
+    if (input.rollback || goesOn) state.given = { ...takesUp.given, ...state.given };
     Object.assign(state, { planId: takesUp.planId, isRollback: takesUp.isRollback });
     await activities(state, 'Take up the earlier run').takeUp(runOf(state), {
       takeOver: input.takeOver,
@@ -81,7 +84,7 @@ export async function openRun(state: RunState, input: RebalanceInput): Promise<R
   }
 
   const planId = newPlanId();
-  const summary = await activities(state, 'Plan').draftPlan(callerOf(state), planId, input, Boolean(takesUp?.isWanted));
+  const summary = await activities(state, 'Plan').draftPlan(callerOf(state), planId, input, goesOn);
   if (input.showPlan) return { outcome: 'planned', summary };
   if (summary.length === 0) {
     if (takesUp) await activities(state, 'Close the earlier run').closeRun(runOf(state), 'replaced');

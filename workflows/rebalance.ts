@@ -10,13 +10,15 @@ import {
   listen,
   mustPause,
   mustTurn,
+  noteAdvanceConsent,
+  noteConsent,
   resumeRun,
   secondsLeft,
   waitFor,
   type RunState,
 } from './control.js';
 import { openRun, startRollback } from './opening.js';
-import { requestApproval, runResize, runSteps, runSwapRound } from './stages.js';
+import { isCleared, requestApproval, runResize, runSteps, runSwapRound } from './stages.js';
 import { causeOf, parseRebalanceInput } from './validation.js';
 
 /** Far below Temporal's limit of 51,200, and quick for a new worker to replay. */
@@ -44,10 +46,12 @@ async function rest(state: RunState): Promise<void> {
   state.blocker = faults.join('\n') || undefined;
   enter(state, 'paused', reason());
   await condition(() => !mustPause(state) || mustTurn(state));
-  state.blocker = undefined;
+  Object.assign(state, { blocker: undefined, checked: undefined, heldSince: undefined });
 }
 
 async function perform(state: RunState, work: Work): Promise<void> {
+  if ((work.kind === 'tables' || work.kind === 'moves') && !(await isCleared(state))) return;
+  if ((work.kind === 'remove' || work.kind === 'add') && !(await isCleared(state, work.kind))) return;
   switch (work.kind) {
     case 'tables':
       return runResize(
@@ -77,6 +81,11 @@ async function perform(state: RunState, work: Work): Promise<void> {
   }
 }
 
+async function recordConsents(state: RunState): Promise<void> {
+  for (; state.consents.length > 0; state.consents.shift())
+    await patiently(state, 'Record who decided', (all) => all.recordConsent(runOf(state), state.consents[0]!));
+}
+
 async function execute(state: RunState): Promise<RebalanceResult> {
   for (;;) {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
@@ -85,6 +94,7 @@ async function execute(state: RunState): Promise<RebalanceResult> {
     }
     if (state.phase !== 'awaitingApproval' || isInterrupted(state) || state.approval)
       enter(state, 'running', 'Checking the cluster');
+    await recordConsents(state);
     for (let decision; (decision = state.decisions[0]); state.decisions.shift()) {
       const taken = decision;
       await patiently(state, 'Record the decision', (all) => all.applyDecision(runOf(state), taken));
@@ -101,6 +111,7 @@ async function execute(state: RunState): Promise<RebalanceResult> {
     } else if (state.rollbackRequest && !state.cancelRequested) {
       await turnRound(state);
     } else if (state.cancelRequested || work.kind === 'finished') {
+      await recordConsents(state);
       const ending = work.kind === 'finished' ? 'done' : 'cancelled';
       return patiently(state, 'Close the run', (all) => all.closeRun(runOf(state), ending));
     } else {
@@ -120,7 +131,12 @@ export async function rebalance(input?: unknown, carried?: RunState): Promise<Re
   listen(state);
   // A cancel from Temporal is only a request here: the run stops at its next safe point.
   const root = CancellationScope.current();
-  root.cancelRequested.catch(() => (state.cancelRequested = true));
+  root.cancelRequested.catch(() => {
+    state.cancelRequested = true;
+    noteConsent(state, 'A cancel was ordered', 'cancel');
+  });
+  if (request.rollback) noteConsent(state, 'A rollback was ordered', 'start');
+  noteAdvanceConsent(state, request, 'start');
 
   const result = await CancellationScope.nonCancellable(async () => {
     if (!carried) enter(state, 'planning', 'Planning');

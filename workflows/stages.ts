@@ -9,6 +9,36 @@ const BUSY_RETRY_MS = 3000;
 const RECOUNT_MS = 60_000;
 const LEAST_SWAP_SECONDS = 10;
 
+/**
+ * Runs preflight again: in full after a pause and once for each `milestone`, and otherwise only for other work
+ * on the cluster. If it fails, waits a little or for a decision, and the caller must look again.
+ */
+export async function isCleared(state: RunState, milestone?: string): Promise<boolean> {
+  const thorough = state.checked === undefined || (milestone !== undefined && milestone !== state.checked);
+  const since = state.heldSince ?? Date.now();
+  const { blocker, fault } = await patiently(state, 'Preflight', (all) =>
+    all.recheck(runOf(state), { thorough, since }),
+  );
+  if (blocker || state.heldSince) state.blocker = blocker;
+  state.heldSince = blocker ? since : undefined;
+  if (blocker) {
+    enter(state, 'running', 'Waiting for other work on the cluster');
+    await waitFor(state, () => false, BUSY_RETRY_MS);
+    return false;
+  }
+  if (fault) {
+    state.failures = [
+      { stepId: 'preflight', cause: fault, choices: ['retry', 'rollback', 'cancel'] },
+      ...state.failures,
+    ];
+    enter(state, 'parked', 'Waiting for a decision');
+    await waitFor(state, () => state.decisions.length > 0);
+    return false;
+  }
+  state.checked = milestone ?? state.checked ?? 'plan';
+  return !isInterrupted(state);
+}
+
 /** Runs steps that cannot be cut short. If their retries run out, the mirrors are put back and the steps park. */
 export async function runSteps(
   state: RunState,
@@ -67,8 +97,9 @@ export async function runSwapRound(state: RunState, round: number, begun: boolea
     }
     enter(state, 'running', `Waiting for the mirrors of swap round ${round} to catch up`);
     const blocker = await patiently(state, 'Check replay lag', (all) => all.swapBlocker(runOf(state)));
-    state.blocker = blocker ?? undefined;
+    if (blocker || !state.heldSince) state.blocker = blocker ?? undefined;
     if (blocker) return waitFor(state, () => false, BUSY_RETRY_MS);
+    if (!(await isCleared(state, `round ${round}`))) return;
     if ((secondsLeft(state) ?? Infinity) < LEAST_SWAP_SECONDS) state.outOfTime = true;
     if (isInterrupted(state)) return;
   }

@@ -16,6 +16,7 @@ export function renderPlanJson(plan: Plan): object {
     rounds,
     pointOfNoReturn: pointOfNoReturn(stages) ?? null,
     warnings,
+    accessChanges: plan.accessChanges ?? null,
     removed: segmentsOf('remove'),
     added: segmentsOf('add'),
     moves: movesOf(stages),

@@ -22,6 +22,7 @@ export function renderPlanText(plan: Plan): string {
     ...moveSection(plan),
     stepSection(plan.stages),
     `${centred('HOSTS', '-')}\n${hostTable(plan.before, after)}`,
+    plan.accessChanges?.length && [centred('PG_HBA.CONF', '-'), ...plan.accessChanges].join('\n'),
     summarySection(plan, after),
     ...plan.warnings.map((warning) => `Warning: ${warning}`),
   ];
@@ -59,11 +60,11 @@ function moveSection({ before, stages }: Plan): string[] {
     `${host}:${port} → ${datadir}${address === host ? '' : ` (address ${address})`}`;
   return [
     `${centred('BALANCE MOVES', '-')}\nTotal moves planned: ${moves.length}`,
-    ...moves.map(({ content, dbid, from, to, bytes }, index) =>
+    ...moves.map(({ content, dbid, from, to, bytes, rebuild }, index) =>
       [
         `Move #${index + 1}:`,
         `Move Segment(content=${content}, dbid=${dbid}, role=${roles.get(dbid) ?? 'm'})`,
-        `      From: ${place(from)}`,
+        `      From: ${place(from)}${rebuild ? ' (dead: rebuilt from its partner)' : ''}`,
         `      To:   ${place(to)}`,
         ...(bytes === undefined ? [] : [`      Size: ${prettyBytes(bytes)}`]),
       ].join('\n'),

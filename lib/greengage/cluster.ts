@@ -4,7 +4,7 @@ import type { Log } from '../log.js';
 import type { Location } from '../topology/model.js';
 import type { Dialect } from './dialect.js';
 import type { Staging } from './export/staging.js';
-import type { Hosts } from './hosts.js';
+import { shunning, type Hosts } from './hosts.js';
 import type { Redistribution } from './redistribution.js';
 import { openSession, queryValue, withSession, type Session } from './session.js';
 
@@ -122,3 +122,8 @@ export async function openCluster(platform: Platform, options: ClusterOptions): 
     throw error;
   }
 }
+
+export const withDeadHosts = (cluster: Cluster, names: readonly string[]): Cluster => ({
+  ...cluster,
+  hosts: shunning(cluster.hosts, names),
+});

@@ -10,6 +10,7 @@ export interface Hosts {
   run(address: string, script: string, args?: readonly string[], signal?: AbortSignal): Promise<string>;
   /** The name to open a TCP connection to. */
   resolve(address: string): string;
+  isDead?(address: string): boolean;
 }
 
 /** Nothing is known about the host: this never means that a port is busy or a directory absent. */
@@ -83,3 +84,11 @@ export function sshHosts(gphome: string): Hosts {
       ),
   };
 }
+
+/** The same hosts, but for those that are dead: these are never contacted. */
+export const shunning = (hosts: Hosts, dead: readonly string[]): Hosts => ({
+  resolve: (address) => hosts.resolve(address),
+  isDead: (address) => dead.includes(address) || Boolean(hosts.isDead?.(address)),
+  run: (address, ...rest) =>
+    dead.includes(address) ? Promise.reject(new HostUnreachable(`${address} is dead`)) : hosts.run(address, ...rest),
+});

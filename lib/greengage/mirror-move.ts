@@ -15,7 +15,9 @@ import {
   takeMirrorDown,
   type MirroredPair,
 } from './replication.js';
+import { prefer } from './role-swap.js';
 import { isRunning, startServer } from './servers.js';
+import { machineFaults } from './site/machines.js';
 import {
   dropCopySlots,
   forgetCopy,
@@ -75,6 +77,8 @@ async function confirmArrival(cluster: Cluster, task: MoveTask): Promise<void> {
       session.execute('UPDATE gp_segment_configuration SET hostname = $2 WHERE dbid = $1', [dbid, to.host]),
     );
   }
+  const [fault] = await machineFaults(cluster, [task.primary, to]);
+  if (fault) throw new Error(fault);
   await dropCopySlots(cluster, task.primary);
   await forgetCopy(cluster, task.move);
   await task.arrive();
@@ -89,7 +93,7 @@ async function moveStaged(cluster: Cluster, task: MoveTask, options: MoveOptions
     if (mirror.status === 'u') await onPrimary(cluster, primary, (session) => requireSynchronousMirror(session, move));
   }
   cluster.log('INFO', `Cutting over to the copy of content ${move.content} on ${move.to.host}`);
-  await stopOldMirror(cluster, task);
+  await (move.rebuild ? prefer(cluster, [primary.dbid]) : stopOldMirror(cluster, task));
   await repointMirror(cluster, move.dbid, move.to);
   await startServer(cluster, move.to);
 }
@@ -120,7 +124,9 @@ async function advance(cluster: Cluster, task: MoveTask, options: MoveOptions): 
   ]);
   if (fault) throw new Error(fault);
   await task.begin();
-  if (options.moveMethod === 'staged') {
+  // gprecoverseg would try to reach the dead host.
+  if (move.rebuild) await task.loseMirror();
+  if (move.rebuild || options.moveMethod === 'staged') {
     await moveStaged(cluster, task, options);
     return undefined;
   }
@@ -190,6 +196,7 @@ export async function abandonMove(cluster: Cluster, task: MoveTask, options: Mov
       await takeMirrorDown(cluster, observe(task, await probeTopology(cluster))).catch(ignore);
       await repointMirror(cluster, move.dbid, move.from);
     }
+    if (move.rebuild) return false;
     const { mirror } = observe(task, await probeTopology(cluster));
     const [fault] = (await repairMirrors(cluster, [mirror], options)).values();
     if (fault) throw new Error(fault);

@@ -22,10 +22,12 @@ export async function repointMirror(cluster: Cluster, dbid: number, to: Location
 /** Brings mirrors into sync where they are, by a full copy only if nothing less will do. Returns the faults by content. */
 export async function repairMirrors(
   cluster: Cluster,
-  mirrors: readonly Segment[],
+  all: readonly Segment[],
   options: RecoveryOptions,
 ): Promise<Map<number, string>> {
   const contentsOf = (list: readonly Segment[]): number[] => list.map(({ content }) => content);
+  const dead = all.filter(({ address }) => cluster.hosts.isDead?.(address));
+  const mirrors = all.filter((mirror) => !dead.includes(mirror));
   const running = await Promise.all(mirrors.map((mirror) => isRunning(cluster.hosts, mirror).catch(() => false)));
   let faults = await awaitSync(cluster, contentsOf(mirrors.filter((_, index) => running[index])));
   let broken = mirrors.filter(({ content }, index) => !running[index] || faults.has(content));
@@ -44,5 +46,7 @@ export async function repairMirrors(
     );
     broken = broken.filter(({ content }) => faults.has(content));
   }
+  for (const { content, host } of dead)
+    faults.set(content, `The mirror of content ${content} is on ${host}, which is dead.`);
   return faults;
 }

@@ -1,16 +1,23 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import pMap from 'p-map';
-import { Refusal } from '../errors.js';
+import { Refusal, messageOf } from '../errors.js';
+import { durationSeconds } from '../time.js';
 import { sum } from '../topology/collections.js';
+import { deadHostsOf, namesOf } from '../topology/dead-hosts.js';
 import { DATA_DIRECTORY } from '../topology/disk-budget.js';
 import { dataSegments, type Topology } from '../topology/model.js';
+import type { Window } from '../topology/pacing.js';
 import { swapsOf, type Plan, type Survey, type Target } from '../topology/plan.js';
 import { fillTemplate } from '../topology/steps/templates.js';
-import { checkTarget, targetHostsOf } from '../topology/target.js';
-import type { Cluster } from './cluster.js';
+import { checkTarget, givenAddressesOf, targetHostsOf } from '../topology/target.js';
+import { withDeadHosts, type Cluster } from './cluster.js';
 import type { PlannerAnswer } from './planner-thread.js';
 import { unloggedWarning, unreachableHosts } from './preflight.js';
+import { accessChangesOf } from './site/access-rules.js';
+import { requireEveryContent } from './site/health.js';
+import { withMachinesResolved } from './site/machines.js';
+import { misfitWarnings, siteWarnings } from './site/warnings.js';
 import { HOSTS_AT_ONCE, busyPorts, inspectPaths, measureContents } from './survey.js';
 
 async function solve(cluster: Cluster, ...workerData: [Topology, Target, Survey]): Promise<Plan> {
@@ -68,25 +75,59 @@ async function surveyHosts(
   return { busyPortsByHost, bytesByContent, freeBytesByHost };
 }
 
-/** Plans for a live cluster, knowing its sizes, free space and ports. Changes nothing. */
+export interface PlanningOptions {
+  readonly skipResourceEstimation?: boolean;
+  /** Steps that would not fit in it are flagged. */
+  readonly window?: Window;
+}
+
+/** From the flags of the same names. `maxRate` is in MB a second. */
+export function planningOptions(flags: {
+  skipResourceEstimation?: boolean;
+  duration?: string | number;
+  maxRate?: number;
+}): PlanningOptions {
+  const seconds = durationSeconds(String(flags.duration));
+  const window = seconds ? { seconds, maxRate: flags.maxRate && flags.maxRate * 1e6 } : undefined;
+  return { skipResourceEstimation: flags.skipResourceEstimation, window };
+}
+
+/** Plans for a live cluster, knowing its machines, sizes, free space and ports. Changes nothing. */
 export async function planForCluster(
-  cluster: Cluster,
+  anyHosts: Cluster,
   topology: Topology,
-  target: Target,
-  withSizes: boolean,
+  request: Target,
+  options: PlanningOptions,
 ): Promise<Plan> {
-  checkTarget(target);
+  checkTarget(request);
+  const deadHosts = deadHostsOf(topology, request);
+  const cluster = withDeadHosts(anyHosts, namesOf(topology, deadHosts));
+  const live = topology.filter(({ host }) => !deadHosts.includes(host));
+  await requireEveryContent(cluster, topology);
+  const target = await withMachinesResolved(cluster, live, request);
   const addresses = new Map([
-    ...targetHostsOf(topology, target).map((host) => [host, host] as const),
-    ...dataSegments(topology).map(({ host, address }) => [host, address] as const),
+    ...targetHostsOf(topology, target).map(
+      (host) => [host, givenAddressesOf(topology, target, host)[0] ?? host] as const,
+    ),
+    ...dataSegments(live).map(({ host, address }) => [host, address] as const),
   ]);
-  const warnings = await unreachableHosts(cluster, [...addresses.values()]);
-  const survey = warnings.length > 0 ? {} : await surveyHosts(cluster, topology, target, addresses, withSizes);
-  const plan = await solve(cluster, topology, target, survey);
-  const unlogged = warnings.length > 0 ? undefined : await unloggedWarning(cluster, topology, swapsOf(plan.stages));
+  const unreachable = await unreachableHosts(cluster, [...addresses.values()]);
+  const survey =
+    unreachable.length > 0
+      ? {}
+      : await surveyHosts(cluster, topology, target, addresses, !options.skipResourceEstimation);
+  const plan = { ...(await solve(cluster, topology, target, survey)), target: request, cluster: cluster.identity };
+  if (unreachable.length > 0) return { ...plan, warnings: [...plan.warnings, ...unreachable] };
+
+  const [unlogged, warnings, misfits, accessChanges] = await Promise.all([
+    unloggedWarning(cluster, topology, swapsOf(plan.stages)),
+    siteWarnings(cluster, plan),
+    options.window ? misfitWarnings(cluster, plan, options.window) : [],
+    accessChangesOf(cluster, plan, live).catch((error) => [`Not known: ${messageOf(error)}`]),
+  ]);
   return {
     ...plan,
-    cluster: cluster.identity,
-    warnings: [...plan.warnings, ...warnings, ...(unlogged ? [unlogged] : [])],
+    accessChanges,
+    warnings: [...plan.warnings, ...warnings, ...misfits, ...(unlogged ? [unlogged] : [])],
   };
 }

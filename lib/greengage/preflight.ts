@@ -1,36 +1,44 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import pMap from 'p-map';
-import prettyBytes from 'pretty-bytes';
 import { Refusal, messageOf } from '../errors.js';
 import { actingPairs } from '../topology/acting-pairs.js';
 import { groupBy } from '../topology/collections.js';
-import { DATA_DIRECTORY, peakDemand } from '../topology/disk-budget.js';
+import { deadHostsIn, hostsMarkedDown, namesOf, rebuildsOf } from '../topology/dead-hosts.js';
 import { ailmentsOf, driftOf } from '../topology/drift.js';
-import { dataSegments, type Location, type Topology } from '../topology/model.js';
+import { dataSegments, type Topology } from '../topology/model.js';
 import { listOf } from '../topology/names.js';
-import { movesOf, swapsOf, type Plan, type Swap } from '../topology/plan.js';
+import { arrivalsOf, movesOf, swapsOf, type Plan, type Swap } from '../topology/plan.js';
 import { probeTopology } from './catalog.js';
-import type { Cluster } from './cluster.js';
+import { withDeadHosts, type Cluster } from './cluster.js';
+import { diskFaults } from './disk-space.js';
 import { isSafeForUtilities, runningRecovery } from './gprecoverseg.js';
+import { HostUnreachable } from './hosts.js';
 import { unloggedTablesOn } from './role-swap.js';
 import { queryValue } from './session.js';
-import { HOSTS_AT_ONCE, inspectPaths, measureContents, siteFaults } from './survey.js';
+import { archiveCommandOf, archiveFaults } from './site/archiving.js';
+import { proxyFaults, standbyFaults } from './site/health.js';
+import { machineFaults } from './site/machines.js';
+import { newHostFaults } from './site/new-hosts.js';
+import { acrossHosts, siteFaults } from './survey.js';
 
 export interface PreflightOptions {
   readonly allowUnloggedLoss: boolean;
   readonly allowUntestedShrink: boolean;
   readonly skipResourceEstimation?: boolean;
+  readonly moveMethod: 'gprecoverseg' | 'staged';
+  /** A window's run waits for a backup, where a person's is refused. */
+  readonly waitsForBackups?: boolean;
+}
+
+export function groupFaults(faults: readonly string[], heading: string): string {
+  if (faults.length === 1) return `${heading}. ${faults[0]}`;
+  const lines = [...faults.slice(0, 12), ...(faults.length > 12 ? [`And ${faults.length - 12} more.`] : [])];
+  return [`${heading}:`, ...lines].join('\n  ');
 }
 
 export function refuseAny(faults: readonly string[], heading = 'The rebalance cannot start'): void {
-  if (faults.length === 1) throw new Refusal(`${heading}. ${faults[0]}`);
-  const lines = [...faults.slice(0, 12), ...(faults.length > 12 ? [`And ${faults.length - 12} more.`] : [])];
-  if (faults.length > 0) throw new Refusal([`${heading}:`, ...lines].join('\n  '));
+  if (faults.length > 0) throw new Refusal(groupFaults(faults, heading));
 }
-
-const acrossHosts = async <Item>(items: Iterable<Item>, check: (item: Item) => Promise<string[]>): Promise<string[]> =>
-  (await pMap(items, check, { concurrency: HOSTS_AT_ONCE })).flat();
 
 export const unreachableHosts = (cluster: Cluster, addresses: readonly string[]): Promise<string[]> =>
   acrossHosts(new Set(addresses), (address) =>
@@ -44,7 +52,11 @@ export const unreachableHosts = (cluster: Cluster, addresses: readonly string[])
       ),
   );
 
-export async function otherUtilities(cluster: Cluster): Promise<string[]> {
+/** `isExpanding`: the unfinished gpexpand is our own. */
+export async function otherUtilities(
+  cluster: Cluster,
+  { isExpanding = false, waitsForBackups = false } = {},
+): Promise<string[]> {
   const recovery = await runningRecovery(cluster);
   const expanding =
     existsSync(join(cluster.coordinatorDir, 'gpexpand.status')) ||
@@ -54,59 +66,24 @@ export async function otherUtilities(cluster: Cluster): Promise<string[]> {
   );
   return [
     ...(recovery ? [`gprecoverseg is at work (pid ${recovery}). Let it finish.`] : []),
-    ...(expanding ? ['A gpexpand is unfinished. Finish it and run gpexpand -c, or undo it with gpexpand -r.'] : []),
-    ...backups.map(({ name }) => `${name} is at work. Let it finish.`),
+    ...(expanding && !isExpanding
+      ? ['A gpexpand is unfinished. Finish it and run gpexpand -c, or undo it with gpexpand -r.']
+      : []),
+    ...(waitsForBackups ? [] : backups).map(({ name }) => `${name} is at work. Let it finish.`),
   ];
 }
 
-/** Every place where the plan creates a segment. */
-const arrivalsOf = ({ stages }: Plan): Location[] =>
-  stages.flatMap((stage): readonly Location[] =>
-    stage.kind === 'add' ? stage.segments : movesOf([stage]).map(({ to }) => to),
-  );
-
 function targetFaults(cluster: Cluster, plan: Plan): Promise<string[]> {
   const residents = groupBy(plan.before, ({ host }) => host);
-  const sites = arrivalsOf(plan).map((at) => ({
+  const sites = arrivalsOf(plan.stages).map((at) => ({
     at,
     portIsOurs: Boolean(residents.get(at.host)?.some(({ port }) => port === at.port)),
     directoryIsOurs: Boolean(residents.get(at.host)?.some(({ datadir }) => datadir === at.datadir)),
   }));
-  return acrossHosts(groupBy(sites, ({ at }) => at.host).values(), (group) => siteFaults(cluster, group));
-}
-
-async function diskFaults(cluster: Cluster, plan: Plan): Promise<string[]> {
-  const sizes = await measureContents(cluster, plan.before);
-  const tablespaces = [...sizes.keys()].filter((volume) => volume !== DATA_DIRECTORY);
-  const receivers = new Set(arrivalsOf(plan).map(({ host }) => host));
-  const disks = new Map<string, { name: string; freeBytes: number }>();
-  const closed = await acrossHosts(
-    groupBy([...dataSegments(plan.before), ...arrivalsOf(plan)], ({ host }) => host),
-    async ([host, places]) => {
-      const paths = [...tablespaces, ...places.map(({ datadir }) => datadir)];
-      const facts = await inspectPaths(cluster, places[0]!.address, paths);
-      for (const [mountPoint, group] of groupBy(facts.entries(), ([, { mountPoint }]) => mountPoint)) {
-        const disk = { name: `${host}:${mountPoint}`, freeBytes: group[0]![1].freeBytes };
-        for (const [index] of group) disks.set(`${host} ${paths[index]}`, disk);
-      }
-      return tablespaces
-        .filter((_, index) => receivers.has(host) && !facts[index]!.isWritable)
-        .map(
-          (location) =>
-            `The tablespace location ${location} cannot be written on ${host}. Create it for the cluster's owner.`,
-        );
-    },
+  return acrossHosts(groupBy(sites, ({ at }) => at.host).values(), (group) =>
+    // hostFaults reports a host that is unreachable.
+    siteFaults(cluster, group).catch((error: Error) => (error instanceof HostUnreachable ? [] : Promise.reject(error))),
   );
-  const short = [...peakDemand(plan, sizes, ({ host }, path) => disks.get(`${host} ${path}`)!)].filter(
-    ([disk, bytes]) => bytes > disk.freeBytes,
-  );
-  return [
-    ...closed,
-    ...short.map(
-      ([{ name, freeBytes }, bytes]) =>
-        `${name} has too little disk: ${prettyBytes(freeBytes)} free, and the plan needs ${prettyBytes(bytes)}. Free some space.`,
-    ),
-  ];
 }
 
 /** What these swaps would do to unlogged tables, if anything. */
@@ -122,32 +99,70 @@ export async function unloggedWarning(
   return `A role swap empties unlogged tables on that segment, and these hold rows: ${listOf(tables)}. Copy them to logged tables, or accept the loss with --allow-unlogged-loss.`;
 }
 
-/** Refuses a cluster that is not whole, or that another utility is working on. Returns its topology. */
-export async function requireQuietCluster(cluster: Cluster): Promise<Topology> {
-  const topology = await probeTopology(cluster);
-  refuseAny([...ailmentsOf(topology), ...(await otherUtilities(cluster))]);
-  return topology;
+/** Refuses a cluster that is not whole, `excused` contents apart, or that another utility is working on. */
+export async function requireQuietCluster(
+  cluster: Cluster,
+  topology: Topology,
+  excused: ReadonlySet<number>,
+  { waitsForBackups }: Pick<PreflightOptions, 'waitsForBackups'>,
+): Promise<void> {
+  // Nothing else is as urgent as giving contents their mirrors back. Later steps wait for the standby.
+  const standby = excused.size > 0 ? [] : await standbyFaults(cluster, topology);
+  refuseAny([...ailmentsOf(topology, excused), ...standby, ...(await otherUtilities(cluster, { waitsForBackups }))]);
 }
 
-/** Refuses, having changed nothing, a plan that cannot run to its end. */
-export async function preflight(cluster: Cluster, plan: Plan, options: PreflightOptions): Promise<void> {
+/** Why the hosts cannot take a plan. This part of preflight is run again as the plan goes on. */
+export async function hostFaults(cluster: Cluster, plan: Plan, options: PreflightOptions): Promise<string[]> {
+  const residents = dataSegments(plan.before).filter(({ address }) => !cluster.hosts.isDead?.(address));
+  const arrivals = arrivalsOf(plan.stages);
+  const unreachable = await unreachableHosts(
+    cluster,
+    [...residents, ...arrivals].map(({ address }) => address),
+  );
+  if (unreachable.length > 0 || plan.stages.length === 0) return unreachable;
+
+  const { primary } = actingPairs(plan.before).get(0)!;
+  const archiveCommand = await archiveCommandOf(cluster, primary);
+  const resizes = plan.stages.some(({ kind }) => kind === 'tables');
+  const archivers = [...arrivals, ...residents.filter(({ role }) => resizes && role === 'p')];
+  const wal = { archived: archiveCommand !== undefined, staged: options.moveMethod === 'staged' };
+  const settled = new Set(residents.map(({ host }) => host));
+  const faults = await Promise.all([
+    plan.stages.some(({ kind }) => kind !== 'swaps') ? proxyFaults(cluster) : [],
+    machineFaults(cluster, [...residents, ...arrivals]),
+    newHostFaults(
+      cluster,
+      primary,
+      arrivals.filter(({ host }) => !settled.has(host)),
+    ),
+    archiveCommand ? archiveFaults(cluster, archiveCommand, archivers) : [],
+    options.skipResourceEstimation || (arrivals.length === 0 && !resizes) ? [] : diskFaults(cluster, plan, wal),
+  ]);
+  return faults.flat();
+}
+
+/** Refuses, having changed nothing in the cluster, a plan that cannot run to its end. */
+export async function preflight(anyHosts: Cluster, plan: Plan, options: PreflightOptions): Promise<void> {
+  const cluster = withDeadHosts(anyHosts, namesOf(plan.before, deadHostsIn(plan)));
   if (plan.cluster && plan.cluster !== cluster.identity) {
     throw new Refusal(
       `The plan is for cluster ${plan.cluster}, and this is cluster ${cluster.identity}. Plan again here.`,
     );
   }
-  const topology = await requireQuietCluster(cluster);
-  refuseAny(driftOf(plan.before, topology), 'The cluster has changed since the plan was made, so plan again');
+  const topology = await probeTopology(cluster);
+  const rebuilt = new Set(rebuildsOf(plan).map(({ content }) => content));
+  await requireQuietCluster(cluster, topology, rebuilt, options);
+  const revived = deadHostsIn(plan).filter((host) => !hostsMarkedDown(topology).includes(host));
   refuseAny(
-    await unreachableHosts(
-      cluster,
-      [...dataSegments(topology), ...arrivalsOf(plan)].map(({ address }) => address),
-    ),
+    [...driftOf(plan.before, topology, rebuilt), ...revived.map((host) => `${host} is no longer down`)],
+    'The cluster has changed since the plan was made, so plan again',
   );
   for (const stage of plan.stages)
     if (stage.kind === 'tables') await cluster.tables.check(cluster, stage, options.allowUntestedShrink);
 
-  const paths = [...arrivalsOf(plan), ...movesOf(plan.stages).map(({ from }) => from)].map(({ datadir }) => datadir);
+  const paths = [...arrivalsOf(plan.stages), ...movesOf(plan.stages).map(({ from }) => from)].map(
+    ({ datadir }) => datadir,
+  );
   const unlogged = options.allowUnloggedLoss
     ? undefined
     : await unloggedWarning(cluster, topology, swapsOf(plan.stages));
@@ -159,7 +174,7 @@ export async function preflight(cluster: Cluster, plan: Plan, options: Preflight
           `The server's utilities would pass ${JSON.stringify(path)} to a shell unquoted. Use a path without spaces or shell characters.`,
       ),
     ...(await targetFaults(cluster, plan)),
-    ...(options.skipResourceEstimation ? [] : await diskFaults(cluster, plan)),
+    ...(await hostFaults(cluster, plan, options)),
     ...(unlogged ? [unlogged] : []),
   ]);
 }

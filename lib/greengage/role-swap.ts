@@ -13,7 +13,7 @@ import { queryValue, withSession, type Session } from './session.js';
 import { awaitUtility } from './utility.js';
 
 /** Makes these dbids the preferred primaries of their contents. A unique index forces the detour through 't'. */
-async function prefer(cluster: Cluster, dbids: readonly number[]): Promise<void> {
+export async function prefer(cluster: Cluster, dbids: readonly number[]): Promise<void> {
   await editCatalog(cluster, async (session) => {
     await session.execute(
       `UPDATE gp_segment_configuration SET preferred_role = 't' WHERE dbid = ANY ($1) AND preferred_role = 'm'`,

@@ -75,7 +75,7 @@ async function pinWal(cluster: Cluster, session: Session, primary: Segment, move
   if (!(await pollUntil(pin, { timeoutMs: 20_000, signal: cluster.signal }))) {
     throw new Error(`pg_receivexlog did not reserve WAL on the primary of content ${move.content}: ${output}`);
   }
-  await requireSynchronousMirror(session, move);
+  if (!move.rebuild) await requireSynchronousMirror(session, move);
 }
 
 export async function requireSynchronousMirror(session: Session, move: Move): Promise<void> {

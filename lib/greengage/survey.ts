@@ -9,6 +9,11 @@ import type { Cluster } from './cluster.js';
 type Reach = Pick<Cluster, 'hosts'>;
 export const HOSTS_AT_ONCE = 32;
 
+export const acrossHosts = async <Item, Result>(
+  items: Iterable<Item>,
+  look: (item: Item) => Promise<Result[]>,
+): Promise<Result[]> => (await pMap(items, look, { concurrency: HOSTS_AT_ONCE })).flat();
+
 const linesOf = (output: string): string[] => output.split('\n').filter(Boolean);
 
 /** Ports with a listener that would keep a server on this host from having them. */

@@ -11,6 +11,8 @@ export interface Holder {
   readonly runId: string;
   /** Tells one Temporal service and namespace from another. */
   readonly namespaceId: string;
+  /** Where the coordinator was. A standby that has taken over is elsewhere. */
+  readonly coordinator: string;
 }
 
 export interface Lease {
@@ -68,6 +70,16 @@ export async function readPlan(session: Session, id: string): Promise<PlanRecord
 export async function latestPlan(session: Session): Promise<PlanRecord | undefined> {
   const { planId } = await readLease(session);
   return planId ? readPlan(session, planId) : undefined;
+}
+
+/** This plan, and those that it replaced before they could end. */
+export async function lineageOf(session: Session, id: string): Promise<Plan[]> {
+  const rows = await session.query<{ body: string }>(
+    `SELECT body FROM ggrebalance.plan WHERE created_at > (
+       SELECT coalesce(max(created_at), '-infinity') FROM ggrebalance.plan WHERE id <> $1 AND state <> 'replaced')`,
+    [id],
+  );
+  return rows.map(({ body }) => JSON.parse(body) as Plan);
 }
 
 /** Takes the lease if it is still as `seen`, and does `work` in the same transaction. */

@@ -24,6 +24,9 @@ CREATE TABLE ggrebalance.relation (
   state text NOT NULL DEFAULT 'pending', failures int NOT NULL DEFAULT 0, detail text, retry_at timestamptz,
   seconds float8, worked_seconds float8, PRIMARY KEY (relation_oid, database_oid, plan_id));
 
+CREATE TABLE ggrebalance.consent (
+  plan_id text, id text, what text NOT NULL, who text NOT NULL, at timestamptz NOT NULL, PRIMARY KEY (plan_id, id));
+
 CREATE VIEW ggrebalance.table_progress AS
 SELECT *, bytes_left / nullif(bytes_per_second, 0) AS seconds_left FROM (
   SELECT count(*) FILTER (WHERE state = 'done')::int AS tables_done,
@@ -70,5 +73,5 @@ export async function lockLedger(session: Session): Promise<void> {
 /** Without CASCADE, so that nothing which a user built on the ledger goes with it. */
 export const DROP_LEDGER = `
 DROP VIEW ggrebalance.rebalance_progress, ggrebalance.table_progress;
-DROP TABLE ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
+DROP TABLE ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
 DROP SCHEMA ggrebalance`;

@@ -1,4 +1,5 @@
 import { actingPairs, isInSync } from './acting-pairs.js';
+import { hostsMarkedDown } from './dead-hosts.js';
 import { dataSegments, formatLocation, sameLocation, type Role, type Segment, type Topology } from './model.js';
 import { listOf } from './names.js';
 
@@ -28,15 +29,20 @@ export function driftOf(expected: Topology, actual: Topology, excused: ReadonlyS
 }
 
 /** What keeps a cluster from being whole, each with its remedy. */
-export function ailmentsOf(topology: Topology): string[] {
-  const segments = dataSegments(topology);
+export function ailmentsOf(topology: Topology, excused: ReadonlySet<number> = new Set()): string[] {
+  const segments = dataSegments(topology).filter(({ content }) => !excused.has(content));
+  const lost = hostsMarkedDown(topology);
   const down = segments.filter(({ status }) => status === 'd');
   const outOfRole = segments.filter(({ role, preferredRole }) => role !== preferredRole);
-  const behind = [...actingPairs(topology).values()].filter((pair) => !isInSync(pair) && pair.mirror?.status === 'u');
+  const behind = [...actingPairs(segments).values()].filter((pair) => !isInSync(pair) && pair.mirror?.status === 'u');
   const report = (list: readonly Segment[], fault: string, remedy: string): string[] =>
     list.length > 0 ? [`${fault}: ${listOf(list.map(subject))}. ${remedy}`] : [];
   return [
-    ...report(down, 'Down', 'Run gprecoverseg.'),
+    ...report(
+      down,
+      'Down',
+      `Run gprecoverseg.${lost.length > 0 ? ` For a host that is lost for good, run ggrebalance --remove-hosts ${lost.join()}` : ''}`,
+    ),
     ...report(
       behind.map(({ mirror }) => mirror!),
       'Not synchronised',

@@ -50,3 +50,15 @@ export function isBalanced(layout: readonly HostPair[], hosts: readonly string[]
     return sum(counts) === placed.length && Math.max(...counts) - Math.min(...counts) <= 1;
   });
 }
+
+/** The most primaries that each host runs when any one other host has failed. */
+export function mostPrimariesAfterFailover(topology: Topology): Map<string, number> {
+  const pairs = pairsOf(topology).map(hostPairOf);
+  const [primaries, mirrors] = [groupBy(pairs, ({ primary }) => primary), groupBy(pairs, ({ mirror }) => mirror)];
+  return new Map(
+    dataSegments(topology).map(({ host }) => {
+      const byPartner = [...groupBy(mirrors.get(host) ?? [], ({ primary }) => primary).values()];
+      return [host, (primaries.get(host)?.length ?? 0) + Math.max(0, ...byPartner.map(({ length }) => length))];
+    }),
+  );
+}

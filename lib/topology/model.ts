@@ -28,6 +28,9 @@ export const MAX_SEGMENTS = 4096;
 export const dataSegments = (topology: Topology): Segment[] =>
   topology.filter((segment) => segment.content !== COORDINATOR_CONTENT);
 
+export const standbyOf = (topology: Topology): Segment | undefined =>
+  topology.find(({ content, role }) => content === COORDINATOR_CONTENT && role === 'm');
+
 export const segmentCount = (topology: Topology): number =>
   new Set(dataSegments(topology).map((segment) => segment.content)).size;
 

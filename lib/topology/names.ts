@@ -10,6 +10,28 @@ export function isHostName(name: string): boolean {
   return name.length <= 253 && labels.every((label) => LABEL.test(label));
 }
 
+/** A host of a request, with the addresses that its segments are to be spread over. */
+export interface HostEntry {
+  readonly host: string;
+  readonly addresses: readonly string[];
+}
+
+/** Reads `sdw4`, `sdw4=sdw4-1+sdw4-2` or `sdw4|sdw4-1|sdw4-2`. */
+export function parseHostEntry(entry: string): HostEntry {
+  const [host = '', list] = entry.split(/\s*[=|]\s*(.*)/s);
+  return { host, addresses: list?.split(/\s*[+|]\s*|\s+/) ?? [] };
+}
+
+export function formatHostEntry({ host, addresses }: HostEntry): string {
+  return addresses.every((address) => address === host) ? host : `${host}=${[...new Set(addresses)].join('+')}`;
+}
+
+/** The first part of an entry that is no name. */
+export function malformedNameIn(entry: string): string | undefined {
+  const { host, addresses } = parseHostEntry(entry);
+  return [host, ...addresses].find((name) => !isHostName(name));
+}
+
 export const isPort = (port: number): boolean => Number.isInteger(port) && port >= 1 && port <= 65535;
 
 /** Why a segment cannot be created at this path, as the end of a sentence about it. */

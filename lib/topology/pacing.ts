@@ -1,8 +1,11 @@
+import prettyBytes from 'pretty-bytes';
+import { formatDuration } from '../time.js';
 import { sum } from './collections.js';
 import { actingPairs } from './acting-pairs.js';
-import type { Topology } from './model.js';
-import { movesOf, type Move } from './plan.js';
-import { isFinished, isOpen, type StepProgress } from './progress.js';
+import { segmentCount, type Topology } from './model.js';
+import { listOf } from './names.js';
+import { movesOf, type Move, type Plan } from './plan.js';
+import { isFinished, isOpen, stepsOf, type Step, type StepProgress } from './progress.js';
 
 export interface Pace {
   readonly batchSize: number;
@@ -16,7 +19,7 @@ export interface Pace {
 const UNTIMED_RATE = 1e9;
 const LEAST_SECONDS = { moves: 5, swaps: 0, add: 30, remove: 1, tables: 1 };
 
-const moveOf = ({ action }: StepProgress): Move | undefined => movesOf([action])[0];
+const moveOf = ({ action }: Step): Move | undefined => movesOf([action])[0];
 
 /** The least time that each step can be expected to take, judged by the best of its kind so far. */
 export function leastSecondsFor(steps: readonly StepProgress[], maxRate = Infinity): (step: StepProgress) => number {
@@ -50,4 +53,40 @@ export function secondsToMove(steps: readonly StepProgress[]): number | undefine
   if (!moves.some(isOpen)) return 0;
   if (timed.length === 0) return undefined;
   return (bytes(moves.filter(isOpen)) / bytes(timed)) * sum(timed.map((step) => step.seconds! / (step.batchSize ?? 1)));
+}
+
+export interface Window {
+  readonly seconds: number;
+  /** Bytes a second for each copy. */
+  readonly maxRate?: number;
+}
+
+/** A gigabit link. Planning has timed nothing, so its warnings name the rate that they assume. */
+const PLANNING_RATE = 125e6;
+
+/** A move cannot be split over windows, and a table that is cut short starts again. */
+export function windowWarnings(
+  plan: Plan,
+  tables: readonly { name: string; bytes: number }[],
+  { seconds, maxRate }: Window,
+): string[] {
+  const report = (items: readonly { name: string; bytes: number }[], rate: number): string[] => {
+    const misfits = items.filter(({ bytes }) => bytes > rate * seconds);
+    const largest = misfits.reduce((most, { bytes }) => Math.max(most, bytes), 0);
+    const verdict = `At ${prettyBytes(rate)}/s, no window of ${formatDuration(seconds)} fits ${listOf(misfits.map(({ name }) => name))}.`;
+    return misfits.length > 0
+      ? [`${verdict} The largest needs ${formatDuration(largest / rate)}, or ${prettyBytes(largest / seconds)}/s.`]
+      : [];
+  };
+  const count = segmentCount(plan.before);
+  return [
+    ...report(
+      stepsOf(plan).map((step) => ({ name: step.id, bytes: moveOf(step)?.bytes ?? 0 })),
+      maxRate ?? PLANNING_RATE,
+    ),
+    ...report(
+      tables.map(({ name, bytes }) => ({ name, bytes: bytes / count })),
+      PLANNING_RATE,
+    ),
+  ];
 }

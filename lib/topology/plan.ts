@@ -7,6 +7,7 @@ export interface Target {
   readonly targetSegmentCount?: number;
   readonly expand?: boolean;
   readonly mirrorMode?: MirrorMode;
+  /** A host in these lists may come with its addresses: see `parseHostEntry`. */
   readonly targetHosts?: readonly string[];
   readonly addHosts?: readonly string[];
   readonly removeHosts?: readonly string[];
@@ -33,6 +34,8 @@ export interface Move {
   readonly from: Location;
   readonly to: Location;
   readonly bytes?: number;
+  /** `from` is on a dead host. The copy that survives becomes the preferred primary. */
+  readonly rebuild?: true;
 }
 
 /** The mirror `promote` becomes its content's primary, and `demote` its mirror. Both are dbids. */
@@ -44,7 +47,7 @@ export interface Swap {
 
 /**
  * Stages run in order. The moves of one stage concern different contents, and are safe in any order or all at once.
- * A change of size comes first: `tables` then `remove` for a shrink, `add` then `tables` for an expand.
+ * Rebuilds come first, and then a change of size: `tables` then `remove` for a shrink, `add` then `tables` for an expand.
  */
 export type Stage =
   | { readonly kind: 'tables'; readonly direction: 'shrink' | 'expand'; readonly segmentCount: number }
@@ -66,6 +69,8 @@ export interface Plan {
   /** The system identifier of the cluster it was made for. Absent for an offline plan. */
   readonly cluster?: string;
   readonly warnings: readonly string[];
+  /** What it does to pg_hba.conf. Absent for an offline plan. */
+  readonly accessChanges?: readonly string[];
 }
 
 export const movesOf = (stages: readonly Stage[]): Move[] =>
@@ -73,6 +78,12 @@ export const movesOf = (stages: readonly Stage[]): Move[] =>
 
 export const swapsOf = (stages: readonly Stage[]): Swap[] =>
   stages.flatMap((stage) => (stage.kind === 'swaps' ? stage.swaps : []));
+
+/** Every place where these stages create a copy. */
+export const arrivalsOf = (stages: readonly Stage[]): (Location & { readonly content: number })[] =>
+  stages.flatMap((stage) =>
+    stage.kind === 'add' ? stage.segments : movesOf([stage]).map(({ content, to }) => ({ ...to, content })),
+  );
 
 /** The topology once these stages have run. */
 export function applyStages(topology: Topology, stages: readonly Stage[]): Topology {
@@ -85,7 +96,11 @@ export function applyStages(topology: Topology, stages: readonly Stage[]): Topol
   for (const stage of stages) {
     if (stage.kind === 'remove') for (const { dbid } of stage.segments) byDbid.delete(dbid);
     if (stage.kind === 'add') for (const segment of stage.segments) byDbid.set(segment.dbid, segment);
-    for (const move of movesOf([stage])) change(move.dbid, move.to);
+    for (const { dbid, content, to, rebuild } of movesOf([stage])) {
+      change(dbid, to);
+      for (const copy of rebuild ? [...byDbid.values()].filter((row) => row.content === content) : [])
+        change(copy.dbid, { preferredRole: copy.role, mode: 's', status: 'u' });
+    }
     for (const swap of swapsOf([stage])) {
       change(swap.promote, { role: 'p', preferredRole: 'p' });
       change(swap.demote, { role: 'm', preferredRole: 'm' });

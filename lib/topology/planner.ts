@@ -1,10 +1,12 @@
 import { Refusal } from '../errors.js';
 import { minBy } from './collections.js';
+import { deadHostsOf } from './dead-hosts.js';
 import { hostPairOf, nearestMode, pairsOf, type HostPair } from './layout.js';
 import { dataSegments, type Topology } from './model.js';
 import { listOf } from './names.js';
 import { finalLayoutOf } from './placement/final-layout.js';
 import { movesOf, type Plan, type Survey, type Target } from './plan.js';
+import { planWithRebuilds } from './rebuild.js';
 import { sizesAfterResize } from './sizes.js';
 import { Disks } from './steps/disks.js';
 import { resizeStages } from './steps/resize.js';
@@ -20,7 +22,13 @@ export async function planRebalance(topology: Topology, target: Target, survey: 
   const before = topology.toSorted((a, b) => a.content - b.content || a.dbid - b.dbid);
   const fault = topologyFault(before);
   if (fault) throw new Refusal(`The topology cannot be planned: ${fault.cause}. Check gp_segment_configuration.`);
+  const deadHosts = deadHostsOf(before, target);
+  return deadHosts.length > 0
+    ? planWithRebuilds(before, target, survey, { deadHosts, plan })
+    : plan(before, target, survey);
+}
 
+async function plan(before: Topology, target: Target, survey: Survey): Promise<Plan> {
   const pairs = pairsOf(before);
   const hosts = targetHostsOf(before, target);
   const leaving = segmentHostsOf(before).filter((host) => !hosts.includes(host));

@@ -1,3 +1,4 @@
+import { groupBy } from './collections.js';
 import { formatLocation, sameLocation, type Topology } from './model.js';
 import { counted } from './names.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from './plan.js';
@@ -60,7 +61,8 @@ export function describeStep(step: Step): string {
     case 'swaps':
       return `swap the roles of content ${contentsOf(step).join()}`;
     case 'moves': {
-      const { content, dbid, from, to } = action.moves[0]!;
+      const { content, dbid, from, to, rebuild } = action.moves[0]!;
+      if (rebuild) return `rebuild dbid ${dbid} (content ${content}) at ${formatLocation(to)}`;
       return `move dbid ${dbid} (content ${content}) from ${formatLocation(from)} to ${formatLocation(to)}`;
     }
   }
@@ -92,9 +94,20 @@ export const expectedTopology = (plan: Plan, steps: readonly StepProgress[]): To
     steps.filter(isFinished).map(({ action }) => action),
   );
 
-/** Contents that a step left half-way. That step looks at them itself. */
+/** What is left of a plan, as a plan of its own. */
+export function remainderOf(plan: Plan, steps: readonly StepProgress[]): Plan {
+  const stages = [...groupBy(steps.filter(isOpen), ({ stage }) => stage).values()].map((group): Stage => {
+    const actions = group.map(({ action }) => action);
+    return actions[0]!.kind === 'moves' ? { kind: 'moves', moves: movesOf(actions) } : plan.stages[group[0]!.stage]!;
+  });
+  return { ...plan, before: expectedTopology(plan, steps), stages };
+}
+
+export const isRebuild = ({ action }: Step): boolean => movesOf([action]).some(({ rebuild }) => rebuild);
+
+/** Contents that a step left half-way, or has yet to rebuild. That step looks at them itself. */
 export const unsettledContents = (steps: readonly StepProgress[]): Set<number> =>
-  new Set(steps.filter((step) => step.attempted && !isFinished(step)).flatMap(contentsOf));
+  new Set(steps.filter((step) => (step.attempted || isRebuild(step)) && !isFinished(step)).flatMap(contentsOf));
 
 /** Whether tables are spread over differing numbers of segments until this run goes on or is rolled back. */
 export const isMidResize = (steps: readonly StepProgress[]): boolean => {

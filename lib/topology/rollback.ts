@@ -2,7 +2,7 @@ import { Refusal } from '../errors.js';
 import { groupBy } from './collections.js';
 import { segmentCount, type Topology } from './model.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from './plan.js';
-import { isFinished, isOpen, showsInCatalog, type StepProgress } from './progress.js';
+import { isFinished, isOpen, isRebuild, showsInCatalog, type StepProgress } from './progress.js';
 
 function reverse(steps: readonly StepProgress[]): Stage[] {
   let round = 0;
@@ -22,7 +22,8 @@ export function planRollback(plan: Plan, steps: readonly StepProgress[], actual:
     plan.before,
     inEffect.map(({ action }) => action),
   );
-  const stages = reverse(inEffect);
+  // Nothing goes back to a dead host.
+  const stages = reverse(inEffect.filter((step) => !isRebuild(step)));
   const [count, original] = [segmentCount(before), segmentCount(plan.before)];
   const tables = steps.find(({ action }) => action.kind === 'tables');
   const warnings: string[] = [];

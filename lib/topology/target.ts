@@ -1,6 +1,7 @@
 import { Refusal } from '../errors.js';
-import { dataSegments, MAX_SEGMENTS, segmentCount, type Topology } from './model.js';
-import { compareHosts, directoryFault, isHostName, listOf } from './names.js';
+import { groupBy } from './collections.js';
+import { dataSegments, MAX_SEGMENTS, segmentCount, standbyOf, type Location, type Topology } from './model.js';
+import { compareHosts, directoryFault, formatHostEntry, listOf, malformedNameIn, parseHostEntry } from './names.js';
 import type { Target } from './plan.js';
 
 const EXCLUSIONS: readonly (readonly [keyof Target, keyof Target])[] = [
@@ -35,17 +36,25 @@ export function checkTarget(target: Target): void {
   target.targetDatadirs?.forEach(checkTemplate);
 }
 
-const sameName = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+const sameName = (a: string, b: string): boolean =>
+  parseHostEntry(a).host.toLowerCase() === parseHostEntry(b).host.toLowerCase();
+
+export const isNameOf = (topology: Topology, host: string, name: string): boolean =>
+  sameName(host, name) || topology.some((row) => row.host === host && sameName(row.address, name));
 
 function checkHosts(flag: string, hosts: readonly string[] | undefined): void {
   if (hosts?.length === 0) throw new Refusal(`${flag} names no host. Name at least one, or drop the flag.`);
   const seen = new Set<string>();
-  for (const host of hosts ?? []) {
-    if (!isHostName(host)) {
-      throw new Refusal(`${flag}: ${JSON.stringify(host)} is not a host name or an IP address. Correct it.`);
+  for (const entry of hosts ?? []) {
+    const malformed = malformedNameIn(entry);
+    if (malformed !== undefined) {
+      throw new Refusal(`${flag}: ${JSON.stringify(malformed)} is not a host name or an IP address. Correct it.`);
     }
-    if (seen.has(host.toLowerCase())) throw new Refusal(`${flag} names ${host} twice. Name each host once.`);
-    seen.add(host.toLowerCase());
+    const { host, addresses } = parseHostEntry(entry);
+    for (const name of new Set([host, ...addresses].map((each) => each.toLowerCase()))) {
+      if (seen.has(name)) throw new Refusal(`${flag} names ${name} twice. Name each host once.`);
+      seen.add(name);
+    }
   }
 }
 
@@ -69,11 +78,20 @@ export function targetHostsOf(topology: Topology, target: Target): string[] {
     ...topology.map(({ host }) => [host.toLowerCase(), host] as const),
   ]);
   const resolve = (names: readonly string[] = []): string[] =>
-    names.map((name) => known.get(name.toLowerCase()) ?? name);
+    names.map((entry) => parseHostEntry(entry).host).map((name) => known.get(name.toLowerCase()) ?? name);
   const current = segmentHostsOf(topology);
   const added = resolve(target.addHosts);
   const removed = resolve(target.removeHosts);
 
+  const standby = standbyOf(topology)?.host ?? '';
+  if (
+    removed.includes(standby) ||
+    (target.targetHosts && current.includes(standby) && !resolve(target.targetHosts).includes(standby))
+  ) {
+    throw new Refusal(
+      `${standby} holds the standby coordinator. Move that first: gpinitstandby -r, then gpinitstandby -s NEW_HOST.`,
+    );
+  }
   const present = added.filter((host) => current.includes(host));
   if (present.length > 0) {
     throw new Refusal(`--add-hosts: the cluster already has segments on ${listOf(present)}. Name only new hosts.`);
@@ -88,6 +106,25 @@ export function targetHostsOf(topology: Topology, target: Target): string[] {
   if (hosts.length === 0) throw new Refusal('--remove-hosts leaves no host. Keep some, or add --add-hosts.');
   return [...new Set(hosts)].sort(compareHosts);
 }
+
+/** The addresses that a target gives for a host. */
+export const givenAddressesOf = (topology: Topology, { targetHosts, addHosts }: Target, host: string): string[] =>
+  (targetHosts ?? addHosts ?? []).flatMap((entry) => {
+    const { addresses } = parseHostEntry(entry);
+    return addresses.length > 0 && isNameOf(topology, host, entry) ? addresses : [];
+  });
+
+/** The hosts that the segments are to end on, as `targetHosts` would name them. */
+export const hostEntriesOf = (topology: Topology, target: Target): string[] =>
+  targetHostsOf(topology, target).map((host) =>
+    formatHostEntry({ host, addresses: givenAddressesOf(topology, target, host) }),
+  );
+
+/** The hosts of these places, as `targetHosts` would name them. */
+export const entriesFor = (places: readonly Location[]): string[] =>
+  [...groupBy(places, ({ host }) => host)].map(([host, group]) =>
+    formatHostEntry({ host, addresses: group.map(({ address }) => address) }),
+  );
 
 /** How many contents the cluster is to end with. */
 export function targetCountOf(topology: Topology, target: Target): number {

@@ -1,3 +1,4 @@
+import { actingPairs } from './acting-pairs.js';
 import { entryOf, groupBy, sum } from './collections.js';
 import { distanceFrom, hostPairOf, isBalanced, pairsOf } from './layout.js';
 import {
@@ -11,7 +12,7 @@ import {
   type Topology,
 } from './model.js';
 import { directoryFault, isHostName, isPort, isWithin, normalDirectory } from './names.js';
-import { applyStages, movesOf, type Move, type Plan, type Stage, type Survey, type Swap } from './plan.js';
+import { applyStages, arrivalsOf, movesOf, type Move, type Plan, type Stage, type Survey, type Swap } from './plan.js';
 import { sizesAfterResize, withMargin } from './sizes.js';
 import { targetCountOf, targetHostsOf } from './target.js';
 import { topologyFault } from './well-formed.js';
@@ -33,7 +34,7 @@ export function safetyViolationsOf(plan: Plan, survey: Survey = {}): string[] {
 
   let topology = plan.before;
   for (const [index, stage] of plan.stages.entries()) {
-    const faults = [...stageFaults(stage, topology, plan), ...siteFaults(arrivalsOf(stage), topology, plan, survey)];
+    const faults = [...stageFaults(stage, topology, plan), ...siteFaults(arrivalsOf([stage]), topology, plan, survey)];
     if (faults.length === 0) {
       topology = applyStages(topology, [stage]);
       const fault = topologyFault(topology);
@@ -44,14 +45,29 @@ export function safetyViolationsOf(plan: Plan, survey: Survey = {}): string[] {
   return [...diskFaults(plan, survey)];
 }
 
+const isRebuilding = (stage: Stage): boolean => movesOf([stage]).some(({ rebuild }) => rebuild);
+
 function* orderFaults({ before, stages }: Plan): Faults {
-  const names = stages.map((stage) => (stage.kind === 'tables' ? stage.direction : stage.kind));
-  if (!/^(shrink remove |add expand )?((moves|swaps) )*$/.test(names.map((name) => `${name} `).join(''))) {
+  const names = stages.map((stage) =>
+    stage.kind === 'tables' ? stage.direction : isRebuilding(stage) ? 'rebuild' : stage.kind,
+  );
+  if (
+    !/^(rebuild (swaps )?)?(shrink remove |add expand )?((moves|swaps) )*$/.test(
+      names.map((name) => `${name} `).join(''),
+    )
+  ) {
     yield 'a change of size must come first and whole: tables then remove, or add then tables';
     return;
   }
   const tables = stages.find((stage) => stage.kind === 'tables');
-  const count = tables && segmentCount(applyStages(before, stages.slice(0, 2)));
+  const count =
+    tables &&
+    segmentCount(
+      applyStages(
+        before,
+        stages.filter(({ kind }) => kind === 'add' || kind === 'remove'),
+      ),
+    );
   if (tables && tables.segmentCount !== count) {
     yield `tables are spread over ${tables.segmentCount} segments, but the cluster is left with ${count}`;
   }
@@ -66,7 +82,9 @@ function* stageFaults(stage: Stage, topology: Topology, plan: Plan): Faults {
   if (stage.kind === 'remove') return yield* removalFaults(stage.segments, topology);
   if (stage.kind === 'add') return yield* additionFaults(stage.segments, topology);
 
-  const pairs = new Map(pairsOf(topology).map((pair) => [pair.content, pair]));
+  const pairs = isRebuilding(stage)
+    ? actingPairs(topology)
+    : new Map(pairsOf(topology).map((pair) => [pair.content, pair]));
   for (const [content, steps] of groupBy<Move | Swap, number>(items as (Move | Swap)[], (step) => step.content)) {
     const { primary, mirror } = pairs.get(content) ?? {};
     const step = steps[0]!;
@@ -79,7 +97,13 @@ function* stageFaults(stage: Stage, topology: Topology, plan: Plan): Faults {
   }
 }
 
-function* moveFaults({ content, dbid, from, to }: Move, primary: Segment, mirror: Segment, plan: Plan): Faults {
+function* moveFaults(
+  { content, dbid, from, to, rebuild }: Move,
+  primary: Segment,
+  mirror: Segment,
+  plan: Plan,
+): Faults {
+  if (rebuild && mirror.status !== 'd') yield `dbid ${dbid} is not down, so it must be moved and not rebuilt`;
   if (dbid !== mirror.dbid) {
     yield `dbid ${dbid} is not the mirror of content ${content} at that point, and only a mirror can move`;
   } else if (!isAt(mirror, from)) {
@@ -124,9 +148,6 @@ function* additionFaults(added: readonly Segment[], topology: Topology): Faults 
     if (a!.host === b?.host) yield `both copies of content ${content} would be on ${b.host}`;
   }
 }
-
-const arrivalsOf = (stage: Stage): readonly Location[] =>
-  stage.kind === 'add' ? stage.segments : movesOf([stage]).map(({ to }) => to);
 
 /** Whatever leaves a host during a stage holds its port and directory until the stage ends. */
 function* siteFaults(arrivals: readonly Location[], topology: Topology, plan: Plan, survey: Survey): Faults {

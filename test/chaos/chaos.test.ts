@@ -1,4 +1,4 @@
-// CHAOS_SEEDS is a range such as 1-57. On a real cluster it is `each`: two runs that meet every kind of fault.
+// CHAOS_SEEDS is a range such as 1-63. On a real cluster it is `each`: two runs that meet every kind of fault.
 import { createHash } from 'node:crypto';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -10,7 +10,8 @@ import { layoutOf } from '../../sandbox/layout.js';
 import { currentLayout, expectCatalogClean, expectWhole } from '../support/checks.js';
 import { startWriter } from '../support/clients.js';
 import { DATADIRS, IS_REAL, eventually, openRig } from '../support/rig.js';
-import { FAULTS, installSshGate } from './faults.js';
+import { installSshGate } from '../support/ssh-gate.js';
+import { FAULTS } from './faults.js';
 import { heal, seeThrough } from './operator.js';
 
 const LAYOUT = layoutOf([
@@ -42,6 +43,8 @@ const ACTIVITIES = Object.entries({
   addSegments: 2000,
   takeUp: 50,
   draftRollback: 80,
+  recheck: 100,
+  recordConsent: 60,
 });
 const MOMENTS = ['during', 'before', 'after'];
 const KINDS = Object.keys(FAULTS);

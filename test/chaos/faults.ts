@@ -2,7 +2,6 @@
 import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { execa } from 'execa';
 import { isAlive } from '../../lib/daemon.js';
 import { isRunning, startServer } from '../../lib/greengage/servers.js';
 import { pollUntil } from '../../lib/poll.js';
@@ -24,13 +23,6 @@ async function restartPrimaries(rig, segments) {
   for (const segment of now.filter(({ dbid, role }) => role === 'p' && segments.some((lost) => lost.dbid === dbid))) {
     if (!(await isRunning(rig.hosts, segment))) await startServer({ hosts: rig.hosts, dialect }, segment);
   }
-}
-
-/** On a real cluster, this ssh goes first on the worker's PATH and refuses the hosts that are marked as lost. */
-export async function installSshGate(folder) {
-  const { stdout: ssh } = await execa('sh', ['-c', 'command -v ssh']);
-  const gate = `#!/bin/sh\nfor word; do [ ! -e "${folder}/lost-$word" ] || { echo "ssh: connect to host $word: No route to host" >&2; exit 255; }; done\nexec ${ssh} "$@"\n`;
-  await writeFile(join(folder, 'ssh'), gate, { mode: 0o755 });
 }
 
 export const FAULTS = {

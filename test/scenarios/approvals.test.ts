@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { withSession } from '../../lib/greengage/session.js';
 import { currentLayout, expectWhole } from '../support/checks.js';
@@ -74,6 +75,10 @@ test('--replay-lag holds an approved swap back until the mirror has caught up', 
   }
   await rig.untilPhase('finished');
   await recordHistory(rig, 'approvals');
+  expect((await rig.status()).consents).toMatchObject([
+    { what: 'Swap round 1 was approved', who: expect.stringContaining(`@${hostname()} (ggflow)`) },
+    { what: 'Swap round 2 was approved', who: expect.stringMatching(/^temporal-cli:/) },
+  ]);
   expect(await currentLayout(rig)).toEqual(original);
   expect(await rig.checksum('orders')).toBe(checksum);
   expect(await rig.value('SELECT count(*)::int FROM backlog')).toBe(60_000);

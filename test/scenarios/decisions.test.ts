@@ -83,6 +83,10 @@ test('a failover under the plan stops the run, and a cancel in Temporal ends it 
   await rig.temporal('workflow', 'cancel', '-w', 'rebalance');
   expect(await rig.untilPhase('finished')).toMatchObject({ detail: 'Finished: cancelled', stepsDone: 1 });
   await recordHistory(rig, 'failover-and-cancel');
+  expect((await rig.status()).consents).toMatchObject([
+    { what: 'The choice for every parked step was retry', who: expect.stringContaining('(ggflow)') },
+    { what: 'A cancel was ordered', who: expect.stringMatching(/^temporal-cli:/) },
+  ]);
   await expectWhole(rig);
   expect(await exists(rig, moves[0].from)).toBe(false);
   await expectRollsBackTo(rig, original);

@@ -1,5 +1,5 @@
 import { Refusal } from '../../errors.js';
-import { directoryFault, isHostName } from '../names.js';
+import { directoryFault, formatHostEntry, malformedNameIn, parseHostEntry, type HostEntry } from '../names.js';
 import { linesOf, refusalAt } from './text.js';
 
 /** The entries of a flag's value or of a file, each with the means to refuse it. */
@@ -23,13 +23,19 @@ export function parseHostList(text: string, sourceName: string): string[] {
   const entries = entriesOf(text, sourceName, /[,;\t]/);
   if (entries.length > 1 && /^(host_?(name)?s?|address(es)?)$/i.test(entries[0]!.entry)) entries.shift();
   if (entries.length === 0) throw new Refusal(`${sourceName} names no host. List at least one, such as sdw1.`);
-  const hosts = new Map<string, string>();
+  const hosts = new Map<string, HostEntry>();
   for (const { entry, refusal } of entries) {
-    if (!isHostName(entry)) throw refusal(`${JSON.stringify(entry)} is not a host name or an IP address. Correct it.`);
-    if (hosts.has(entry.toLowerCase())) throw refusal(`${entry} is named twice. Name each host once.`);
-    hosts.set(entry.toLowerCase(), entry);
+    const malformed = malformedNameIn(entry);
+    if (malformed !== undefined)
+      throw refusal(`${JSON.stringify(malformed)} is not a host name or an IP address. Correct it.`);
+    const { host, addresses } = parseHostEntry(entry);
+    const earlier = hosts.get(host.toLowerCase());
+    // A host may have a line for each of its addresses.
+    if (earlier && !(earlier.addresses.length && addresses.length))
+      throw refusal(`${host} is named twice. Name each host once.`);
+    hosts.set(host.toLowerCase(), { host, addresses: [...(earlier?.addresses ?? []), ...addresses] });
   }
-  return [...hosts.values()];
+  return [...hosts.values()].map(formatHostEntry);
 }
 
 /** Reads the directory templates for primaries and for mirrors, on one line or two. */

@@ -25,7 +25,14 @@ const segments = z.array(
     ...location.shape,
   }),
 );
-const move = z.strictObject({ content: count, dbid: count, from: location, to: location, bytes: count.optional() });
+const move = z.strictObject({
+  content: count,
+  dbid: count,
+  from: location,
+  to: location,
+  bytes: count.optional(),
+  rebuild: z.literal(true).optional(),
+});
 const swap = z.strictObject({ content: count, promote: count, demote: count });
 
 // Stages are not strict: their step numbers are for the reader, and the order in the file is what counts.
@@ -55,13 +62,14 @@ const planFile = z.object({
   mirrorMode: mirrorMode.optional(),
   lowerBound: count,
   warnings: z.array(z.string()),
+  accessChanges: z.array(z.string()).optional(),
   steps: z.array(stage),
   before: segments,
 });
 
 /** The plan as JSON for a person to review. */
 export function formatPlanFile(plan: Plan): string {
-  const { cluster, target, mirrorMode, optimal, lowerBound, warnings, stages, before } = plan;
+  const { cluster, target, mirrorMode, optimal, lowerBound, warnings, accessChanges, stages, before } = plan;
   const file = {
     format: FORMAT,
     version: VERSION,
@@ -73,6 +81,7 @@ export function formatPlanFile(plan: Plan): string {
     lowerBound,
     pointOfNoReturn: pointOfNoReturn(stages) ?? null,
     warnings,
+    accessChanges,
     steps: stages.map((stage, index) => ({ step: index + 1, ...stage })),
     before,
   };

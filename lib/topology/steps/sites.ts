@@ -3,6 +3,7 @@ import { entryOf, groupBy, minBy } from '../collections.js';
 import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model.js';
 import { isPort, isWithin, normalDirectory } from '../names.js';
 import type { Survey, Target } from '../plan.js';
+import { givenAddressesOf } from '../target.js';
 import { completeTemplate, examplesByRole, fillTemplate } from './templates.js';
 
 /** A copy that needs a place on `host`. */
@@ -37,7 +38,7 @@ export class Sites {
   private readonly templateChoices = new Map<string, string[]>();
 
   constructor(
-    topology: Topology,
+    private readonly topology: Topology,
     private readonly target: Target,
     private readonly survey: Survey,
   ) {
@@ -75,7 +76,7 @@ export class Sites {
     return entryOf(this.sites, host, () => ({
       ports: new Set(this.survey.busyPortsByHost?.get(host)),
       directories: [],
-      addresses: new Map(),
+      addresses: new Map(givenAddressesOf(this.topology, this.target, host).map((address) => [address, 0])),
       templates: new Map(),
     }));
   }

@@ -1,0 +1,89 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { stopServer } from '../../lib/greengage/servers.js';
+import { withSession } from '../../lib/greengage/session.js';
+import { segmentCount, standbyOf } from '../../lib/topology/model.js';
+import { DATADIRS, built, eventually, openRig } from '../support/rig.js';
+import { crash, refusal, watchJournal } from '../support/runs.js';
+
+const CHECKSUM = `SELECT count(*) || ' ' || md5(string_agg(id || note, '' ORDER BY id)) FROM (TABLE orders UNION ALL TABLE held) rows`;
+let rig;
+let coordinator;
+
+/** Runs a command as an operator would on that host. */
+const on = (host, ...words) =>
+  rig.hosts.run(
+    host,
+    `export MASTER_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=/tmp/ggflow-standby; shift 3
+     "$@" 2>/tmp/ggflow-standby.log || fail "$(tail -n 5 /tmp/ggflow-standby.log)"`,
+    [coordinator.datadir, String(coordinator.port), process.env.PATH, ...words],
+  );
+const ggflowOn = (host, ...args) => on(host, process.execPath, built('cli/ggflow.js'), ...args);
+const askOn = (host, sql) => on(host, 'psql', '-XAtc', sql, 'postgres');
+
+beforeAll(async () => {
+  rig = await openRig();
+  await rig.createTable('orders', 20_000);
+  await rig.createTable('held', 600);
+  [coordinator] = await rig.topology();
+  await on('mdw', 'gpinitstandby', '-a', '-s', 'sdw5');
+});
+
+afterAll(async () => {
+  try {
+    await rig.complete('-x', '6', '-H', 'sdw1,sdw2,sdw3', ...DATADIRS);
+    await rig.sql('DROP TABLE orders, held');
+  } finally {
+    await rig.close();
+  }
+});
+
+test("the standby's host cannot be retired, and a standby that is down stops a run from starting", async () => {
+  expect(await refusal(rig.rebalance('-R', 'sdw5'))).toMatch(/sdw5 holds the standby.*gpinitstandby -r/);
+  const standby = standbyOf(await rig.topology());
+  await stopServer(rig.hosts, standby);
+  expect(await refusal(rig.rebalance('-m', 'spread'))).toContain('The standby coordinator on sdw5 is not in sync');
+  await on('mdw', 'gpinitstandby', '-n');
+  await eventually('the standby streams', async () => (await rig.ggflow('doctor')).exitCode === 0);
+});
+
+test('after the coordinator fails in the middle of a shrink, the run resumes on the standby from the ledger', async () => {
+  const checksum = await rig.value(CHECKSUM);
+  const logged = await watchJournal(rig);
+  await withSession(rig.connect(), async (holder) => {
+    await holder.execute('BEGIN; LOCK TABLE held IN ROW EXCLUSIVE MODE');
+    await rig.complete('-x', '4', '--skip-rebalance', '--lock-timeout', '0.5', '--detach');
+    await logged(/Redistributed postgres.public.orders/);
+    await crash(rig, coordinator);
+  });
+  await rig.succeed('stop');
+
+  await on('sdw5', 'gpactivatestandby', '-a', '-f', '-d', coordinator.datadir);
+  try {
+    // The old coordinator's machine becomes the standby, and stays in sync through the rest of the run.
+    await rig.hosts.run('mdw', 'rm -r "$1" "/tmp/.s.PGSQL.$2.lock"', [coordinator.datadir, String(coordinator.port)]);
+    await on('sdw5', 'gpinitstandby', '-a', '-s', 'mdw');
+    expect(JSON.parse(await ggflowOn('sdw5', 'rebalance', '--json', '--log-dir', '/tmp/ggflow-standby'))).toMatchObject(
+      { outcome: 'done' },
+    );
+    expect(await rig.hosts.run('sdw5', 'cat /tmp/ggflow-standby.log')).toMatch(
+      /WARNING.*local Temporal server has no login[^]*Resuming plan/,
+    );
+    expect(await askOn('sdw5', CHECKSUM)).toBe(checksum);
+    await on('sdw5', 'gpcheckcat', 'postgres');
+  } finally {
+    await ggflowOn('sdw5', 'stop');
+    await stopServer(rig.hosts, { ...coordinator, address: 'sdw5' });
+    await on('mdw', 'gpactivatestandby', '-a', '-f', '-d', coordinator.datadir);
+    await rig.hosts.run('sdw5', 'rm -r "$1" /tmp/ggflow-standby*', [coordinator.datadir]);
+  }
+  expect([segmentCount(await rig.topology()), await rig.value(CHECKSUM)]).toEqual([4, checksum]);
+});
+
+test('an expand keeps the standby in sync', async () => {
+  await on('mdw', 'gpinitstandby', '-a', '-s', 'sdw5');
+  expect(await rig.complete('-x', '6', '-H', 'sdw1,sdw2,sdw3', ...DATADIRS)).toMatchObject({ outcome: 'done' });
+  expect(await rig.sql('SELECT state, sync_state FROM pg_stat_replication')).toEqual([
+    { state: 'streaming', sync_state: 'sync' },
+  ]);
+  await on('mdw', 'gpinitstandby', '-a', '-r');
+});
