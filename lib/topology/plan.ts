@@ -79,9 +79,11 @@ export const movesOf = (stages: readonly Stage[]): Move[] =>
 export const swapsOf = (stages: readonly Stage[]): Swap[] =>
   stages.flatMap((stage) => (stage.kind === 'swaps' ? stage.swaps : []));
 
+export type Arrival = Location & { readonly content: number };
+
 /** Every place where these stages create a copy. */
-export const arrivalsOf = (stages: readonly Stage[]): (Location & { readonly content: number })[] =>
-  stages.flatMap((stage) =>
+export const arrivalsOf = (stages: readonly Stage[]): Arrival[] =>
+  stages.flatMap((stage): readonly Arrival[] =>
     stage.kind === 'add' ? stage.segments : movesOf([stage]).map(({ content, to }) => ({ ...to, content })),
   );
 

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { groupBy } from '../../topology/collections.js';
 import type { Location } from '../../topology/model.js';
 import { listOf } from '../../topology/names.js';
+import type { Arrival } from '../../topology/plan.js';
 import type { Cluster } from '../cluster.js';
 import { onPrimary } from '../replication.js';
 import { acrossHosts } from '../survey.js';
@@ -23,7 +24,7 @@ const PROBE = `scratch=$(mktemp -d); trap 'rm -rf "$scratch"' EXIT
 export function archiveFaults(
   cluster: Cluster,
   command: string,
-  places: readonly (Location & { readonly content: number })[],
+  places: readonly Arrival[],
 ): Promise<string[]> {
   return acrossHosts(
     groupBy(places, ({ host }) => host),
