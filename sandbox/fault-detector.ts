@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../lib/errors.js';
 import { readTopology } from '../lib/greengage/catalog.js';
+import { MIRROR_SLOT } from '../lib/greengage/servers.js';
 import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
 import { pollUntil } from '../lib/poll.js';
 import { actingPairs, type ActingPair } from '../lib/topology/acting-pairs.js';
@@ -39,7 +40,13 @@ async function probeLivePrimary(
         WHERE content = $1 AND (mode <> $2 OR role = 'm' AND status <> $3)`,
       [primary.content, mode, status],
     );
-  if (await queryValue(server, 'SELECT pg_is_in_recovery()')) await server.execute('SELECT pg_promote()');
+  if (await queryValue(server, 'SELECT pg_is_in_recovery()')) {
+    await server.execute('SELECT pg_promote()');
+    await server.execute(
+      `SELECT pg_create_physical_replication_slot($1, true) WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)`,
+      [MIRROR_SLOT],
+    );
+  }
   const [link] = await server.query<{ synchronous: boolean }>(
     `SELECT sync_state = 'sync' AS synchronous ${MIRROR_LINK}`,
   );

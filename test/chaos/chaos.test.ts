@@ -88,13 +88,19 @@ const REAL_SCRIPTS = [
   },
 ];
 
+/** Another fault may just have killed Temporal, which any command starts again. */
+async function terminate(rig) {
+  await rig.succeed('schedule', 'list');
+  return (await rig.temporal('workflow', 'terminate', '-w', 'rebalance')).exitCode === 0;
+}
+
 /** Some activities run only after a failure, a pause or a terminate. This brings those about. */
 async function provoke(rig, activity, args, firstMove) {
   if (!['awaitSync', 'takeUp', 'settleSteps', 'applyDecision'].includes(activity)) return;
   const started = rig.complete(...args, '--detach');
   await eventually('preflight has passed', async () => (await rig.journal()).includes('Starting a new plan'));
   if (activity === 'awaitSync') await rig.signal('pause');
-  else if (activity === 'takeUp') await rig.temporal('workflow', 'terminate', '-w', 'rebalance');
+  else if (activity === 'takeUp') await eventually('it is terminated', () => terminate(rig));
   else await rig.hosts.run(firstMove.to.address, 'mkdir -p "$ROOT$1/obstacle"', [firstMove.to.datadir]);
   await started.catch(() => undefined);
   if (activity === 'awaitSync')

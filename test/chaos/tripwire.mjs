@@ -31,7 +31,7 @@ const interceptor = ({ info: { activityType } }) => ({
   },
 });
 
-if (process.argv[1]?.endsWith('local-worker.js')) {
+if (process.argv[1]?.endsWith('local-worker.js') || process.argv[2] === 'worker') {
   const { Worker } = await import('@temporalio/worker');
   const create = Worker.create.bind(Worker);
   Worker.create = (options) => create({ ...options, interceptors: { activity: [interceptor] } });

@@ -58,7 +58,7 @@ describe('placement', () => {
   });
 
   test('a standby coordinator is left alone, and its dbid counts as in use', async () => {
-    const standby = { ...GROUPED[0], dbid: 40, role: 'm', preferredRole: 'm', host: 'c', address: 'c' };
+    const standby = { ...GROUPED[0], dbid: 40, role: 'm', preferredRole: 'm', host: 'b', address: 'b' };
     const plan = await checkedPlan([...GROUPED, standby], { ...REPLACE_C, targetSegmentCount: 9 });
     expect(applyStages(plan.before, plan.stages)).toContainEqual(standby);
     expect(plan.stages[0].segments[0].dbid).toBe(41);
