@@ -4,6 +4,7 @@ import type { Client } from '@temporalio/client';
 import { adminLog } from '../lib/admin-log.js';
 import { Refusal, StalePlan, messageOf } from '../lib/errors.js';
 import { openCluster, withDeadHosts, type Cluster, type Platform } from '../lib/greengage/cluster.js';
+import { sqlLogin } from '../lib/greengage/export/login.js';
 import { raiseFence } from '../lib/greengage/utility.js';
 import { readLease, readPlan, type PlanRecord } from '../lib/ledger/runs.js';
 import { readSteps, stepLedger, type StepLedger } from '../lib/ledger/steps.js';
@@ -50,8 +51,8 @@ export const sessionTag = (runId: string): string => runId.slice(-12);
 export async function endOlderAttempts(cluster: Cluster, caller: Pick<Caller, 'runId'>): Promise<void> {
   await cluster.session.execute(
     `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-      WHERE substring(application_name FROM $1)::bigint < $2 AND usename = current_user`,
-    [`^ggflow ${sessionTag(caller.runId)} (\\d{1,15})$`, cluster.fence],
+      WHERE substring(application_name FROM $1)::bigint < $2 AND usename IN (current_user, $3)`,
+    [`^ggflow ${sessionTag(caller.runId)} (\\d{1,15})$`, cluster.fence, sqlLogin()],
   );
 }
 
@@ -59,6 +60,7 @@ export async function withCluster<Result>(
   dependencies: Dependencies,
   caller: Caller,
   work: (cluster: Cluster) => Promise<Result>,
+  beforeOpening?: (platform: Platform) => Promise<void>,
 ): Promise<Result> {
   const context = Context.current();
   const log = adminLog(dependencies.workDir, caller.settings);
@@ -67,6 +69,7 @@ export async function withCluster<Result>(
   let cluster: Cluster | undefined;
   try {
     const { platform, workDir, identity } = dependencies;
+    await beforeOpening?.(platform);
     cluster = await openCluster(platform, {
       log,
       workDir,

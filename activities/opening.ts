@@ -5,7 +5,7 @@ import { probeTopology } from '../lib/greengage/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster.js';
 import { planForCluster, planningOptions } from '../lib/greengage/planning.js';
 import { preflight, requireQuietCluster } from '../lib/greengage/preflight.js';
-import { requireEveryContent } from '../lib/greengage/site/health.js';
+import { requireEveryContent } from '../lib/greengage/site/lost-contents.js';
 import { asksFor, readPlanFile, readTarget } from '../lib/input-files.js';
 import {
   bindToSchedule,
@@ -73,28 +73,31 @@ export function openingActivities(dependencies: Dependencies) {
       caller: Caller,
       input: RebalanceInput,
     ): Promise<{ cluster: string; end?: number; earlier?: EarlierRun; deadHosts?: string[] }> =>
-      withCluster(dependencies, caller, async (cluster) => {
-        const end = input.end === undefined ? undefined : parseEnd(input.end, Date.now());
-        if (input.showPlan) return { cluster: cluster.identity };
-        const topology = await probeTopology(cluster);
-        // The ledger lies on every segment.
-        await requireEveryContent(cluster, topology);
-        const { planId } = await checkLease(client, cluster, caller, input.takeOver);
-        if (!planId) return { cluster: cluster.identity, end };
-        const attempt = await loadAttempt(cluster, planId);
-        const dead = isResumable(attempt) ? newlyDeadHosts(attempt.plan, topology, await readTarget(input)) : [];
-        const earlier = {
-          isAmended: dead.length > 0,
-          planId,
-          isResumable: isResumable(attempt),
-          isRollback: attempt.undoes !== undefined,
-          isWanted: await asksFor(attempt.plan, input),
-          isStale: (await driftIn(attempt)).length > 0,
-          isMidResize: isMidResize(attempt.steps),
-          given: attempt.settings,
-        };
-        return { cluster: cluster.identity, end, earlier, deadHosts: namesOf(topology, dead) };
-      }),
+      withCluster(
+        dependencies,
+        caller,
+        async (cluster) => {
+          const end = input.end === undefined ? undefined : parseEnd(input.end, Date.now());
+          if (input.showPlan) return { cluster: cluster.identity };
+          const topology = await probeTopology(cluster);
+          const { planId } = await checkLease(client, cluster, caller, input.takeOver);
+          if (!planId) return { cluster: cluster.identity, end };
+          const attempt = await loadAttempt(cluster, planId);
+          const dead = isResumable(attempt) ? newlyDeadHosts(attempt.plan, topology, await readTarget(input)) : [];
+          const earlier = {
+            isAmended: dead.length > 0,
+            planId,
+            isResumable: isResumable(attempt),
+            isRollback: attempt.undoes !== undefined,
+            isWanted: await asksFor(attempt.plan, input),
+            isStale: (await driftIn(attempt)).length > 0,
+            isMidResize: isMidResize(attempt.steps),
+            given: attempt.settings,
+          };
+          return { cluster: cluster.identity, end, earlier, deadHosts: namesOf(topology, dead) };
+        },
+        requireEveryContent,
+      ),
 
     /** Returns a line for each step. With `again`, plans anew for the destination of the latest plan. */
     draftPlan: (caller: Caller, planId: string, input: RebalanceInput, again: boolean): Promise<string[]> =>

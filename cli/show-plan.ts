@@ -4,6 +4,7 @@ import { Refusal, messageOf } from '../lib/errors.js';
 import { probeTopology } from '../lib/greengage/catalog.js';
 import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
 import { planForCluster, planningOptions } from '../lib/greengage/planning.js';
+import { requireEveryContent } from '../lib/greengage/site/lost-contents.js';
 import { readInputFile, readPlanFile, readTarget } from '../lib/input-files.js';
 import { formatPlanFile } from '../lib/topology/files/plan-file.js';
 import { parseTopology } from '../lib/topology/files/topology-file.js';
@@ -28,6 +29,7 @@ export const readTopologyFile = async (file: string): Promise<Topology> =>
 
 /** For commands that only look. */
 export async function lookAtCluster<Result>(look: (cluster: Cluster) => Promise<Result>): Promise<Result> {
+  await requireEveryContent(currentPlatform());
   const cluster = await openCluster(currentPlatform(), { log: () => undefined, workDir: tmpdir(), tag: 'reader' });
   return look(cluster).finally(() => cluster.close());
 }

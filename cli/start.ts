@@ -1,7 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { Refusal } from '../lib/errors.js';
 import { probeTopology } from '../lib/greengage/catalog.js';
-import { requireEveryContent } from '../lib/greengage/site/health.js';
 import { asksFor, isBare, readTarget } from '../lib/input-files.js';
 import { readPlan } from '../lib/ledger/runs.js';
 import { pollUntil } from '../lib/poll.js';
@@ -24,7 +23,6 @@ import { openTerminal } from './terminal.js';
 const tellsOfDeadHost = (planId: string, input: RebalanceInput): Promise<boolean> =>
   lookAtCluster(async (cluster) => {
     const topology = await probeTopology(cluster);
-    await requireEveryContent(cluster, topology);
     const { plan } = await readPlan(cluster.session, planId);
     return newlyDeadHosts(plan, topology, await readTarget(input)).length > 0;
   });

@@ -44,7 +44,7 @@ export function environmentOf(sandbox: Sandbox): Record<string, string> {
 /** Aims this process at the sandbox alone, whatever its environment says of other clusters and Temporal servers. */
 export function enterSandbox(sandbox: Sandbox): void {
   for (const name of Object.keys(process.env)) {
-    if (/^(PG|TEMPORAL_|MASTER_DATA_DIRECTORY$)/.test(name)) delete process.env[name];
+    if (/^(PG|TEMPORAL_|MASTER_DATA_DIRECTORY$|GGFLOW_SQL_USER$)/.test(name)) delete process.env[name];
   }
   Object.assign(process.env, environmentOf(sandbox));
 }

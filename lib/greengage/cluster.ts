@@ -40,9 +40,9 @@ export interface Cluster extends Required<ClusterOptions> {
   readonly staging: Staging;
   /** A session on the `postgres` database for single statements. Open another for a transaction. */
   readonly session: Session;
-  connect(database?: string): Promise<Session>;
+  connect(database?: string, user?: string): Promise<Session>;
   /** A utility-mode session on one primary, or on the coordinator. */
-  connectSegment(location: Location, database?: string): Promise<Session>;
+  connectSegment(location: Location, database?: string, user?: string): Promise<Session>;
   /** Throws if the work was cancelled, or a newer attempt has ended this one's sessions. Call before each change. */
   guard(): Promise<void>;
   close(): Promise<void>;
@@ -108,9 +108,15 @@ export async function openCluster(platform: Platform, options: ClusterOptions): 
       hosts: platform.hosts,
       tables: platform.redistribution(dialect),
       staging: platform.staging(dialect),
-      connect: (database = 'postgres') => connect({ database }),
-      connectSegment: ({ address, port }, database = 'postgres') =>
-        connect({ host: platform.hosts.resolve(address), port, database, options: dialect.utilityMode }),
+      connect: (database = 'postgres', user) => connect({ database, ...(user && { user }) }),
+      connectSegment: ({ address, port }, database = 'postgres', user) =>
+        connect({
+          ...(user && { user }),
+          host: platform.hosts.resolve(address),
+          port,
+          database,
+          options: dialect.utilityMode,
+        }),
       guard: async () => {
         signal.throwIfAborted();
         await session.execute('SELECT 1');

@@ -15,7 +15,6 @@ import { withDeadHosts, type Cluster } from './cluster.js';
 import type { PlannerAnswer } from './planner-thread.js';
 import { unloggedWarning, unreachableHosts } from './preflight.js';
 import { accessChangesOf } from './site/access-rules.js';
-import { requireEveryContent } from './site/health.js';
 import { withMachinesResolved } from './site/machines.js';
 import { misfitWarnings, siteWarnings } from './site/warnings.js';
 import { HOSTS_AT_ONCE, busyPorts, inspectPaths, measureContents } from './survey.js';
@@ -103,7 +102,6 @@ export async function planForCluster(
   const deadHosts = deadHostsOf(topology, request);
   const cluster = withDeadHosts(anyHosts, namesOf(topology, deadHosts));
   const live = topology.filter(({ host }) => !deadHosts.includes(host));
-  await requireEveryContent(cluster, topology);
   const target = await withMachinesResolved(cluster, live, request);
   const addresses = new Map([
     ...targetHostsOf(topology, target).map(

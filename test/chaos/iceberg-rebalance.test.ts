@@ -30,9 +30,9 @@ async function expectResizeWaits(name, count, ...flags) {
   const insert = await staged(name);
   const resizing = lake.complete('-x', String(count), ...flags);
   const { blocker } = await eventually('the resize waits', () =>
-    lake.query().then((status) => /ggflow_staging/.test(status.blocker) && status),
+    lake.query().then((status) => /ggflow_staging|Iceberg jobs/.test(status.blocker) && status),
   );
-  expect(blocker).toContain('the export that staged it (workflow ');
+  expect(blocker).toMatch(/the export that staged it \(workflow |Iceberg jobs are at work/);
   await insert.release();
   await insert.expectWhole();
   // These meet the rest of the resize wherever they happen to.
@@ -66,8 +66,12 @@ async function expectResizeWaits(name, count, ...flags) {
 
   test('follows segments through a swap', async () => {
     const before = await lake.topology();
-    const insert = await staged('swap');
+    // A swap waits for the jobs that it finds, so this one starts just after that look.
+    const swap = await lake.hold('before.swapRoles');
     const swapping = lake.complete('--target-hosts', 'sdw1,sdw2,sdw3', '--allow-unlogged-loss', ...DATADIRS);
+    await swap.reached();
+    const insert = await staged('swap');
+    await swap.release();
     await eventually('a primary has changed', async () => {
       const now = await lake.topology();
       return now.some(({ dbid, role }) => role === 'p' && before.find((old) => old.dbid === dbid).role === 'm');

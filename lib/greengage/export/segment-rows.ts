@@ -5,6 +5,7 @@ import { readTopology } from '../catalog.js';
 import type { Cluster } from '../cluster.js';
 import type { Session } from '../session.js';
 import { parseCopyText, type TextRow } from './copy-text.js';
+import { sqlLogin } from './login.js';
 
 // Version 6 prints only 15 digits of a float unless told otherwise, and that on the segment itself.
 const OUTPUT_SETTINGS = `SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';
@@ -16,7 +17,8 @@ export async function connectContent(cluster: Cluster, content: number, database
   const primary = actingPairs(await readTopology(cluster.session)).get(content)?.primary;
   if (!primary) throw new Refusal(`Segment ${content} has left the cluster. Run the request again.`);
   try {
-    const session = await cluster.connectSegment(primary, database);
+    // The staging table is the login's, and so is any code that reading it runs.
+    const session = await cluster.connectSegment(primary, database, sqlLogin());
     await session.execute(OUTPUT_SETTINGS);
     return session;
   } catch (error) {

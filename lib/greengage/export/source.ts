@@ -2,7 +2,8 @@ import { userInfo } from 'node:os';
 import type pg from 'pg';
 import { Refusal, codeOf, messageOf } from '../../errors.js';
 import type { Cluster } from '../cluster.js';
-import { queryValue, type Session } from '../session.js';
+import { queryValue, withSession, type Session } from '../session.js';
+import { admitLogin, sqlLogin } from './login.js';
 import type { TableLayout } from './staging.js';
 
 /** A table's name as SQL spells it, or a query. */
@@ -35,7 +36,7 @@ export interface Source extends TableLayout {
 }
 
 // Bad syntax, names, values or rights, and errors that users' functions raise: the same on every try.
-const USERS_FAULT = /^(0A|21|22|23|25|2F|38|39|3D|3F|42|54|P0)/;
+const USERS_FAULT = /^(0A|21|22|23|25|28|2F|38|39|3D|3F|42|54|P0)/;
 
 /** Runs SQL that holds the user's own. */
 export async function blamingUser<Result>(what: string, work: () => Promise<Result>): Promise<Result> {
@@ -52,7 +53,11 @@ export const defaultDatabase = (): string => process.env.PGDATABASE || process.e
 
 /** A session in which names mean what they would in the user's own. */
 export async function connectSource(cluster: Pick<Cluster, 'connect'>, database: string): Promise<Session> {
-  const session = await blamingUser('Cannot open the source', () => cluster.connect(database));
+  const login = sqlLogin();
+  const session = await blamingUser('Cannot open the source', async () => {
+    if (login) await withSession(cluster.connect(database), (owner) => admitLogin(owner, login));
+    return cluster.connect(database, login);
+  });
   await session.execute(`RESET search_path; SET client_encoding = 'UTF8'`);
   return session;
 }

@@ -1,29 +1,8 @@
 // What must hold of the cluster as a whole, whatever the plan.
-import { Refusal } from '../../errors.js';
-import { actingPairs, isInSync } from '../../topology/acting-pairs.js';
 import { standbyOf, type Topology } from '../../topology/model.js';
-import { listOf } from '../../topology/names.js';
 import type { Cluster } from '../cluster.js';
 import { queryValue } from '../session.js';
-import { acrossHosts } from '../survey.js';
 import { settingOf } from './settings.js';
-
-/** A primary with no mirror to fail over to stays "up" in the catalog, so only a connection shows that it is gone. */
-export async function requireEveryContent(cluster: Cluster, topology: Topology): Promise<void> {
-  const alone = [...actingPairs(topology).values()].filter((pair) => !isInSync(pair) && pair.mirror?.status === 'd');
-  const gone = await acrossHosts(alone, ({ primary }) =>
-    cluster.connectSegment(primary).then(
-      (session) => session.close().then(() => []),
-      () => [primary],
-    ),
-  );
-  if (gone.length === 0) return;
-  const hosts = new Set(gone.map(({ host }) => host));
-  throw new Refusal(
-    `Both copies of content ${listOf(gone.map(({ content }) => content))} are gone: the mirror is down, and the primary does not answer. ` +
-      `Start it again on ${listOf([...hosts])}, or restore a backup.`,
-  );
-}
 
 export async function standbyFaults({ session }: Cluster, topology: Topology): Promise<string[]> {
   const standby = standbyOf(topology);

@@ -1,6 +1,7 @@
 // The last steps of a load: one transaction that shows every row and records the request, and the cleaning up.
 import { Refusal } from '../../errors.js';
 import type { Cluster } from '../../greengage/cluster.js';
+import { sqlLogin } from '../../greengage/export/login.js';
 import { blamingUser, connectSource, describeSelect } from '../../greengage/export/source.js';
 import { stagingTable } from '../../greengage/export/staging-table.js';
 import { STAGING_SCHEMA } from '../../greengage/export/staging.js';
@@ -62,8 +63,10 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number):
 /** Ends the sessions whose tag is `prefix`, a number below `before`, and perhaps more. Returns once they are gone. */
 export async function endReaders({ session, signal }: Cluster, prefix: string, before: number): Promise<void> {
   const end = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
-                WHERE substring(application_name FROM $1)::bigint < $2 AND usename = current_user`;
-  await pollUntil(() => queryValue(session, end, [`^ggflow ${prefix} (\\d{1,15})(?: |$)`, before]), { signal });
+                WHERE substring(application_name FROM $1)::bigint < $2 AND usename IN (current_user, $3)`;
+  await pollUntil(() => queryValue(session, end, [`^ggflow ${prefix} (\\d{1,15})(?: |$)`, before, sqlLogin()]), {
+    signal,
+  });
 }
 
 /** After this the run can publish nothing, and has nothing staged. Returns what the request did, if it is done. */
