@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { currentLayout, expectWhole, layoutOf } from '../support/checks.js';
 import { recordHistory } from '../support/histories.js';
+import { openRigWithHolds } from '../support/holds.js';
 import { writePlan } from '../support/plans.js';
-import { eventually, grouped, openRig } from '../support/rig.js';
+import { eventually, grouped } from '../support/rig.js';
 import { refusal, startPaused, stopping, watchJournal } from '../support/runs.js';
 
 let rig;
@@ -15,7 +16,7 @@ const setRate = (host, rate) =>
 const jobs = () => readdir(join(rig.stateDir, 'jobs')).catch(() => []);
 
 beforeAll(async () => {
-  rig = await openRig(grouped(1));
+  rig = await openRigWithHolds(grouped(1));
   await rig.createTable('orders', 5000);
   checksum = await rig.checksum('orders');
 });
@@ -32,6 +33,7 @@ test('after kill -9 during a move, a new worker waits for the running gprecovers
   const killed = await rig.pidOf('worker');
   process.kill(killed, 'SIGKILL');
   expect(await run).toMatchObject({ outcome: 'done' });
+  await setRate('sdw4');
   await recordHistory(rig, 'killed-worker');
   expect(await rig.pidOf('worker')).not.toBe(killed);
   expect(await rig.journal()).toContain('Waiting for the utility that an earlier attempt started');
@@ -41,14 +43,13 @@ test('after kill -9 during a move, a new worker waits for the running gprecovers
 
 test('at the deadline a move at work finishes, the next one waits, and a bare command resumes', async () => {
   const { file, after } = await writePlan(rig, { move: { 1: 'sdw4', 2: 'sdw5' } });
-  const logged = await watchJournal(rig);
-  await setRate('sdw4', '6M');
+  const move = await rig.hold('before.moveMirrors');
   const run = stopping(rig, 3, '--plan', file, '--batch-size', '1', '--move-method', 'staged', '--duration', '1');
-  await logged(/About to move/);
+  await move.reached();
   await rig.signal('resume', { duration: '0:0:1' });
+  await move.release();
   expect(await run).toMatchObject({ phase: 'paused', detail: 'Paused for the deadline', stepsDone: 1 });
   await expectWhole(rig);
-  await setRate('sdw4');
   expect(await rig.complete()).toMatchObject({ outcome: 'done' });
   await recordHistory(rig, 'deadline');
   expect(await currentLayout(rig)).toEqual(layoutOf(after));

@@ -42,7 +42,6 @@ test('a schedule works through one rebalance over several windows, and then does
   expect(await rig.status()).toMatchObject({ phase: 'none' });
 
   const first = await windowOf('trigger');
-  await rig.untilPhase('awaitingApproval');
   expect(await outcomeOf(first)).toBe('worked');
   await recordHistory(rig, 'first-window', first);
   await rig.untilPhase('paused');

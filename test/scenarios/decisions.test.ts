@@ -2,8 +2,9 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { heal } from '../chaos/operator.js';
 import { currentLayout, exists, expectWhole, layoutOf } from '../support/checks.js';
 import { recordHistory } from '../support/histories.js';
+import { openRigWithHolds } from '../support/holds.js';
 import { writePlan } from '../support/plans.js';
-import { eventually, grouped, openRig } from '../support/rig.js';
+import { eventually, grouped } from '../support/rig.js';
 import { crash, expectRollsBackTo, pairOf, refusal, startPaused, stopping, watchJournal } from '../support/runs.js';
 
 const TWO_MOVES = { move: { 0: 'sdw4', 1: 'sdw5' } };
@@ -12,7 +13,7 @@ let original;
 let checksum;
 
 beforeAll(async () => {
-  rig = await openRig(grouped(1));
+  rig = await openRigWithHolds(grouped(1));
   await rig.createTable('orders', 5000);
   [original, checksum] = [await currentLayout(rig), await rig.checksum('orders')];
 });
@@ -77,10 +78,11 @@ test('a failover under the plan stops the run, and a cancel in Temporal ends it 
   expect(await exists(rig, moves[0].to)).toBe(false);
 
   await heal(rig);
-  const logged = await watchJournal(rig);
+  const move = await rig.hold('before.moveMirrors');
   await rig.succeed('decide', 'retry');
-  await logged(/About to move/);
+  await move.reached();
   await rig.temporal('workflow', 'cancel', '-w', 'rebalance');
+  await move.release();
   expect(await rig.untilPhase('finished')).toMatchObject({ detail: 'Finished: cancelled', stepsDone: 1 });
   await recordHistory(rig, 'failover-and-cancel');
   expect((await rig.status()).consents).toMatchObject([
@@ -95,19 +97,20 @@ test('a failover under the plan stops the run, and a cancel in Temporal ends it 
 test('a terminated run is taken up from the real state, and its rollback can be paused and resumed', async () => {
   const { file, after } = await writePlan(rig, TWO_MOVES);
   const logged = await watchJournal(rig);
+  const moved = await rig.hold('after.moveMirrors');
   await rig.complete('--plan', file, '--batch-size', '1', '--detach');
-  await logged(/About to move/);
-  await eventually('a mirror is down', async () =>
-    (await rig.topology()).some(({ mode, content }) => content === 0 && mode !== 's'),
-  );
+  await moved.reached();
   await rig.temporal('workflow', 'terminate', '-w', 'rebalance');
+  await moved.release();
   expect(await rig.complete()).toMatchObject({ outcome: 'done' });
-  await logged(/Left by plan \S+ sdw4:\S+ may hold a partial copy/);
+  await logged(/Left by plan \S+ \S+ still holds the old copy/);
   expect(await currentLayout(rig)).toEqual(layoutOf(after));
 
+  const move = await rig.hold('before.moveMirrors');
   await rig.complete('--rollback', '--move-method', 'staged', '--detach');
-  await logged(/Starting the rollback[^]*About to move/);
+  await move.reached();
   await rig.succeed('pause');
+  await move.release();
   expect(await rig.untilPhase('paused')).toMatchObject({ isRollback: true, stepsDone: 1, stepsTotal: 2 });
   await expectWhole(rig);
   await rig.succeed('stop');

@@ -1,7 +1,6 @@
 // A rig with an Iceberg catalog beside it. Sources go in the schema `lake`, and tables in the namespace `ns`.
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
@@ -18,7 +17,8 @@ import { readManifest, readManifestList } from '../../../lib/iceberg/table.js';
 import { range } from '../../../lib/topology/collections.js';
 import { layoutOf } from '../../../sandbox/layout.js';
 import { sandboxStaging } from '../../../sandbox/staging.js';
-import { IS_REAL, eventually, openRig } from '../rig.js';
+import { holdAt, holdsEnv } from '../holds.js';
+import { IS_REAL, openRig } from '../rig.js';
 import { startWitness } from './witness.js';
 
 /** Without mirrors a sandbox starts several times faster. */
@@ -57,9 +57,8 @@ export async function straysOf(table) {
 /** With `services`, the catalog is the sandbox's own, on MinIO. Otherwise it is a folder. */
 export async function openLake(layout = unmirrored(3), { services = false, env = {} } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-lake-'));
-  const hooks = { TEST_HOLDS: folder, NODE_OPTIONS: `--import ${new URL('./holds.mjs', import.meta.url)}` };
   const place = services ? {} : { GGFLOW_CATALOG: `file://${folder}/warehouse` };
-  const rig = await openRig(layout, { ...hooks, ...place, ...env }, { iceberg: services });
+  const rig = await openRig(layout, { ...holdsEnv(folder), ...place, ...env }, { iceberg: services });
   const choice = { catalog: rig.env.GGFLOW_CATALOG, warehouse: rig.env.GGFLOW_WAREHOUSE };
   const s3 = services && {
     's3.endpoint': rig.env.AWS_ENDPOINT_URL,
@@ -118,21 +117,7 @@ export async function openLake(layout = unmirrored(3), { services = false, env =
       expect(await straysOf(await lake.table(name))).toEqual([]);
       expect(await lake.stagingTables()).toEqual([]);
     },
-    /** Stops the worker at a step such as `before.commitExport`, until it is released. */
-    async hold(step) {
-      const file = join(folder, step);
-      await rm(`${file}.reached`, { force: true });
-      await writeFile(file, '');
-      return {
-        reached: () => eventually(`a worker is at ${step}`, () => existsSync(`${file}.reached`)),
-        release: () => rm(file),
-        /** Does `work`, which passes this step freely, and only then releases the worker that waits there. */
-        async overtake(work) {
-          await writeFile(`${file}.open`, '');
-          await work().finally(() => rm(file).then(() => rm(`${file}.open`)));
-        },
-      };
-    },
+    hold: (step) => holdAt(folder, step),
     async close() {
       await Promise.all([witness.stop(), catalog.close(), connection.close()]);
       if (IS_REAL) await rig.sql('DROP SCHEMA lake CASCADE').catch(() => undefined);
