@@ -7,7 +7,7 @@ import { eventually, openRig } from './rig.js';
 /** The environment of a worker that obeys the holds in `folder`. */
 export const holdsEnv = (folder) => ({
   TEST_HOLDS: folder,
-  NODE_OPTIONS: `--import ${new URL('./holds.mjs', import.meta.url)}`,
+  NODE_OPTIONS: `--import ${new URL('./hold-hook.mjs', import.meta.url)}`,
 });
 
 /** Stops the worker at a step such as `before.commitExport`, until it is released. */

@@ -11,5 +11,5 @@ test('every recorded history replays on this build', async () => {
   const replay = fileURLToPath(new URL('../support/replay.mjs', import.meta.url));
   const { stdout } = await execa(process.execPath, [replay, folder, ...files]);
   expect(files.length).toBeGreaterThan(0);
-  expect(JSON.parse(stdout)).toEqual(Object.fromEntries(files.map((name) => [name, 'replayed'])));
+  expect(JSON.parse(stdout.split('\n').at(-1))).toEqual(Object.fromEntries(files.map((name) => [name, 'replayed'])));
 });
