@@ -196,3 +196,19 @@ test.each([
   expect(await lake.snapshots(name)).toEqual([]);
   await lake.expectTidy(name);
 });
+
+test('every type comes back from Iceberg with the checksum that it left with', async () => {
+  const checksums = async (table, names) => {
+    const sums = names.map((name) => `md5(string_agg(quote_nullable(${name}::text), ',' ORDER BY id)) AS ${name}`);
+    return lake.sql(`SET extra_float_digits = 3; SELECT ${sums} FROM ${table}`);
+  };
+  const names = Object.keys(COLUMNS);
+  await lake.sql(`CREATE TABLE lake.back (LIKE lake.every) ${spreadBy('id')}`);
+  await lake.load('every2', { into: 'lake.back', parallel: 2 });
+  expect(await checksums('lake.back', names)).toEqual(await checksums('lake.every', names));
+
+  // A new table has Iceberg's types, in which these three are printed otherwise.
+  const alike = names.filter((name) => !['free', 'padded', 'host'].includes(name));
+  await lake.load('every1', { into: 'lake.made', parallel: 1 });
+  expect(await checksums('lake.made', alike)).toEqual(await checksums('lake.every', alike));
+});

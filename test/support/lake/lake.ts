@@ -99,6 +99,7 @@ export async function openLake(layout = unmirrored(3), { services = false, env =
     iceberg: (...args) => rig.ggflow('iceberg', ...args),
     insert: async (name, input) => resultOf(await start('icebergInsert', name, input)),
     merge: async (name, input) => resultOf(await start('icebergMerge', name, input)),
+    load: async (name, input) => resultOf(await start('icebergLoad', name, input)),
     create: (name, like, options = {}) =>
       withSession(rig.connect(), async (session) => {
         const { definition } = await defineLike({ staging }, session, { like, ...options });

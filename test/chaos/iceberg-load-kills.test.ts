@@ -1,0 +1,118 @@
+// With ICEBERG_CHAOS=all, every step is killed before, during and after its work. Otherwise each is killed once.
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { withSession } from '../../lib/greengage/session.js';
+import { withDuck } from '../../lib/iceberg/duckdb.js';
+import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
+import { buildTable } from '../iceberg/support/tables.js';
+import { openLake, spreadBy } from '../support/lake/lake.js';
+import { eventually } from '../support/rig.js';
+
+const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
+const thorough = IS_THOROUGH ? test : test.skip;
+const ROWS = IS_THOROUGH ? 200_000 : 2000;
+/** Each step, and how many milliseconds into it a kill finds it at work. */
+const STEPS = { openLoad: 40, loadPart: 500, publishLoad: 250, settleLoad: 30 };
+let lake, folder;
+
+const wiresFile = () => join(folder, 'wires.json');
+const setWires = (wires) => writeFile(wiresFile(), JSON.stringify(wires));
+const untripped = async () => JSON.parse(await readFile(wiresFile(), 'utf8')).filter(({ tripped }) => !tripped);
+const load = (name, ...flags) =>
+  lake.iceberg(
+    'load',
+    'ns.source',
+    '--into',
+    `lake.${name}`,
+    '--database',
+    'postgres',
+    '--worker-timeout',
+    '3',
+    ...flags,
+  );
+
+async function expectWhole(name) {
+  const counts = await lake.sql(`SELECT count(*)::int AS n, count(DISTINCT id)::int AS ids FROM lake.${name}`);
+  expect([counts, await lake.stagingTables()]).toEqual([[{ n: ROWS, ids: ROWS }], []]);
+}
+
+async function existing(name) {
+  await lake.sql(`CREATE TABLE lake.${name} (id bigint, note text) ${spreadBy('id')}`);
+  return name;
+}
+
+beforeAll(async () => {
+  folder = await temporaryFolder();
+  await setWires([]);
+  const env = { CHAOS_TRIPWIRES: wiresFile(), NODE_OPTIONS: `--import ${new URL('./tripwire.mjs', import.meta.url)}` };
+  lake = await openLake(undefined, { env });
+  await withDuck({}, async (duck) => {
+    const t = await buildTable(duck, lake.catalog, 'id long, note string', { name: 'source' });
+    for (const half of [0, 1]) {
+      const select = `SELECT i AS id, md5(i::VARCHAR) AS note FROM range(${half}, ${ROWS}, 2) t (i)`;
+      await t.commit([await t.writeSql(select, '{id: 1, note: 2}')]);
+    }
+  });
+});
+
+afterAll(async () => {
+  await lake.close();
+  await removeFolder(folder);
+});
+
+test.each([
+  ['after', 'an existing'],
+  ...(IS_THOROUGH
+    ? [
+        ['after', 'a new'],
+        ['during', 'an existing'],
+        ['during', 'a new'],
+        ['before', 'a new'],
+      ]
+    : []),
+])('a load survives kill -9 %s every step, into %s table', async (moment, kind) => {
+  const name = kind === 'a new' ? `new_${moment}` : await existing(`old_${moment}`);
+  await setWires(
+    Object.entries(STEPS).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' })),
+  );
+  expect(await load(name)).toMatchObject({ exitCode: 0 });
+  expect(await untripped()).toEqual([]);
+  await expectWhole(name);
+});
+
+thorough.each(['loadPart', 'publishLoad'])(
+  'a worker that freezes in %s does no harm when it thaws',
+  async (activity) => {
+    const name = await existing(activity);
+    await setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
+    const running = load(name);
+    await eventually('the worker is frozen', async () => (await untripped()).length === 0);
+    const frozen = await lake.pidOf('worker');
+    const second = lake.ggflow('worker');
+    const { exitCode } = await running.finally(() => process.kill(frozen, 'SIGCONT'));
+    expect(exitCode).toBe(0);
+    second.kill('SIGTERM');
+    await second;
+    // Gives the thawed worker time to go on with what it was doing.
+    await lake.load('source', { into: `lake.${name}`, where: 'id < 0' });
+    await expectWhole(name);
+  },
+);
+
+thorough('the same request id finishes a workflow that was terminated while it waited to commit', async () => {
+  const name = await existing('terminated');
+  await setWires([{ activity: 'publishLoad', moment: 'before', signal: 'SIGSTOP' }]);
+  const { stdout: workflowId } = await load(name, '--request-id', 'r', '--detach', '--worker-timeout', '60');
+  await eventually('the parts are staged', async () => (await untripped()).length === 0);
+  const worker = await lake.pidOf('worker');
+  await withSession(lake.connect(), async (blocker) => {
+    await blocker.execute('BEGIN; LOCK TABLE ggflow.request IN SHARE MODE');
+    process.kill(worker, 'SIGCONT');
+    await eventually('the rows are inserted', () => lake.value('SELECT count(*) > 0 FROM pg_locks WHERE NOT granted'));
+    await lake.client.workflow.getHandle(workflowId).terminate();
+    process.kill(worker, 'SIGKILL');
+  });
+  expect(await load(name, '--request-id', 'r')).toMatchObject({ exitCode: 0 });
+  await expectWhole(name);
+});
