@@ -54,7 +54,8 @@ test('the command creates a table, and a repeated request id changes nothing', a
     { id: 3, Kind: 'b\t\\', price: '2.00' },
     { id: 4, Kind: null, price: '3.25' },
   ]);
-  await expect(lake.sql('INSERT INTO lake."My orders" (id) VALUES (NULL)')).rejects.toThrow(/null/);
+  const required = `SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND attnotnull`;
+  expect(await lake.sql(required, ['lake."My orders"'])).toEqual([{ attname: 'id' }]);
 });
 
 test('an existing table is added to by column name, with filters, and keeps its defaults', async () => {
@@ -103,7 +104,7 @@ test('a value that the server would round, cut or reject fails the whole load, a
   const values =
     "1 AS id, 1.005::DECIMAL(6,3) AS d, TIMESTAMP '2024-01-01 00:00:00.5' AS ts, 'ab  ' AS s, 0.1::DOUBLE AS f, 5000000000 AS n, [[]::INT[]] AS l, chr(0) AS z";
   const ids =
-    '{id: 1, d: 2, ts: 3, s: 4, f: 5, n: 6, l: {__duckdb_field_id: 7, element: {__duckdb_field_id: 8, element: 9}}, z: 10}';
+    '{id: 1, d: 2, ts: 3, s: 4, f: 5, n: 6, l: {__duckdb_field_id: 7, element: {__duckdb_field_id: 9, element: 10}}, z: 8}';
   await t.commit([await t.writeSql(`SELECT ${values}`, ids)]);
   await lake.sql(
     `CREATE TABLE lake.odd (id int, d numeric(6,2), ts timestamp(0), s varchar(2), f real, n int, l int[], z text) ${spreadBy('id')}`,
@@ -117,13 +118,14 @@ test('a value that the server would round, cut or reject fails the whole load, a
     l: 'Column "l" has a null or empty list within a list',
     z: 'Column "z" has the value "\\u0000"',
   };
-  await Promise.all(
-    Object.entries(messages).map(([name, message]) =>
-      expect(lake.load('odd', { into: 'lake.odd', select: `id, ${name}`, skipDiskCheck: true })).rejects.toThrow(
-        message,
-      ),
+  const outcomes = await Promise.all(
+    Object.keys(messages).map((name) =>
+      lake
+        .load('odd', { into: 'lake.odd', select: `id, ${name}`, skipDiskCheck: true })
+        .then(() => `${name} was loaded`, String),
     ),
   );
+  for (const [at, message] of Object.values(messages).entries()) expect(outcomes[at]).toMatch(message);
   expect(await idsIn('lake.odd')).toEqual([]);
 });
 
