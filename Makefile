@@ -52,8 +52,9 @@ chaos: build tools pyiceberg
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/iceberg-merge
 
 # The last two need a disposable cluster, and say so where there is none.
-bench: build tools
+bench: build tools pyiceberg
 	node dist/bench/planner.js
 	node dist/bench/writer.js
+	node dist/bench/reading.js
 	node dist/bench/shrink.js
 	node dist/bench/moves.js

@@ -1,0 +1,119 @@
+// The tables that the reading benchmark plans and scans, in a Hadoop-layout catalog.
+import { randomUUID } from 'node:crypto';
+import type { Catalog } from '../lib/iceberg/catalog/catalog.js';
+import { writeSnapshot } from '../lib/iceberg/commit/snapshot.js';
+import { withDuck } from '../lib/iceberg/duckdb.js';
+import { changeColumns } from '../lib/iceberg/evolve/columns.js';
+import type { DataFile } from '../lib/iceberg/format/manifest.js';
+import { currentSchema, currentSpec, newSnapshotId } from '../lib/iceberg/format/metadata.js';
+import type { Field, PrimitiveType } from '../lib/iceberg/format/types.js';
+import { serializeValue, type Value } from '../lib/iceberg/format/values.js';
+import { parsePartitionBy } from '../lib/iceberg/partition-by.js';
+import { FILE_PATH_ID, POSITION_ID } from '../lib/iceberg/scan/delete-index.js';
+import type { Table } from '../lib/iceberg/table.js';
+import { fileSink } from '../lib/iceberg/write/sink.js';
+import { range } from '../lib/topology/collections.js';
+
+const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
+const MICROS_PER_DAY = 86_400_000_000n;
+
+const attempt = () => ({ token: randomUUID(), announce: () => Promise.resolve(), scratch: String });
+const nameOf = (name: string) => ({ namespace: ['bench'], name });
+
+function create(catalog: Catalog, name: string, partitionBy?: string): Promise<Table> {
+  const schema = changeColumns({ type: 'struct', 'schema-id': 0, fields: [] }, 0, { addColumn: [COLUMNS] });
+  const fields = (partitionBy ? parsePartitionBy(partitionBy, schema) : []).map((term) => ({ ...term, 'field-id': 0 }));
+  const properties = { 'commit.manifest-merge.enabled': 'false' };
+  return catalog.createTable(nameOf(name), { schema, spec: { 'spec-id': 0, fields }, properties });
+}
+
+async function append(catalog: Catalog, name: string, added: DataFile[]): Promise<Table> {
+  const snapshotId = newSnapshotId();
+  const { snapshot } = await writeSnapshot(await catalog.loadTable(nameOf(name)), attempt(), { snapshotId }, { added });
+  return catalog.commit(
+    nameOf(name),
+    [],
+    [
+      { action: 'add-snapshot', snapshot },
+      { action: 'set-snapshot-ref', 'ref-name': 'main', type: 'branch', 'snapshot-id': snapshotId },
+    ],
+  );
+}
+
+/** 100 manifests, each of 10 days of 100 files with full metrics. The data files themselves are not made. */
+export async function manyFiles(catalog: Catalog): Promise<Table> {
+  let table = await create(catalog, 'many', 'day(event_ts)');
+  const { fields } = currentSchema(table.metadata);
+  const counts = (count: number) => new Map(fields.map(({ id }) => [id, count]));
+  const bounds = (...values: Value[]) =>
+    new Map(fields.map(({ id, type }, at) => [id, serializeValue(type as PrimitiveType, values[at]!)]));
+  const fileOf = (number: number): DataFile => {
+    const day = 19_723 + Math.floor(number / 100);
+    const [firstId, midnight] = [BigInt(number) * 1000n, BigInt(day) * MICROS_PER_DAY];
+    return {
+      content: 'data',
+      path: `${table.metadata.location}/data/${day}/${randomUUID()}.parquet`,
+      format: 'PARQUET',
+      specId: 0,
+      partition: [day],
+      recordCount: 1000,
+      sizeInBytes: 50_000,
+      columnSizes: counts(12_000),
+      valueCounts: counts(1000),
+      nullCounts: counts(0),
+      lowerBounds: bounds(firstId, midnight, '0'.repeat(16), 0),
+      upperBounds: bounds(firstId + 999n, midnight + MICROS_PER_DAY - 1n, 'f'.repeat(16), 3),
+      splitOffsets: [4],
+    };
+  };
+  for (const batch of range(100))
+    table = await append(
+      catalog,
+      'many',
+      range(1000).map((at) => fileOf(batch * 1000 + at)),
+    );
+  return table;
+}
+
+export interface ScanCase {
+  readonly rows: number;
+  /** A million of them, evenly spread. */
+  readonly deletes?: 'position-deletes' | 'equality-deletes';
+}
+
+export const DELETES = 1_000_000;
+
+const POSITION_FIELDS: Field[] = [
+  { id: FILE_PATH_ID, name: 'file_path', required: true, type: 'string' },
+  { id: POSITION_ID, name: 'pos', required: true, type: 'long' },
+];
+
+/** One data file, so that memory cannot stay flat just because the files are small. */
+export async function events(
+  catalog: Catalog,
+  rows: number,
+): Promise<(deletes: ScanCase['deletes']) => Promise<Table>> {
+  const write = (table: Table, fields: readonly Field[], select: string, count: number, kind: Partial<DataFile>) =>
+    withDuck({ memoryMb: 1024 }, (duck) =>
+      fileSink(table, attempt(), duck, { task: 0 }).write(
+        { fields, select, count },
+        { content: 'data', ...kind, spec: currentSpec(table.metadata), partition: [] },
+      ),
+    );
+  const base = await create(catalog, `events_${rows}`);
+  const { fields } = currentSchema(base.metadata);
+  const select = `SELECT i, TIMESTAMP '2025-09-01' + to_seconds(i), md5(i::VARCHAR), (i % 4)::INTEGER FROM range(${rows}) t (i)`;
+  const data = await write(base, fields, select, rows, {});
+  if (data.length !== 1) throw new Error(`${rows} rows took ${data.length} files.`);
+  return async (content) => {
+    const name = `events_${rows}_${content}`;
+    await create(catalog, name);
+    const table = await append(catalog, name, data);
+    if (!content) return table;
+    const doomed = `i FROM range(0, ${rows}, ${rows / DELETES}) t (i)`;
+    const deletes = await (content === 'position-deletes'
+      ? write(table, POSITION_FIELDS, `SELECT '${data[0]!.path}', ${doomed}`, DELETES, { content })
+      : write(table, fields.slice(0, 1), `SELECT ${doomed}`, DELETES, { content, equalityIds: [1] }));
+    return append(catalog, name, deletes);
+  };
+}
