@@ -17,14 +17,16 @@ const FILTERS = [
   'event_id = 55555555',
   "event_ts >= '2025-01-01T00:00:00' AND event_ts < '2025-01-08T00:00:00'",
 ];
+/** Pairs of a small table and a large one. */
 const SCANS: ScanCase[] = [
   { rows: 1_000_000 },
   { rows: 10_000_000 },
-  { rows: 10_000_000, deletes: 'position-deletes' },
-  { rows: 10_000_000, deletes: 'equality-deletes' },
-  { rows: 2_000_000, deletes: 'equality-deletes' },
+  ...(['position-deletes', 'equality-deletes'] as const).flatMap((deletes) => [
+    { rows: 2_000_000, deletes },
+    { rows: 10_000_000, deletes },
+  ]),
 ];
-/** Ten times the rows may take this much more memory, and still count as flat. */
+/** The large table may take this many times the small one's memory, and still count as flat. */
 const FLAT = 1.25;
 
 const beside = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -96,7 +98,7 @@ async function comparePlanning(warehouse: string): Promise<void> {
 
 async function compareScans(warehouse: string): Promise<void> {
   const tables = new Map<number, Awaited<ReturnType<typeof events>>>();
-  const results = [];
+  const results: (ScanCase & { s: number; MB: number; 'PyIceberg MB'?: number })[] = [];
   for (const { rows, deletes } of SCANS) {
     if (!tables.has(rows)) tables.set(rows, await events(hadoopCatalog('bench', warehouse, {}), rows));
     const { metadataLocation } = await tables.get(rows)!(deletes);
@@ -109,8 +111,7 @@ async function compareScans(warehouse: string): Promise<void> {
     results.push({ rows, deletes, s: ours.seconds, MB: ours.mb, 'PyIceberg MB': theirs?.mb });
   }
   console.table(results);
-  const [small, large, positions, keys, fewerWithKeys] = results.map(({ MB }) => MB);
-  if (Math.max(large!, positions!) > FLAT * small! || keys! > FLAT * fewerWithKeys!)
+  if (results.some(({ MB }, at, all) => at % 2 === 1 && MB > FLAT * all[at - 1]!.MB))
     miss("A scan's memory grew with its rows.");
 }
 

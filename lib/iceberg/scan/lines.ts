@@ -24,7 +24,7 @@ export async function* readLines(
     for await (const chunk of reader.chunks(fragment, `encode(${line} || chr(10))`)) {
       const vector = chunk.getColumnVector(0) as DuckDBBlobVector;
       const count = Math.min(chunk.rowCount, left);
-      yield { count, bytes: Buffer.concat(Array.from({ length: count }, (_, at) => vector.getItem(at)!.bytes)) };
+      yield { count, bytes: Buffer.concat(Array.from({ length: count }, (_, at) => vector.getItemBytes(at)!)) };
       if ((left -= count) <= 0) return;
     }
   }
