@@ -12,6 +12,9 @@ export interface Table {
   readonly storage: Storage;
 }
 
+/** Avro writers close a block at 16 kB or more. */
+const FEWEST_IN_A_BLOCK = 32;
+
 async function describeUnlisted({ storage }: Table, snapshot: Snapshot, path: string): Promise<ManifestFile> {
   const bytes = await storage.read(path);
   const specId = Number(openAvro(bytes, path).metadata['partition-spec-id'] ?? 0);
@@ -33,7 +36,9 @@ export async function readManifestList(table: Table, snapshot: Snapshot | undefi
   const live = manifests.reduce((sum, each) => sum + (each.addedFiles ?? NaN) + (each.existingFiles ?? NaN), 0);
   const { 'total-data-files': data, 'total-delete-files': deletes = 0 } = snapshot.summary ?? {};
   const total = Number(data) + Number(deletes);
-  if (live < total) throw new BrokenFile(location, `is truncated: it lists ${live} of the snapshot's ${total} files`);
+  // Some writers miscount their totals, so they are trusted only where such a cut is possible.
+  if (live < total && (manifests.length === 0 || manifests.length >= FEWEST_IN_A_BLOCK))
+    throw new BrokenFile(location, `is truncated: it lists ${live} of the snapshot's ${total} files`);
   return manifests;
 }
 

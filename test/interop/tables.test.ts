@@ -58,6 +58,9 @@ test.each(['gzipped', 'snappy', 'zstandard'])('%s metadata reads', async (name) 
   expect(await scan(name)).toEqual([{ id: 1 }]),
 );
 
+test('two-level lists read', async () =>
+  expect(await scan('old_lists')).toEqual([{ numbers: [1, 2], items: [{ x: 3 }], id: 4 }]));
+
 test('Avro data files are refused by name', () => expect(scan('avro')).rejects.toThrow('is in AVRO format'));
 
 test('Java reads our tables through changes of spec and schema, and deletes', async () => {

@@ -92,6 +92,8 @@ test('a mismatch is refused with all that is wrong, before any work', async () =
   await expect(lake.load('orders', { into: 'lake.other' })).rejects.toThrow(
     /lacks "price".*nothing fills "needed".*column "id" is int in Iceberg and date here/,
   );
+  await lake.sql('CREATE VIEW lake.seen AS SELECT 1 AS id');
+  await expect(lake.load('orders', { into: 'lake.seen' })).rejects.toThrow('is not an ordinary table');
   await expect(lake.load('orders', { into: 'nowhere.t' })).rejects.toThrow('There is no schema nowhere');
   await expect(lake.load('orders', { into: 'lake.t; DROP TABLE lake.other' })).rejects.toThrow('Cannot read --into');
 });

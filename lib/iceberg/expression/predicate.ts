@@ -130,7 +130,9 @@ export function passes(test: ValueTest, value: Value): boolean {
   if ('values' in test) return test.values.some((each) => holds('eq', value, each)) === (test.op === 'in');
   const text = value as string;
   if ('prefix' in test) return text.startsWith(test.prefix) === (test.op === 'starts-with');
-  const fold = (cased: string): string => (test.ignoreCase ? cased.toLowerCase() : cased);
+  // A character at a time, as DuckDB does it when it filters the rows: a whole word's last sigma would differ.
+  const fold = (cased: string): string =>
+    test.ignoreCase ? [...cased].map((each) => [...each.toLowerCase()][0]).join('') : cased;
   return isLike(fold(text), fold(test.pattern)) === (test.op === 'like');
 }
 

@@ -95,6 +95,11 @@ export async function matchDestination(
   table: string,
   fields: readonly Field[],
 ): Promise<SourceColumn[]> {
+  // A view's rules, or an external table, could not take the rows back if the transaction failed.
+  const isTable = `SELECT relkind IN ('r', 'p') AND coalesce(row_to_json(c) ->> 'relstorage', '') <> 'x'
+                     FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`;
+  if (!(await queryValue(session, isTable, [table])))
+    throw new Refusal(`${table} is not an ordinary table. Load into one that is.`);
   const all = await describeSelect(session, `SELECT * FROM ${table}`);
   const byPosition = {
     type: 'struct',

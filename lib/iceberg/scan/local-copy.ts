@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pMap from 'p-map';
 import { messageOf } from '../../errors.js';
-import { BrokenFile, MissingFile } from '../errors.js';
+import { MissingFile } from '../errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
 
@@ -22,6 +22,7 @@ export interface LocalCopy {
 /** Fetching this much takes about as long as one more request. */
 const WORTH_A_REQUEST = 2 ** 20;
 const REQUEST_BYTES = 16 * 2 ** 20;
+const TRIES = 3;
 
 function requestsFor(ranges: readonly ByteRange[]): ByteRange[] {
   const joined: { offset: number; end: number }[] = [];
@@ -62,18 +63,19 @@ export async function localCopy(
   }
   await writeFile(path, '');
   await truncate(path, size);
-  async function download(range: ByteRange): Promise<void> {
-    const sink = createWriteStream(path, { flags: 'r+', start: range.offset });
-    try {
-      await pipeline(await storage.stream(location, range), sink, { signal });
-    } catch (error) {
-      sink.destroy();
-      throw error instanceof BrokenFile ? error : new Error(`Cannot fetch ${location}: ${messageOf(error)}`);
-    }
-    if (sink.bytesWritten !== range.length)
-      throw new Error(`Cannot fetch ${location}: ${sink.bytesWritten} of ${range.length} bytes arrived.`);
+  async function download({ offset, length }: ByteRange, triesLeft = TRIES): Promise<void> {
+    const body = await storage.stream(location, { offset, length });
+    const sink = createWriteStream(path, { flags: 'r+', start: offset });
+    // The store's client retries a request, but not a reply that breaks off.
+    const problem = await pipeline(body, sink, { signal }).then(
+      () => sink.bytesWritten !== length && `${sink.bytesWritten} of ${length} bytes arrived`,
+      messageOf,
+    );
+    signal?.throwIfAborted();
+    if (problem && triesLeft === 1) throw new Error(`Cannot fetch ${location}: ${problem}.`);
+    if (problem) await download({ offset, length }, triesLeft - 1);
   }
   const fetch: LocalCopy['fetch'] = async (ranges) =>
-    void (await pMap(requestsFor(ranges), download, { concurrency: 4 }));
+    void (await pMap(requestsFor(ranges), (range) => download(range), { concurrency: 4 }));
   return { ...whole, size, isWhole: false, fetch };
 }

@@ -11,18 +11,26 @@ const COLUMNS: Field[] = [
   { id: POSITION_ID, name: 'pos', required: true, type: 'long' },
 ];
 
+let instances = 0;
+
 /** Applies position delete files and deletion vectors as one bit for each row of a data file, however many they hold. */
 export class PositionDeletes {
   /** Those of the last data file: the next one is likely to be in the same partition. */
   private readonly open = new Map<string, Source>();
+  /** Whose bits DuckDB holds. The fragments of one file come together. */
+  private marked?: FileTask;
+  private readonly variable = `deleted_rows_${instances++}`;
 
   constructor(private readonly context: ReadContext) {}
 
   /** A condition on `pos` that holds for the rows which remain. It is valid until the next call. */
-  async conditionFor({ file: data, deletes }: FileTask): Promise<string> {
+  async conditionFor(task: FileTask): Promise<string> {
+    const { file: data, deletes } = task;
     const files = deletes.filter((file) => file.content === 'position-deletes');
     if (!files.length) return 'true';
-    await this.close(new Set(files.map((file) => file.path)));
+    const remains = `get_bit(getvariable('${this.variable}'), pos::INTEGER) = 0`;
+    if (this.marked === task) return remains;
+    await this.closeFiles(new Set(files.map((file) => file.path)));
     const bits = new Uint8Array(Math.ceil(data.recordCount / 8) || 1);
     const mark = (position: number): void => {
       if (position >= 0 && position < data.recordCount) bits[Math.floor(position / 8)]! |= 0x80 >> (position % 8);
@@ -32,8 +40,9 @@ export class PositionDeletes {
       else await this.readPositions(file, data.path, mark);
     }
     const { blobValue } = await import('@duckdb/node-api');
-    await this.context.duck.connection.run('SET VARIABLE deleted_rows = $1::BIT', [blobValue(bits)]);
-    return "get_bit(getvariable('deleted_rows'), pos::INTEGER) = 0";
+    await this.context.duck.connection.run(`SET VARIABLE ${this.variable} = $1::BIT`, [blobValue(bits)]);
+    this.marked = task;
+    return remains;
   }
 
   private async readPositions(file: DataFile, dataPath: string, visit: (position: number) => void): Promise<void> {
@@ -51,9 +60,15 @@ export class PositionDeletes {
     }
   }
 
-  async close(except = new Set<string>()): Promise<void> {
+  private async closeFiles(except: ReadonlySet<string>): Promise<void> {
     for (const [path, source] of this.open) {
       if (!except.has(path) && this.open.delete(path)) await source.close();
     }
+  }
+
+  async close(): Promise<void> {
+    await this.closeFiles(new Set());
+    if (this.marked) await this.context.duck.connection.run(`RESET VARIABLE ${this.variable}`);
+    this.marked = undefined;
   }
 }

@@ -89,12 +89,35 @@ public class Tables {
       append(create.apply("avro", Map.of()), FileFormat.AVRO, ids(LongStream.of(1)));
       var gzipped = Map.of("write.metadata.compression-codec", "gzip", "write.parquet.compression-codec", "gzip");
       append(create.apply("gzipped", gzipped), FileFormat.PARQUET, ids(LongStream.of(1)));
+      oldLists(catalog);
       for (String codec : List.of("snappy", "zstandard")) {
         var table = create.apply(codec, Map.of());
         append(table, FileFormat.PARQUET, ids(LongStream.of(1)));
         recompress(table.currentSnapshot().allManifests(table.io()).get(0).path(), codec);
       }
     }
+  }
+
+  /** parquet-avro still writes the two-level lists of old, and no field ids. */
+  static void oldLists(HadoopCatalog catalog) throws Exception {
+    var item = org.apache.avro.SchemaBuilder.record("item").fields().requiredInt("x").endRecord();
+    var avro =
+        org.apache.avro.SchemaBuilder.record("row").fields()
+            .name("numbers").type().array().items().intType().noDefault()
+            .name("items").type().array().items(item).noDefault()
+            .requiredLong("id").endRecord();
+    var table = catalog.createTable(TableIdentifier.of("ns", "old_lists"), org.apache.iceberg.avro.AvroSchemaUtil.toIceberg(avro));
+    var path = java.nio.file.Path.of(table.location().replaceFirst("^file:/*", "/"), "old.parquet");
+    var file = new org.apache.parquet.io.LocalOutputFile(path);
+    try (var writer = org.apache.parquet.avro.AvroParquetWriter.builder(file).withSchema(avro).build()) {
+      var one = new org.apache.avro.generic.GenericRecordBuilder(item).set("x", 3).build();
+      var row = new org.apache.avro.generic.GenericRecordBuilder(avro);
+      writer.write(row.set("numbers", List.of(1, 2)).set("items", List.of(one)).set("id", 4L).build());
+    }
+    var mapping = org.apache.iceberg.mapping.MappingUtil.create(table.schema());
+    table.updateProperties().set("schema.name-mapping.default", org.apache.iceberg.mapping.NameMappingParser.toJson(mapping)).commit();
+    var data = DataFiles.builder(table.spec()).withPath(path.toString()).withRecordCount(1);
+    table.newAppend().appendFile(data.withFileSizeInBytes(path.toFile().length()).build()).commit();
   }
 
   /** Iceberg itself always deflates manifests. Other writers do not. */
