@@ -66,16 +66,16 @@ test('Avro data files are refused by name', () => expect(scan('avro')).rejects.t
 test('Java reads our tables through changes of spec and schema, and deletes', async () => {
   const tables = [];
   for (const formatVersion of [1, 2]) {
-    const columns = 'id long, "odd name" string, d decimal(20,2), at timestamptz, n int';
+    const columns = 'id long, "odd name" string, d decimal(20,2), at timestamptz, n int, spare int';
     const t = await buildTable(duck, catalog, columns, {
       formatVersion,
       partitionBy: '"odd name",d,hour(at),truncate(10,n)',
     });
-    const rows = (...ids) => ids.map((id) => [id, 'x y/é', '-1.28', '1969-12-31 23:59:59+00', -1]);
+    const rows = (...ids) => ids.map((id) => [id, 'x y/é', '-1.28', '1969-12-31 23:59:59+00', -1, 0]);
     const [first] = await t.append(rows(1, 2, 3));
     await t.alter({ renameColumn: ['at=since'], widenColumn: ['n long'], partitionBy: 'bucket(2,id),month(since)' });
     await t.append(rows(4, 5));
-    await t.alter({ partitionBy: '', addColumn: ['extra list<int>'], dropColumn: formatVersion > 1 ? ['d'] : [] });
+    await t.alter({ partitionBy: '', addColumn: ['extra list<int>'], dropColumn: ['spare'] });
     if (formatVersion > 1)
       await t.commit([await t.positionDeletes([first, [1]]), ...(await t.write([[5]], { key: ['id'] }))]);
     tables.push(t);

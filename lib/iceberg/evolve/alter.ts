@@ -48,12 +48,10 @@ const clashes = (field: PartitionField, schema: Schema): boolean =>
 
 function checkUses(metadata: TableMetadata, schema: Schema, spec: readonly PartitionField[]): void {
   const order = metadata['sort-orders'].find((each) => each['order-id'] === metadata['default-sort-order-id']);
-  const partitioning =
-    metadata['format-version'] === 1
-      ? 'version 1 keeps every column that the table was ever partitioned by'
-      : 'the table is partitioned by it. Give a --partition-by without it';
+  // The format lets version 2 drop the source of an old spec, but Java's readers then fail on the table.
+  const partitioned = metadata['partition-specs'].flatMap(({ fields }) => fields.map((field) => field['source-id']));
   const uses = [
-    [spec.map((field) => field['source-id']), partitioning],
+    [partitioned, 'the table is or was partitioned by it, and other engines need it to read those files'],
     [schema['identifier-field-ids'] ?? [], "it is one of the table's identifier fields"],
     [(order?.fields ?? []).map((field) => field['source-id']), "it is in the table's sort order"],
   ] as const;

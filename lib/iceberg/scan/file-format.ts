@@ -18,6 +18,8 @@ export interface StoredColumn {
   readonly duckType: string;
   /** A struct's fields, a list's element, or a map's key and value. */
   readonly children: readonly StoredColumn[];
+  /** Set on a struct of one field that DuckDB gives as that field alone. It is never null. */
+  readonly isUnwrapped?: boolean;
 }
 
 export interface Selection {

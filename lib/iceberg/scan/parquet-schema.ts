@@ -33,7 +33,8 @@ function single(node: Node): StoredColumn {
   if (repeated && annotation === 'LIST') return { ...base, shape: 'list', children: [elementOf(node, repeated)] };
   if (repeated && annotation?.startsWith('MAP'))
     return { ...base, shape: 'map', children: repeated.children.map(column) };
-  return { ...base, shape: 'struct', children: children.map(column) };
+  const isUnwrapped = children.length === 1 && node.duckType === `${children[0]!.duckType}[]`;
+  return { ...base, shape: 'struct', children: children.map(column), isUnwrapped };
 }
 
 function column(node: Node): StoredColumn {

@@ -142,10 +142,9 @@ export function projectFile(
       const converted = stored.shape === 'primitive' && primitiveSql(type, stored.duckType, sql);
       if (converted) return converted;
     } else if (type.type === 'struct' && stored.shape === 'struct') {
-      const packed = structSql(type.fields, (field) =>
-        member(field, stored.children, (at) => `struct_extract_at(${sql}, ${at + 1})`),
-      );
-      return `CASE WHEN ${sql} IS NOT NULL THEN ${packed} END`;
+      const access = (at: number): string => (stored.isUnwrapped ? sql : `struct_extract_at(${sql}, ${at + 1})`);
+      const packed = structSql(type.fields, (field) => member(field, stored.children, access));
+      return stored.isUnwrapped ? packed : `CASE WHEN ${sql} IS NOT NULL THEN ${packed} END`;
     } else if (type.type === stored.shape && stored.children.length === childrenOf(type).length) {
       const item = `item${lambdas++}`;
       const inner = (at: number, of: string) => convert({ ...childrenOf(type)[at]!, name }, stored.children[at]!, of);

@@ -67,7 +67,9 @@ export async function openSource(context: ReadContext, file: DataFile, request: 
 /** Puts the table's name for a file on DuckDB's complaint about its pages, which names only a scratch file. */
 export function blame(file: DataFile, error: unknown): unknown {
   const message = messageOf(error).split('\n')[0]!;
-  const match = /^(?:(?:Invalid Input|Invalid|IO|Conversion|Not implemented|INTERNAL) )?Error: (.*)/.exec(message);
+  const match = /^(?:(?:Invalid Input|Invalid|IO|Binder|Conversion|Not implemented|INTERNAL) )?Error: (.*)/.exec(
+    message,
+  );
   if (!match || /No space left|Could not write/.test(message)) return error;
   if (match[1]!.startsWith(REFUSAL_MARK)) return new Refusal(match[1]!.slice(REFUSAL_MARK.length));
   return new BrokenFile(file.path, `cannot be read (${match[1]!.replace(/Failed to read file "[^"]*": /, '')})`);

@@ -34,6 +34,18 @@ describe('columns', () => {
     expect([await t.ids({ where: "a = 'a1'" }), await t.ids({ where: "a IS NULL AND c = 'b1'" })]).toEqual([[], [1]]);
   });
 
+  test('files of an old spec read after another engine has dropped its column', async () => {
+    const t = await build('id int, d decimal(5,2)', { partitionBy: 'd' });
+    const [file] = await t.append([
+      [1, '1.50'],
+      [2, '1.50'],
+    ]);
+    await t.commit([await t.positionDeletes([file, [0]])]);
+    await t.alter({ partitionBy: '' });
+    await editSchema(t, (fields) => fields.slice(0, 1));
+    expect(await t.scan()).toEqual([{ id: 2 }]);
+  });
+
   test('widened columns read, and prune by their old 4-byte bounds and partitions', async () => {
     const t = await build('i int, f float, d decimal(4,2)', { partitionBy: 'truncate(10,i),d' });
     await t.append([

@@ -6,10 +6,9 @@ import { allFields } from '../../../lib/iceberg/format/schema.js';
 import { applyUpdates, newTableMetadata } from '../../../lib/iceberg/format/updates.js';
 import { definitionOf } from '../../iceberg/support/tables.js';
 
-function tableOf(formatVersion = 2) {
+function tableOf() {
   const definition = definitionOf('id long, at date, n int, d decimal(5,2), s struct<a int>', {
     partitionBy: 'month(at)',
-    formatVersion,
   });
   return newTableMetadata({ ...definition, schema: { ...definition.schema, 'identifier-field-ids': [1] } }, '/t');
 }
@@ -56,11 +55,8 @@ describe('alter', () => {
     [{ setProperties: { 'format-version': '1' } }, 'fixed at creation'],
   ])('refuses %j', (alteration, message) => expect(() => alterTable(tableOf(), alteration)).toThrow(message));
 
-  test('drops a column together with its partition field, except in version 1', () => {
-    const alteration = { dropColumn: ['at'], partitionBy: '' };
-    expect(currentSpec(altered(tableOf(), alteration)).fields).toEqual([]);
-    expect(() => alterTable(tableOf(1), alteration)).toThrow('version 1 keeps every column');
-  });
+  test('keeps a column that only an old spec uses', () =>
+    expect(() => altered(tableOf(), { partitionBy: '' }, { dropColumn: ['at'] })).toThrow('was partitioned by it'));
 });
 
 describe('refs', () => {
