@@ -2,6 +2,7 @@ import { rename } from 'node:fs/promises';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { withSession } from '../../lib/greengage/session.js';
 import { openDuck } from '../../lib/iceberg/duckdb.js';
+import { recordHistory } from '../support/histories.js';
 import { buildTable, schemaOf } from '../iceberg/support/tables.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
 import { IS_REAL, eventually } from '../support/rig.js';
@@ -158,6 +159,7 @@ test('the snapshot is pinned, and nothing shows until all of it does', async () 
   expect(await idsIn('lake.moving')).toEqual([]);
   await publishing.release();
   await lake.resultOf(handle);
+  await recordHistory(lake.rig, 'iceberg-load', handle.workflowId);
   expect(await idsIn('lake.moving')).toEqual([1, 2]);
 });
 
@@ -176,6 +178,7 @@ test('a cancel, even while publishing, leaves the table as it was', async () => 
     await blocker.execute('ROLLBACK');
     await expect(handle.result()).rejects.toThrow();
     expect((await handle.describe()).status.name).toBe('CANCELLED');
+    await recordHistory(lake.rig, 'iceberg-load-cancelled', handle.workflowId);
   });
   expect(await idsIn('lake.kept')).toEqual([]);
 });

@@ -14,6 +14,14 @@ import { matchDestination, newTableColumns, oidOf } from './destination.js';
 import { reopen, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
 import { columnsSql, partName, readersTag, takenOver } from './part.js';
 
+// Version 6's ANALYZE fails on the largest doubles, and inside the transaction would fail the load with it.
+const NO_AUTOMATIC_ANALYZE = `SELECT set_config(name, 'none', true) FROM pg_catalog.pg_settings WHERE name = 'gp_autostats_mode'`;
+
+async function analyzeIfNew(session: Session, table: string): Promise<void> {
+  const isNew = 'SELECT reltuples <= 0 AND NOT relhassubclass FROM pg_catalog.pg_class WHERE oid = $1::text::regclass';
+  if (await queryValue(session, isNew, [table])) await session.execute(`ANALYZE ${table}`);
+}
+
 /** Hashed by the identifier fields, if they are all loaded. */
 async function createDestination({ staging }: Cluster, session: Session, into: string, view: View): Promise<void> {
   const key = (view.schema['identifier-field-ids'] ?? []).map((id) => view.columns.find((column) => column.id === id));
@@ -44,8 +52,9 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number):
   if (rows !== expectedRows)
     throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
   const { view } = await reopen({ ...job, scan: { ...job.scan, snapshotId: undefined } });
-  return blamingUser(`Nothing was loaded into ${into}`, () =>
+  const published = await blamingUser(`Nothing was loaded into ${into}`, () =>
     inTransaction(session, async () => {
+      await session.execute(NO_AUTOMATIC_ANALYZE);
       if (creates) await createDestination(cluster, session, into, view);
       const inserted = await insertParts(session, job, view);
       if (inserted !== rows)
@@ -58,6 +67,9 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number):
       return receipt;
     }),
   );
+  // The rows are in, and the planner can do without.
+  await analyzeIfNew(session, into).catch(() => undefined);
+  return published;
 }
 
 /** Ends the sessions whose tag is `prefix`, a number below `before`, and perhaps more. Returns once they are gone. */
