@@ -53,15 +53,6 @@ async function expectResizeWaits(name, count, ...flags) {
   });
   afterAll(() => lake.close());
 
-  test('follows a segment that fails over', async () => {
-    const insert = await staged('failover');
-    await crash(lake, (await pairOf(lake, 1)).primary);
-    await insert.release();
-    await insert.expectWhole();
-    await heal(lake);
-    await lake.expectTidy('failover');
-  });
-
   test('holds a shrink up until it is done', () => expectResizeWaits('shrink', 4, '--skip-rebalance'));
 
   test('follows segments through a swap', async () => {
@@ -87,4 +78,13 @@ async function expectResizeWaits(name, count, ...flags) {
 
   test("repeats the article's experiment on the 8 segments", () =>
     expectArticlesExperiment(lake, IS_REAL ? 1_000_000 : 10_000));
+
+  test('follows a segment that fails over', async () => {
+    const insert = await staged('failover');
+    await crash(lake, (await pairOf(lake, 1)).primary);
+    await insert.release();
+    await insert.expectWhole();
+    await heal(lake);
+    await lake.expectTidy('failover');
+  });
 });
