@@ -25,7 +25,7 @@ async function readLayout({ connection }: Duck, path: string, fields: readonly F
   return { columnSizes, splitOffsets };
 }
 
-/** Measures a finished file by reading it back. The footer's own statistics may be missing or inexact. */
+/** Measures a finished file with a query, which reads the columns whose statistics are missing or inexact. */
 export async function measureFile(
   duck: Duck,
   path: string,

@@ -1,5 +1,6 @@
 import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { messageOf } from '../../errors.js';
 import { sum } from '../../topology/collections.js';
 import { duckName, duckString, type Duck } from '../duckdb.js';
 import { allFields } from '../format/schema.js';
@@ -17,10 +18,15 @@ export interface Rows {
   readonly fields: readonly Field[];
   readonly select: string;
   readonly count: number;
+  /** What DuckDB should need. It gets more if it runs out. */
+  readonly memoryBytes?: number;
 }
 
 /** How far past the target size a file may grow before the rest goes into another. */
 const OVERSHOOT = 1.25;
+const USUAL_MEMORY = 2 ** 28;
+const MOST_MEMORY = 2 ** 32;
+const LARGEST_DICTIONARY = 65_536;
 
 /** Readers go by id. Java spells odd names this way too, and DuckDB needs them distinct whatever their case. */
 function withStoredNames(fields: readonly Field[]): Field[] {
@@ -42,6 +48,28 @@ function fieldIds(fields: readonly Field[]): string {
 const hasFixed = (fields: readonly Field[]): boolean =>
   allFields({ type: 'struct', fields }).some(({ type }) => isPrimitive(type) && kindOf(type) === 'fixed');
 
+async function copyTo(duck: Duck, folder: string, rows: Rows, settings: WriteSettings): Promise<void> {
+  const { codec, level, rowGroupBytes, targetFileBytes } = settings;
+  const { fields, select, count, memoryBytes = USUAL_MEMORY } = rows;
+  try {
+    // Row groups can be limited by size only with the order off. With one thread it is kept all the same.
+    await duck.connection.run(
+      `SET memory_limit = '${memoryBytes}B'; SET preserve_insertion_order = false;
+       COPY (SELECT * FROM (${select}) named (${fields.map(({ name }) => duckName(name)).join(', ')}))
+         TO ${duckString(folder)} (FORMAT parquet, FIELD_IDS {${fieldIds(fields)}}, OVERWRITE,
+            COMPRESSION ${codec}${level ? `, COMPRESSION_LEVEL ${level}` : ''}, WRITE_BLOOM_FILTER false,
+            ROW_GROUP_SIZE 1048576, ROW_GROUP_SIZE_BYTES '${rowGroupBytes}B',
+            DICTIONARY_SIZE_LIMIT ${Math.min(Math.ceil(count / 4), LARGEST_DICTIONARY)},
+            FILE_SIZE_BYTES ${Math.ceil(targetFileBytes * OVERSHOOT)})`,
+    );
+  } catch (error) {
+    // DuckDB works on 2,048 rows at a time, however large they are.
+    if (!/^Out of Memory|Failed to change memory limit/.test(messageOf(error)) || memoryBytes >= MOST_MEMORY)
+      throw error;
+    await copyTo(duck, folder, { ...rows, memoryBytes: Math.min(3 * memoryBytes, MOST_MEMORY) }, settings);
+  }
+}
+
 /** Writes rows as Parquet in the scratch folder, and keeps the files for as long as `use` runs. */
 export async function withParquet<Result>(
   duck: Duck,
@@ -49,19 +77,11 @@ export async function withParquet<Result>(
   settings: WriteSettings,
   use: (files: readonly LocalFile[]) => Promise<Result> | Result,
 ): Promise<Result> {
-  const { codec, level, rowGroupBytes, targetFileBytes } = settings;
+  const { codec } = settings;
   const fields = withStoredNames(rows.fields);
   const folder = await mkdtemp(join(duck.scratch, 'parquet-'));
   try {
-    // Row groups can be limited by size only with this off. With one thread the order is kept all the same.
-    await duck.connection.run(
-      `SET preserve_insertion_order = false;
-       COPY (SELECT * FROM (${rows.select}) named (${fields.map(({ name }) => duckName(name)).join(', ')}))
-         TO ${duckString(folder)} (FORMAT parquet, FIELD_IDS {${fieldIds(fields)}},
-            COMPRESSION ${codec}${level ? `, COMPRESSION_LEVEL ${level}` : ''}, WRITE_BLOOM_FILTER false,
-            ROW_GROUP_SIZE 1048576, ROW_GROUP_SIZE_BYTES '${rowGroupBytes}B',
-            FILE_SIZE_BYTES ${Math.ceil(targetFileBytes * OVERSHOOT)})`,
-    );
+    await copyTo(duck, folder, { ...rows, fields }, settings);
     const files = [];
     for (const name of (await readdir(folder)).sort((a, b) => a.length - b.length || a.localeCompare(b))) {
       let path = join(folder, name);

@@ -30,9 +30,12 @@ export interface RowOptions extends Partial<Pick<Destination, 'content' | 'equal
 const MB = 2 ** 20;
 export const MAX_OPEN_PARTITIONS = 4096;
 export const MAX_SPOOL_BYTES = 4096 * MB;
-const MAX_PENDING = 2 * MB;
+/** Lines that wait long outlive the young heap, and bloat the old one. So they wait only to save small writes. */
+const pendingLimit = (partitions: number): number => Math.min(2 * MB, 65_536 + 2048 * partitions);
 const SAMPLE_BYTES = 8 * MB;
-const DUCK_BYTES = 256 * MB;
+/** DuckDB keeps what it has read until it reaches its limit, so the limit is what it uses. */
+const DUCK_BYTES = 80 * MB;
+const DUCK_BYTES_PER_COLUMN = MB / 2;
 
 type Cells = readonly (string | null)[];
 
@@ -58,11 +61,11 @@ function openSpools(sink: FileSink, options: RowOptions) {
   /** Bytes of Parquet for each unit of a spool's size. */
   let ratio: number | undefined;
 
-  async function rowsOf(spool: Spool): Promise<Rows> {
+  function rowsOf(spool: Spool): Rows {
     options.signal?.throwIfAborted();
     flush(spool);
-    await duck.connection.run(`SET memory_limit = '${DUCK_BYTES + 4 * bytesInFlight(spool)}B'`);
-    return { fields, select: selectSpool(spool, fields), count: spool.rows };
+    const memoryBytes = DUCK_BYTES + DUCK_BYTES_PER_COLUMN * fields.length + 2 * bytesInFlight(spool);
+    return { fields, select: selectSpool(spool, fields), count: spool.rows, memoryBytes };
   }
 
   return {
@@ -73,14 +76,14 @@ function openSpools(sink: FileSink, options: RowOptions) {
     async sample(spool: Spool): Promise<void> {
       ratio ??= await withParquet(
         duck,
-        await rowsOf(spool),
+        rowsOf(spool),
         settings,
         (trial) => sum(trial.map(({ metrics }) => metrics.sizeInBytes)) / spool.size,
       );
     },
     async close(key: string): Promise<void> {
       const spool = open.get(key)!;
-      const written = await sink.write(await rowsOf(spool), { spec, partition: spool.partition, content, equalityIds });
+      const written = await sink.write(rowsOf(spool), { spec, partition: spool.partition, content, equalityIds });
       if (spool.size >= sampleSize) ratio = sum(written.map((file) => file.sizeInBytes)) / spool.size;
       files.push(...written);
       open.delete(key);
@@ -151,7 +154,7 @@ export async function writeRows(
         if (spool.size >= spools.fullSize()) await spools.close(key);
         fullSize = spools.fullSize();
       }
-      if (pending < MAX_PENDING) continue;
+      if (pending < pendingLimit(open.size)) continue;
       pending = 0;
       for (const each of open.values()) flush(each);
       while (sum([...open.values()].map(({ size }) => size)) > maxSpoolBytes) await closeStalest();

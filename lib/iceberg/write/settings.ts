@@ -19,7 +19,7 @@ export interface WriteSettings {
 
 const MB = 2 ** 20;
 /** A row group is built in memory, uncompressed. */
-const LARGEST_ROW_GROUP = 32 * MB;
+const LARGEST_ROW_GROUP = 16 * MB;
 const CODECS = ['zstd', 'snappy', 'gzip', 'brotli', 'lz4', 'uncompressed'];
 
 const badProperty = (name: string, value: string, expected: string): Refusal =>
