@@ -45,6 +45,7 @@ export const withRequestFlags = (command: Command): Command =>
     .option('--detach', "print the workflow's id and return")
     .option('--json', 'print the result as JSON');
 
+const TAKEN_UP = 'was cut off, and is taken up';
 const REVIVALS_ALLOWED = 10;
 const UNSERVED_MS = 20_000;
 
@@ -81,7 +82,7 @@ async function startOrJoin<Status>(home: ClusterHome, run: RequestRun<Status>): 
       args: [{ ...input, requestId, cluster: home.identity }],
       memo: { fingerprint, requestId, isIdGenerated: input.requestId === undefined },
     });
-    console.error(`Request ${requestId} ${resumed ? 'was cut off, and is taken up' : 'has started'}.`);
+    console.error(`Request ${requestId} ${resumed ? TAKEN_UP : 'has started'}.`);
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     const { memo } = await handle.describe();
@@ -89,7 +90,7 @@ async function startOrJoin<Status>(home: ClusterHome, run: RequestRun<Status>): 
       throw new Refusal(
         `Request id "${requestId}" is in use with different input. Give this request an id of its own.`,
       );
-    console.error(`Request ${requestId} is running already. Following it.`);
+    console.error(`Request ${requestId} ${resumed ? TAKEN_UP : 'is running already. Following it'}.`);
   }
   return { home, service, client, handle };
 }

@@ -22,20 +22,20 @@ import {
 } from '../../ledger/requests.js';
 import { formatTableName, type Catalog, type TableName } from '../catalog/catalog.js';
 import { CommitConflict, CommitUnknown } from '../errors.js';
-import { MAIN_BRANCH, refByName, type Snapshot, type TableMetadata } from '../format/metadata.js';
-import { assertRefUnchanged, assertSameTable, type Requirement, type Update } from '../format/updates.js';
+import { MAIN_BRANCH, refByName, type TableMetadata } from '../format/metadata.js';
 import type { Table } from '../table.js';
-import {
-  EMPTY_RECEIPT,
-  RECEIPT_PROPERTY,
-  SUMMARY,
-  findReceipt,
-  receiptOf,
-  receiptsIn,
-  type Receipt,
-} from './receipt.js';
+import { EMPTY_RECEIPT, SUMMARY, findReceipt, receiptOf, receiptsIn, type Receipt } from './receipt.js';
+import { commitOf, type Commit } from './updates.js';
 import { writeSnapshot, type Change } from './snapshot.js';
-import { beginAttempt, discardGenerations, discardLosers, stagingPrefix, writeKeepList } from './staged-files.js';
+import {
+  beginAttempt,
+  discardAttempt,
+  type Attempt,
+  discardGenerations,
+  discardLosers,
+  stagingPrefix,
+  writeKeepList,
+} from './staged-files.js';
 
 /** A run's right to commit a request. Plain JSON. */
 export interface Ticket extends Claim {
@@ -102,30 +102,6 @@ export async function confirmLanded(
   return landed ? finishRequest(ledger, ticket, landed) : (await readRequest<Receipt>(ledger, ticket))?.result;
 }
 
-async function updatesFor(
-  ledger: Session,
-  metadata: TableMetadata,
-  ticket: Ticket,
-  snapshot: Snapshot,
-): Promise<Update[]> {
-  const spent = await finishedTokens(ledger, ticket.target, receiptsIn(metadata.properties));
-  const ref = {
-    ...refByName(metadata, ticket.branch),
-    type: 'branch',
-    'snapshot-id': snapshot['snapshot-id'],
-  } as const;
-  const removal = { action: 'remove-properties', removals: spent.map((id) => RECEIPT_PROPERTY + id) } as const;
-  return [
-    { action: 'add-snapshot', snapshot },
-    { action: 'set-snapshot-ref', 'ref-name': ticket.branch, ...ref },
-    {
-      action: 'set-properties',
-      updates: { [RECEIPT_PROPERTY + ticket.snapshotId]: JSON.stringify(receiptOf(snapshot)) },
-    },
-    ...(spent.length > 0 ? [removal] : []),
-  ];
-}
-
 export interface Proposal {
   /** The tokens of the attempts that wrote the files. */
   readonly writers: readonly string[];
@@ -133,17 +109,19 @@ export interface Proposal {
   changeTo(table: Table): Promise<Change>;
 }
 
-async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
-  const { catalog, name, ledger } = target;
-  const table = await loadTicketedTable(target, ticket);
+/** Writes a snapshot's files and tells the ledger that it is being sent. A receipt means that nothing need be. */
+async function prepare(
+  ledger: Session,
+  table: Table,
+  ticket: Ticket,
+  attempt: Attempt,
+  proposal: Proposal,
+): Promise<Receipt | Commit> {
   const { metadata, storage } = table;
-  const landed = await confirmLanded(ledger, metadata, ticket);
-  if (landed) return landed;
-
-  requireBranch(metadata, ticket.branch);
+  const { branch } = ticket;
+  requireBranch(metadata, branch);
   const change = await proposal.changeTo(table);
-  const attempt = beginAttempt(storage, ticket.prefix, ticket.generation);
-  const marks = {
+  const summary = {
     [SUMMARY.requestId]: ticket.id,
     [SUMMARY.fingerprint]: ticket.fingerprint,
     [SUMMARY.attempt]: attempt.token,
@@ -152,41 +130,46 @@ async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Pr
   const { snapshot, isEmpty } = await writeSnapshot(
     table,
     attempt,
-    { snapshotId: BigInt(ticket.snapshotId), branch: ticket.branch, summary: marks },
+    { snapshotId: BigInt(ticket.snapshotId), branch, summary },
     change,
   );
   // While an earlier commit may land, only a snapshot, however empty, can shut it out.
   if (isEmpty && (await finishUntouched(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
 
   await writeKeepList(storage, ticket.prefix, attempt.token, proposal.writers);
-  const updates = await updatesFor(ledger, metadata, ticket, snapshot);
-  const requirements: Requirement[] = [
-    ...assertSameTable(metadata),
-    assertRefUnchanged(metadata, ticket.branch),
-    { type: 'assert-current-schema-id', 'current-schema-id': metadata['current-schema-id'] },
-  ];
-  if (change.newSpec) {
-    // The catalog numbers the spec, and would give it another id if one had been added meanwhile.
-    updates.unshift({ action: 'add-spec', spec: change.newSpec });
-    requirements.push(
-      { type: 'assert-default-spec-id', 'default-spec-id': metadata['default-spec-id'] },
-      { type: 'assert-last-assigned-partition-id', 'last-assigned-partition-id': metadata['last-partition-id'] },
-    );
-  }
-  if (!(await beginCommit(ledger, ticket))) {
-    const result = (await readRequest<Receipt>(ledger, ticket))?.result;
-    if (result) return result;
-    throw new Refusal(`Request "${ticket.id}" was given up, or taken over by a later run. This run has stopped.`);
-  }
+  const spentReceipts = await finishedTokens(ledger, ticket.target, receiptsIn(metadata.properties));
+  const commit = commitOf(metadata, snapshot, { branch, spentReceipts, newSpec: change.newSpec });
+  if (await beginCommit(ledger, ticket)) return commit;
+  const result = (await readRequest<Receipt>(ledger, ticket))?.result;
+  if (result) return result;
+  throw new Refusal(`Request "${ticket.id}" was given up, or taken over by a later run. This run has stopped.`);
+}
+
+async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+  const { catalog, name, ledger } = target;
+  const table = await loadTicketedTable(target, ticket);
+  const landed = await confirmLanded(ledger, table.metadata, ticket);
+  if (landed) return landed;
+
+  const attempt = beginAttempt(table.storage, ticket.prefix, ticket.generation);
+  // A worker that was frozen may get here after the run has cleaned up, and nobody else would remove its files.
+  const discard = (): Promise<void> => discardAttempt(table.storage, ticket.prefix, attempt).catch(() => undefined);
+  const commit = await prepare(ledger, table, ticket, attempt, proposal).catch(async (error: unknown) => {
+    await discard();
+    throw error;
+  });
+  if (!('updates' in commit)) return discard().then(() => commit);
   try {
-    await catalog.commit(name, requirements, updates);
+    await catalog.commit(name, commit.requirements, commit.updates);
   } catch (error) {
-    // A proxy that sends a commit twice makes a success look like a conflict, so the table has the last word.
     if (error instanceof CommitUnknown) throw error;
-    if (!findReceipt((await catalog.loadTable(name)).metadata, ticket.snapshotId)) await retractCommit(ledger, ticket);
+    // A proxy that sends a commit twice makes a success look like a conflict, so the table has the last word.
+    const winner = findReceipt((await catalog.loadTable(name)).metadata, ticket.snapshotId);
+    if (!winner) await retractCommit(ledger, ticket);
+    else if (winner.attempt !== attempt.token) await discard();
     throw error;
   }
-  return finishRequest(ledger, ticket, receiptOf(snapshot));
+  return finishRequest(ledger, ticket, commit.receipt);
 }
 
 /** Safe to run again after any error, and in several processes at once. */

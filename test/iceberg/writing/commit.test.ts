@@ -66,10 +66,14 @@ async function newTable(definition = {}) {
         return files.map((file) => ({ status: 'added', file }));
       });
     const report = await write();
-    const commit = (send = catalog.commit, reports = [report]) =>
+    const commit = (send = catalog.commit, reports = [report], meanwhile = async () => undefined) =>
       commitOnce({ catalog: { ...catalog, commit: send }, name, ledger }, ticket, {
         writers: [report.token],
-        changeTo: async (now) => ({ added: (await readReports(now, ticket.prefix, reports)).map(({ file }) => file) }),
+        async changeTo(now) {
+          const added = (await readReports(now, ticket.prefix, reports)).map(({ file }) => file);
+          await meanwhile();
+          return { added };
+        },
       });
     return { ticket, report, write, commit, settle: () => settle({ catalog, name, ledger }, ticket) };
   }
@@ -149,6 +153,14 @@ test('a commit that arrives after its retry is rejected', async () => {
   await run.commit();
   await run.settle();
   await expect(first.arrive()).rejects.toThrow(CommitConflict);
+  await table.expectHolds(1);
+});
+
+test('a committer that thaws after the run has cleaned up leaves nothing', async () => {
+  const table = await newTable();
+  const run = await table.run();
+  const finishMeanwhile = async () => void (await run.commit(), await run.settle());
+  await run.commit(catalog.commit, [run.report], finishMeanwhile);
   await table.expectHolds(1);
 });
 

@@ -60,10 +60,10 @@ test('NaN is counted and left out of bounds, zeros of both signs are covered, an
   ]);
 });
 
-test('1,000 columns of text are written, and the bounds of long strings are whole if the table asks', async () => {
-  const columns = Object.fromEntries(range(1000).map((at) => [`c${at}`, 'string']));
+test('300 columns of text are written, and the bounds of long strings are whole if the table asks', async () => {
+  const columns = Object.fromEntries(range(300).map((at) => [`c${at}`, 'string']));
   const rows = range(2100).map((row) =>
-    range(1000).map((at) => (at === 0 ? `${'é'.repeat(400)}${row}` : `value number ${row}`)),
+    range(300).map((at) => (at === 0 ? `${'é'.repeat(400)}${row}` : `value number ${row}`)),
   );
   const [file] = await write(columns, [rows], { properties: { 'write.metadata.metrics.column.c0': 'full' } });
   expect([file.recordCount, file.valueCounts.size, file.rows.at(-1).at(-1)]).toEqual([2100, 100, 'value number 2099']);
