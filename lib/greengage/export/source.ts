@@ -54,7 +54,7 @@ export const defaultDatabase = (): string => process.env.PGDATABASE || process.e
 /** A session in which names mean what they would in the user's own. */
 export async function connectSource(cluster: Pick<Cluster, 'connect'>, database: string): Promise<Session> {
   const login = sqlLogin();
-  const session = await blamingUser('Cannot open the source', async () => {
+  const session = await blamingUser('Cannot open the database of --database or PGDATABASE', async () => {
     if (login) await withSession(cluster.connect(database), (owner) => admitLogin(owner, login));
     return cluster.connect(database, login);
   });

@@ -16,7 +16,7 @@ export function fileFilter(metadata: TableMetadata, filter: Predicate) {
     });
   return {
     /** A delete file's bounds say nothing sure about the rows that it deletes, so only its partition counts. */
-    coverage(file: DataFile): 'all' | 'some' | 'none' {
+    coverage: (file: DataFile): 'all' | 'some' | 'none' => {
       const { spec, inclusive, strict } = projectionOf(file);
       const isData = file.content === 'data';
       if (!matchesPartition(inclusive, spec, file.partition) || (isData && !fileMightMatch(filter, file)))

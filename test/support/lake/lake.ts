@@ -58,7 +58,11 @@ export async function straysOf(table) {
 export async function openLake(layout = unmirrored(3), { services = false, env = {} } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-lake-'));
   const place = services ? {} : { GGFLOW_CATALOG: `file://${folder}/warehouse` };
-  const rig = await openRig(layout, { ...holdsEnv(folder), ...place, ...env }, { iceberg: services });
+  const rig = await openRig(
+    layout,
+    { PGDATABASE: 'postgres', ...holdsEnv(folder), ...place, ...env },
+    { iceberg: services },
+  );
   const choice = { catalog: rig.env.GGFLOW_CATALOG, warehouse: rig.env.GGFLOW_WAREHOUSE };
   const s3 = services && {
     's3.endpoint': rig.env.AWS_ENDPOINT_URL,
