@@ -1,7 +1,5 @@
 // From a stream of rows to data files: one spool for each partition, made a Parquet file when it is big enough.
-import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { Refusal } from '../../errors.js';
 import type { TextRow } from '../../greengage/export/copy-text.js';
 import { minBy, sum } from '../../topology/collections.js';
@@ -11,7 +9,7 @@ import { transformer } from '../format/transforms.js';
 import { cellMaker, valueOfCell, type InputColumn } from './cells.js';
 import { withParquet, type Rows } from './parquet.js';
 import type { Destination, FileSink } from './sink.js';
-import { bytesInFlight, flush, lineMaker, selectSpool, type Spool } from './spool.js';
+import { append, bytesInFlight, flush, lineMaker, newSpool, selectSpool, type Spool } from './spool.js';
 
 export type Strategy = 'fanout' | 'clustered';
 
@@ -30,8 +28,7 @@ export interface RowOptions extends Partial<Pick<Destination, 'content' | 'equal
 const MB = 2 ** 20;
 export const MAX_OPEN_PARTITIONS = 4096;
 export const MAX_SPOOL_BYTES = 4096 * MB;
-/** Lines that wait long outlive the young heap, and bloat the old one. So they wait only to save small writes. */
-const pendingLimit = (partitions: number): number => Math.min(2 * MB, 65_536 + 2048 * partitions);
+const bufferBytes = (openPartitions: number): number => (openPartitions < 32 ? 65_536 : 8192);
 const SAMPLE_BYTES = 8 * MB;
 /** DuckDB keeps what it has read until it reaches its limit, so the limit is what it uses. */
 const DUCK_BYTES = 80 * MB;
@@ -104,7 +101,7 @@ export async function writeRows(
   const spools = openSpools(sink, options);
   const { open } = spools;
   const finished = new Set<string>();
-  let [rowNumber, pending, fullSize, lastKey] = [0, 0, spools.fullSize(), ''];
+  let [rowNumber, fullSize, lastKey] = [0, spools.fullSize(), ''];
   const closeStalest = (): Promise<void> => spools.close(minBy(open, ([, spool]) => spool.lastUsed)![0]);
 
   async function start(key: string, partition: Partition): Promise<Spool> {
@@ -118,17 +115,7 @@ export async function writeRows(
       finished.add(key);
     }
     if (open.size >= (strategy === 'clustered' ? 1 : maxOpenPartitions)) await closeStalest();
-    const path = join(sink.duck.scratch, `${randomUUID()}.csv`);
-    // A value cut from a batch of rows would keep the whole batch alive.
-    const spool = {
-      partition: structuredClone(partition),
-      path,
-      pending: [],
-      rows: 0,
-      size: 0,
-      longestLine: 0,
-      lastUsed: 0,
-    };
+    const spool = newSpool(sink.duck.scratch, partition, bufferBytes(open.size));
     open.set(key, spool);
     return spool;
   }
@@ -142,23 +129,15 @@ export async function writeRows(
       const partition = partitionOf(cells);
       const key = partitionKey(0, partition);
       const spool = open.get(key) ?? (await start(key, partition));
-      const line = toLine(cells);
-      spool.pending.push(line);
-      spool.rows++;
-      spool.size += line.length + 1;
-      spool.longestLine = Math.max(spool.longestLine, line.length);
+      append(spool, toLine(cells));
       [spool.lastUsed, lastKey] = [++rowNumber, key];
-      pending += line.length + 1;
       if (spool.size >= fullSize) {
         await spools.sample(spool);
         if (spool.size >= spools.fullSize()) await spools.close(key);
         fullSize = spools.fullSize();
       }
-      if (pending < pendingLimit(open.size)) continue;
-      pending = 0;
-      for (const each of open.values()) flush(each);
-      while (sum([...open.values()].map(({ size }) => size)) > maxSpoolBytes) await closeStalest();
     }
+    while (sum(Array.from(open.values(), ({ size }) => size)) > maxSpoolBytes) await closeStalest();
   }
   for (const key of [...open.keys()]) await spools.close(key);
   return spools.files;

@@ -1,4 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { duckString } from '../duckdb.js';
 import type { Partition } from '../format/partition.js';
 import type { Field } from '../format/types.js';
@@ -8,8 +10,9 @@ import { cellType, valueSql } from './cell-sql.js';
 export interface Spool {
   readonly partition: Partition;
   readonly path: string;
-  /** Lines that are not on disk yet. */
-  pending: string[];
+  /** Lines that are not on disk yet. As strings they would outlive the young heap, and bloat the old one. */
+  readonly buffer: Buffer;
+  buffered: number;
   rows: number;
   /** In UTF-16 units, as is `longestLine`: near enough to bytes for planning. */
   size: number;
@@ -32,13 +35,38 @@ export function lineMaker(fields: readonly Field[]): (cells: readonly (string | 
       if (cell === null) line += NULL;
       else line += isText[at] ? `"${cell.includes('"') ? cell.replaceAll('"', '""') : cell}"` : cell;
     }
-    return line;
+    return `${line}\n`;
+  };
+}
+
+export function newSpool(folder: string, partition: Partition, bufferBytes: number): Spool {
+  const [path, buffer] = [join(folder, `${randomUUID()}.csv`), Buffer.allocUnsafeSlow(bufferBytes)];
+  // A value cut from a batch of rows would keep the whole batch alive.
+  return {
+    partition: structuredClone(partition),
+    path,
+    buffer,
+    buffered: 0,
+    rows: 0,
+    size: 0,
+    longestLine: 0,
+    lastUsed: 0,
   };
 }
 
 export function flush(spool: Spool): void {
-  if (spool.pending.length > 0) appendFileSync(spool.path, `${spool.pending.join('\n')}\n`);
-  spool.pending = [];
+  if (spool.buffered > 0) appendFileSync(spool.path, spool.buffer.subarray(0, spool.buffered));
+  spool.buffered = 0;
+}
+
+export function append(spool: Spool, line: string): void {
+  const mostBytes = 3 * line.length;
+  if (spool.buffered + mostBytes > spool.buffer.length) flush(spool);
+  if (mostBytes > spool.buffer.length) appendFileSync(spool.path, line);
+  else spool.buffered += spool.buffer.write(line, spool.buffered);
+  spool.rows++;
+  spool.size += line.length;
+  spool.longestLine = Math.max(spool.longestLine, line.length);
 }
 
 /** The most bytes of a spool that DuckDB holds at once as it reads. */
