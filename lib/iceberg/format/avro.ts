@@ -87,7 +87,7 @@ export interface AvroFile {
 export function openAvro(bytes: Buffer, location: string): AvroFile {
   const broken = (cause: unknown) => new BrokenFile(location, `is not a whole Avro file (${messageOf(cause)})`);
   const decode = <Item>(codec: avro.Type, from: Buffer, at: number): { value: Item; offset: number } => {
-    const decoded = codec.decode(from, at) as { value: Item; offset: number };
+    const decoded = codec.decode(from, at);
     if (decoded.offset < 0) throw new Error('it is truncated');
     return decoded;
   };
