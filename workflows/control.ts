@@ -65,7 +65,7 @@ export const initialState = (given: GivenSettings): RunState => ({
   consents: [],
 });
 
-export const settingsOf = (state: RunState): Settings => ({ ...contract.DEFAULTS, ...state.given }) as Settings;
+export const settingsOf = (state: RunState): Settings => ({ ...contract.DEFAULTS, ...state.given });
 
 const isPastDeadline = (state: RunState): boolean => state.outOfTime || Date.now() >= (state.deadline ?? Infinity);
 export const mustPause = (state: RunState): boolean => state.pausedByOperator || isPastDeadline(state);
