@@ -45,7 +45,7 @@ export async function resolveCatalogChoice(choice: CatalogChoice): Promise<Catal
   if (!catalog) {
     const { file, defaultCatalog, catalogs } = await readCatalogConfig();
     const names = [...catalogs.keys()];
-    catalog = defaultCatalog ?? (names.length === 1 ? names[0] : names.find((name) => name === 'default'));
+    catalog = defaultCatalog || (names.length === 1 ? names[0] : names.find((name) => name === 'default'));
     if (!catalog)
       throw new Refusal(`No catalog was named. Give --catalog a URL or a name, or set a default in ${file}.`);
   }
