@@ -32,8 +32,12 @@ export const sandboxStaging: Staging = {
     );
     return layout!;
   },
-  create: async (session, name, columns, key) =>
-    void (await session.execute(`CREATE TABLE ${name} (${columns}) PARTITION BY HASH (${key.join(', ')})`)),
+  async create(session, name, columns, key) {
+    const spread = key.length > 0 ? '' : ', spread float8 DEFAULT random()';
+    await session.execute(
+      `CREATE TABLE ${name} (${columns}${spread}) PARTITION BY HASH (${key.join(', ') || 'spread'})`,
+    );
+  },
   createScratch: async (session, name, columns) =>
     void (await session.execute(`CREATE TEMP TABLE ${name} (${columns}) ON COMMIT DROP`)),
   // PostgreSQL cannot spread rows at random, so a table without a key stays on the coordinator.

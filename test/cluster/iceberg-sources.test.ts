@@ -50,3 +50,14 @@ test('domains, enums and untyped literals are written', async () => {
   await lake.insert('typed', { query: `SELECT id, price, mood, moods, 'plain' AS note FROM lake.typed` });
   expect(await lake.rows('typed')).toEqual([['1', '2.50', 'calm', ['calm'], 'plain']]);
 });
+
+test.each([
+  ['a query of a replicated table', 'SELECT * FROM lake.replicated'],
+  ['a query of no table', 'SELECT i AS id, i % 3 AS part, md5(i::text) AS note FROM generate_series(1, 3000) i'],
+])('%s, which every segment could run, gives each row once', async (_, query) => {
+  for (const distBy of ['auto', 'none']) {
+    expect(await lake.insert('replicated', { query, distBy, overwrite: true })).toMatchObject({ addedRows: 3000 });
+    expect(await lake.ask('totals', 'replicated', 'id')).toEqual({ rows: 3000, distinct: 3000 });
+  }
+  expect(await lake.insert('replicated', { query, explain: true })).toMatchObject({ explanation: { rows: 3000 } });
+});

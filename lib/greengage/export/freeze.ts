@@ -80,8 +80,7 @@ async function plannedBytes(session: Session, from: string): Promise<number> {
 function routing(grouping: Grouping, from: string, routes: readonly number[], placement?: Placement): string {
   const list = (values: readonly number[]): string => `'{${values.join(',')}}'::int[]`;
   const anyOf = (array: string): string => `(${array})[1 + floor(random() * array_length(${array}, 1))::int]`;
-  if (grouping.kind !== 'grouped')
-    return `${grouping.kind === 'single' ? routes[0] : anyOf(list(routes))} FROM ${from} s`;
+  if (grouping.kind !== 'grouped') return `${routes[0]} FROM ${from} s`;
   const hashed = `(${list(routes)})[1 + (hashtext(s.key) & 2147483647) % ${routes.length}]`;
   const placed = (placement?.groups ?? []).map(
     ({ key, contents }) => `(${escapeLiteral(key)}::text, ${list(contents.map((content) => routes[content]!))})`,
@@ -104,6 +103,7 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
   if (grouping.kind === 'grouped') {
     if (!source.isStored) {
       // Placing the groups takes two readings, and a query or an external table may give its rows only once.
+      // Routing straight from a replicated table, version 6 gave every segment's copy of each row.
       await check(async () => evenly(await plannedBytes(session, from)));
       await cluster.staging.createScratch(session, 'ggflow_rows', definitions.join(', '));
       await session.execute(`INSERT INTO pg_temp.ggflow_rows SELECT * FROM ${from} staged`);
@@ -124,9 +124,10 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
   const sort = grouping.kind === 'grouped' && sortKey === grouping.key ? 's.key' : sortKey;
   const selected = `SELECT ${namesOf(columns)}${sort ? `, ${sort}` : ''}`;
   if (sort) definitions.push(`${SORT_COLUMN} text`);
-  if (grouping.kind === 'hashed') {
-    await cluster.staging.create(session, name, definitions.join(', '), grouping.key);
-    return session.execute(`INSERT INTO ${name} ${selected} FROM ${from} s`);
+  if (grouping.kind === 'hashed' || grouping.kind === 'random') {
+    await cluster.staging.create(session, name, definitions.join(', '), grouping.kind === 'hashed' ? grouping.key : []);
+    const filled = namesOf(sort ? [...columns, { name: SORT_COLUMN }] : columns);
+    return session.execute(`INSERT INTO ${name} (${filled}) ${selected} FROM ${from} s`);
   }
   await cluster.staging.create(session, name, [...definitions, 'route int'].join(', '), ['route']);
   return session.execute(`INSERT INTO ${name} ${selected}, ${routing(grouping, from, routes, placement)}`);

@@ -29,7 +29,8 @@ export function serverStaging({ family }: Dialect): Staging {
       const [layout] = await session.query<TableLayout>(
         `WITH RECURSIVE tree (oid) AS (
            SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
-         SELECT (SELECT bool_and(${stored}) FROM pg_class JOIN tree ON tree.oid = pg_class.oid) AS "isStored",
+         SELECT (SELECT bool_and(${stored}) FROM pg_class JOIN tree ON tree.oid = pg_class.oid)
+                AND EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = $1 AND policytype = 'p') AS "isStored",
                 ARRAY(SELECT attname::text
                         FROM (SELECT distkey[i] AS attnum, i
                                 FROM gp_distribution_policy, generate_series(0, 1599) i WHERE localoid = $1) k
@@ -40,7 +41,10 @@ export function serverStaging({ family }: Dialect): Staging {
       return { isStored: layout!.isStored, key: layout!.key ?? [] };
     },
     create: (session, name, columns, key) =>
-      create(session, `CREATE TABLE ${name} (${columns}) ${storage} DISTRIBUTED BY (${key.join(', ')})`),
+      create(
+        session,
+        `CREATE TABLE ${name} (${columns}) ${storage} DISTRIBUTED ${key.length > 0 ? `BY (${key.join(', ')})` : 'RANDOMLY'}`,
+      ),
     createScratch: (session, name, columns) =>
       create(session, `CREATE TEMP TABLE ${name} (${columns}) ${storage} ON COMMIT DROP DISTRIBUTED RANDOMLY`),
     async createDestination(session, name, columns, key) {

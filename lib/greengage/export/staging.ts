@@ -4,7 +4,7 @@ import type { Session } from '../session.js';
 export const STAGING_SCHEMA = 'ggflow_staging';
 
 export interface TableLayout {
-  /** Whether all its rows are in the cluster's own storage, so that reading it twice is harmless. */
+  /** Whether each of its rows is stored on exactly one segment. A replicated or an external table's are not. */
   readonly isStored: boolean;
   /** The columns that it is hashed by, if it is. */
   readonly key: readonly string[];
@@ -13,7 +13,7 @@ export interface TableLayout {
 /** The operations of an export that differ between servers. Names are SQL, qualified and quoted. */
 export interface Staging {
   layoutOf(session: Session, oid: number): Promise<TableLayout>;
-  /** A logged table on every segment. An unlogged one would come back empty from a failover. */
+  /** A logged table, spread at random if there is no key. An unlogged one would come back empty from a failover. */
   create(session: Session, name: string, columns: string, key: readonly string[]): Promise<void>;
   /** A temporary table that goes with the transaction. */
   createScratch(session: Session, name: string, columns: string): Promise<void>;
