@@ -21,11 +21,7 @@ const PROBE = `scratch=$(mktemp -d); trap 'rm -rf "$scratch"' EXIT
   for command in "$@"; do timeout 60 sh -c "$command" >/dev/null 2>&1 && echo 0 || echo $?; done`;
 
 /** Archives one small file from each host, for each content that comes there. A failing command fills the disk with WAL. */
-export function archiveFaults(
-  cluster: Cluster,
-  command: string,
-  places: readonly Arrival[],
-): Promise<string[]> {
+export function archiveFaults(cluster: Cluster, command: string, places: readonly Arrival[]): Promise<string[]> {
   return acrossHosts(
     groupBy(places, ({ host }) => host),
     async ([host, group]) => {
