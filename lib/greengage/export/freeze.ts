@@ -103,7 +103,7 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
   if (grouping.kind === 'grouped') {
     if (!source.isStored) {
       // Placing the groups takes two readings, and a query or an external table may give its rows only once.
-      // Routing straight from a replicated table, version 6 gave every segment's copy of each row.
+      // And given a volatile expression over a replicated table, version 6 inserts every segment's copy of each row.
       await check(async () => evenly(await plannedBytes(session, from)));
       await cluster.staging.createScratch(session, 'ggflow_rows', definitions.join(', '));
       await session.execute(`INSERT INTO pg_temp.ggflow_rows SELECT * FROM ${from} staged`);
