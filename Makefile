@@ -2,10 +2,12 @@ JEST = npm run --silent jest --
 SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
 SEEDS ?= 1-63
 
+LONG = test/scenarios/hosts test/sandbox/many-tables test/sandbox/windows test/scenarios/dead-host
+
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg lint demo test test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg lint demo test test-long test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -28,7 +30,10 @@ demo: build tools
 	@node dist/sandbox/demo.js
 
 test: build tools pyiceberg
-	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg scenarios sandbox chaos --maxWorkers 3
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg scenarios sandbox chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
+
+test-long: build tools
+	$(JEST) --maxWorkers 3 $(LONG)
 
 # Run on the coordinator of a cluster that has a database named ggflow_disposable.
 test-cluster: build tools pyiceberg

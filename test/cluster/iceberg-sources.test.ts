@@ -54,10 +54,24 @@ test('domains, enums and untyped literals are written', async () => {
 test.each([
   ['a query of a replicated table', 'SELECT * FROM lake.replicated'],
   ['a query of no table', 'SELECT i AS id, i % 3 AS part, md5(i::text) AS note FROM generate_series(1, 3000) i'],
+  [
+    'a volatile query of no table',
+    'SELECT i AS id, (random() * 9)::int AS part, random()::text AS note FROM generate_series(1, 3000) i',
+  ],
 ])('%s, which every segment could run, gives each row once', async (_, query) => {
   for (const distBy of ['auto', 'none']) {
     expect(await lake.insert('replicated', { query, distBy, overwrite: true })).toMatchObject({ addedRows: 3000 });
     expect(await lake.ask('totals', 'replicated', 'id')).toEqual({ rows: 3000, distinct: 3000 });
   }
   expect(await lake.insert('replicated', { query, explain: true })).toMatchObject({ explanation: { rows: 3000 } });
+});
+
+test('a volatile function over a replicated table, whose rows the server would multiply, is refused', async () => {
+  const query = 'SELECT id, part, random()::text AS note FROM lake.replicated';
+  await lake.sql(`CREATE VIEW lake.shuffled AS ${query}`);
+  for (const source of [{ query }, { from: 'lake.shuffled' }])
+    await expect(lake.insert('replicated', source)).rejects.toThrow(
+      /random\(\) and reads the replicated table lake.replicated/,
+    );
+  await lake.expectTidy('replicated');
 });

@@ -14,10 +14,14 @@ const on = (host, ...words) =>
   rig.hosts.run(
     host,
     `export MASTER_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=/tmp/ggflow-standby; shift 3
-     "$@" 2>/tmp/ggflow-standby.log || fail "$(tail -n 5 /tmp/ggflow-standby.log)"`,
+     "$@" 2>/tmp/ggflow-standby.log >/tmp/ggflow-standby.out || fail "$(tail -qn 3 /tmp/ggflow-standby.{out,log})"
+     cat /tmp/ggflow-standby.out`,
     [coordinator.datadir, String(coordinator.port), process.env.PATH, ...words],
   );
 const ggflowOn = (host, ...args) => on(host, process.execPath, built('cli/ggflow.js'), ...args);
+// Exit code 1 means warnings.
+const activate = (host) =>
+  on(host, 'bash', '-c', 'gpactivatestandby -a -f -d "$MASTER_DATA_DIRECTORY" >&2 || [ $? = 1 ]');
 const askOn = (host, sql) => on(host, 'psql', '-XAtc', sql, 'postgres');
 
 beforeAll(async () => {
@@ -57,10 +61,12 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
   });
   await rig.succeed('stop');
 
-  await on('sdw5', 'gpactivatestandby', '-a', '-f', '-d', coordinator.datadir);
+  // gpactivatestandby takes the socket's lock file for a live coordinator.
+  await rig.hosts.run('mdw', 'rm "/tmp/.s.PGSQL.$1"{,.lock}', [String(coordinator.port)]);
+  await activate('sdw5');
   try {
     // The old coordinator's machine becomes the standby, and stays in sync through the rest of the run.
-    await rig.hosts.run('mdw', 'rm -r "$1" "/tmp/.s.PGSQL.$2.lock"', [coordinator.datadir, String(coordinator.port)]);
+    await rig.hosts.run('mdw', 'rm -r "$1"', [coordinator.datadir]);
     await on('sdw5', 'gpinitstandby', '-a', '-s', 'mdw');
     expect(JSON.parse(await ggflowOn('sdw5', 'rebalance', '--json', '--log-dir', '/tmp/ggflow-standby'))).toMatchObject(
       { outcome: 'done' },
@@ -73,7 +79,7 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
   } finally {
     await ggflowOn('sdw5', 'stop');
     await stopServer(rig.hosts, { ...coordinator, address: 'sdw5' });
-    await on('mdw', 'gpactivatestandby', '-a', '-f', '-d', coordinator.datadir);
+    await activate('mdw');
     await rig.hosts.run('sdw5', 'rm -r "$1" /tmp/ggflow-standby*', [coordinator.datadir]);
   }
   expect([segmentCount(await rig.topology()), await rig.value(CHECKSUM)]).toEqual([4, checksum]);

@@ -92,6 +92,7 @@ function routing(grouping: Grouping, from: string, routes: readonly number[], pl
 
 async function fill(cluster: Cluster, session: Session, name: string, plan: StagingPlan, checksDisk: boolean) {
   const { source, columns, grouping, sortKey } = plan;
+  if (!source.isStored) await cluster.staging.requireStageable?.(session, source.sql);
   const routes = await cluster.staging.routes(session);
   const evenly = (bytes: number): number[] => routes.map(() => bytes / routes.length);
   const check = async (bytes: () => Promise<readonly number[]>): Promise<void> =>

@@ -1,3 +1,4 @@
+import { Refusal } from '../../errors.js';
 import type { Dialect } from '../dialect.js';
 import type { Session } from '../session.js';
 import type { Staging, TableLayout } from './staging.js';
@@ -15,6 +16,27 @@ async function routes(session: Session): Promise<number[]> {
     'SELECT min(route) AS route FROM pg_temp.ggflow_routes GROUP BY gp_segment_id ORDER BY gp_segment_id',
   );
   return rows.map(({ route }) => route);
+}
+
+/** Version 6 runs a volatile function over each segment's copy of a replicated table, and inserts them all. */
+async function refuseVolatileOverReplicated(session: Session, from: string): Promise<void> {
+  const [replicated] = await session.query<{ name: string }>(
+    `SELECT localoid::regclass::text AS name FROM pg_catalog.gp_distribution_policy WHERE policytype = 'r' AND localoid IN (
+       SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1)`,
+  );
+  if (!replicated) return;
+  const plan = await session.query<Record<string, string>>(`EXPLAIN VERBOSE SELECT * FROM ${from} source`);
+  const [volatile] = await session.query<{ name: string }>(
+    `SELECT proname AS name FROM pg_catalog.pg_proc WHERE provolatile = 'v' AND (
+       strpos($1, ' ' || quote_ident(proname) || '(') > 0 OR strpos($1, '(' || quote_ident(proname) || '(') > 0 OR
+       strpos($1, '.' || quote_ident(proname) || '(') > 0)`,
+    [plan.flatMap((line) => Object.values(line)).join(' ')],
+  );
+  if (!volatile) return;
+  throw new Refusal(
+    `The source calls the volatile function ${volatile.name}() and reads the replicated table ${replicated.name}, ` +
+      'and this server would give its rows once for each segment. Copy that table to a distributed one first.',
+  );
 }
 
 /** Staging tables on Greengage, Greenplum and Cloudberry. */
@@ -52,6 +74,7 @@ export function serverStaging({ family }: Dialect): Staging {
         `CREATE TABLE ${name} (${columns}) DISTRIBUTED ${key.length ? `BY (${key.join(', ')})` : 'RANDOMLY'}`,
       );
     },
+    requireStageable: family === 'greengage6' ? refuseVolatileOverReplicated : undefined,
     routes,
     contentOfRow: 'gp_segment_id',
     nameOnSegments: (_session, name) => Promise.resolve(name),

@@ -13,6 +13,8 @@ export interface TableLayout {
 /** The operations of an export that differ between servers. Names are SQL, qualified and quoted. */
 export interface Staging {
   layoutOf(session: Session, oid: number): Promise<TableLayout>;
+  /** Refuses a FROM item whose rows the server would stage wrongly. Call in the transaction that described it. */
+  requireStageable?(session: Session, from: string): Promise<void>;
   /** A logged table, spread at random if there is no key. An unlogged one would come back empty from a failover. */
   create(session: Session, name: string, columns: string, key: readonly string[]): Promise<void>;
   /** A temporary table that goes with the transaction. */

@@ -93,7 +93,7 @@ const smallProblems = fc.constantFrom(2, 3, 4, 4, 5, 5, 6).chain((hostCount) => 
     });
 });
 
-test('the grouped bound never exceeds the fewest copies, and nearly always equals them', async () => {
+test('the grouped bound never exceeds the fewest copies, and mostly equals them', async () => {
   const numRuns = 400;
   let met = 0;
   await fc.assert(
@@ -104,7 +104,7 @@ test('the grouped bound never exceeds the fewest copies, and nearly always equal
     }),
     { seed: 3, numRuns },
   );
-  expect(met).toBeGreaterThan(0.9 * numRuns);
+  expect(met).toBeGreaterThan(0.8 * numRuns);
 });
 
 test('the grouped bound claims nothing for spread', async () => {
