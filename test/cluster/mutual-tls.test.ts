@@ -10,39 +10,18 @@ import { execa } from 'execa';
 import { writePlan } from '../support/plans.js';
 import { openRig } from '../support/rig.js';
 
-async function issue(cwd, name, ...signing) {
-  const key = [
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-keyout',
-    `${name}.key`,
-    '-out',
-    `${name}.pem`,
-    '-subj',
-    `/CN=${name}`,
-  ];
-  await execa('openssl', ['req', '-x509', '-days', '1', ...key, ...signing], {
-    cwd,
-    env: { LD_LIBRARY_PATH: undefined },
-  });
-}
+const CERTIFICATES = `
+  openssl req -x509 -days 1 -newkey rsa:2048 -nodes -keyout ca.key -out ca.pem -subj /CN=ca
+  echo subjectAltName=DNS:localhost >names
+  for name in server client; do
+    openssl req -newkey rsa:2048 -nodes -keyout $name.key -subj /CN=$name |
+      openssl x509 -req -days 1 -CA ca.pem -CAkey ca.key -CAcreateserial -extfile names -out $name.pem
+  done`;
 
 test('a command and a worker reach Temporal with a client certificate, and not without one', async () => {
   const rig = await openRig();
   const file = (name) => join(rig.folder, name);
-  const leaf = [
-    '-CA',
-    'ca.pem',
-    '-CAkey',
-    'ca.key',
-    '-addext',
-    'basicConstraints=CA:FALSE',
-    '-addext',
-    'subjectAltName=DNS:localhost',
-  ];
-  await issue(rig.folder, 'ca');
-  for (const name of ['server', 'client']) await issue(rig.folder, name, ...leaf);
+  await execa('sh', ['-ec', CERTIFICATES], { cwd: rig.folder, env: { LD_LIBRARY_PATH: undefined } });
   const [ca, cert, key] = await Promise.all(['ca.pem', 'server.pem', 'server.key'].map((name) => readFile(file(name))));
   // This starts the local server, and no worker.
   await rig.succeed('schedule', 'list');
