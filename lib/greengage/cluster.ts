@@ -1,5 +1,5 @@
 import type pg from 'pg';
-import { Refusal, messageOf } from '../errors.js';
+import { Refusal, codeOf, messageOf } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Location } from '../topology/model.js';
 import type { Dialect } from './dialect.js';
@@ -71,6 +71,13 @@ async function connectCoordinator(config: pg.ClientConfig): Promise<Session> {
   }
 }
 
+/** gpinitstandby on 6 admits the standby to no segment, and only direct sessions notice once it has taken over. */
+function explainNotAdmitted(error: Error): never {
+  if (codeOf(error) === '28000')
+    error.message += ". Admit this machine in every segment's pg_hba.conf, then run gpstop -u";
+  throw error;
+}
+
 /** A light session on the `postgres` database, for reading. */
 export const connectReader = (): Promise<Session> =>
   connectCoordinator({ database: 'postgres', application_name: 'ggflow reader', statement_timeout: 10_000 });
@@ -116,7 +123,7 @@ export async function openCluster(platform: Platform, options: ClusterOptions): 
           port,
           database,
           options: dialect.utilityMode,
-        }),
+        }).catch(explainNotAdmitted),
       guard: async () => {
         signal.throwIfAborted();
         await session.execute('SELECT 1');

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { stopServer } from '../../lib/greengage/servers.js';
 import { withSession } from '../../lib/greengage/session.js';
-import { segmentCount, standbyOf } from '../../lib/topology/model.js';
+import { dataSegments, segmentCount, standbyOf } from '../../lib/topology/model.js';
 import { DATADIRS, built, eventually, openRig } from '../support/rig.js';
 import { crash, refusal, watchJournal } from '../support/runs.js';
 
@@ -53,6 +53,11 @@ test("the standby's host cannot be retired, and a standby that is down stops a r
 test('after the coordinator fails in the middle of a shrink, the run resumes on the standby from the ledger', async () => {
   const checksum = await rig.value(CHECKSUM);
   const logged = await watchJournal(rig);
+  // As the runbook says: gpinitstandby has not done this.
+  for (const { address, datadir } of dataSegments(await rig.topology()))
+    await rig.hosts.run(address, 'echo "host all $(id -un) sdw5 trust" >>"$1/pg_hba.conf"; pg_ctl reload -s -D "$1"', [
+      datadir,
+    ]);
   await withSession(rig.connect(), async (holder) => {
     await holder.execute('BEGIN; LOCK TABLE held IN ROW EXCLUSIVE MODE');
     await rig.complete('-x', '4', '--skip-rebalance', '--lock-timeout', '0.5', '--detach');

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal, codeOf } from '../../errors.js';
 import { actingPairs } from '../../topology/acting-pairs.js';
 import type { Segment } from '../../topology/model.js';
 import { listOf } from '../../topology/names.js';
@@ -17,7 +17,7 @@ export function requireEveryContent(platform: Platform): Promise<void> {
     const unlessAnswering = async (primary: Segment): Promise<Segment[]> => {
       const [host, port] = [platform.hosts.resolve(primary.address), primary.port];
       return withSession(openSession({ host, port, options, database: 'postgres' }), () => Promise.resolve([])).catch(
-        () => [primary],
+        (error) => (codeOf(error)?.startsWith('28') ? [] : [primary]),
       );
     };
     const alone = [...actingPairs(await readTopology(session)).values()].filter(({ mirror }) => mirror?.status === 'd');
