@@ -33,6 +33,9 @@ export const LOCAL_SERVER_IS_OPEN =
   "The local Temporal server has no login, so any user of this machine can act as the cluster's owner through it. " +
   'If others log in here, set TEMPORAL_ADDRESS to a service with TLS client certificates or an API key.';
 
+/** Any new connection on the machine may take a port between the server's choosing it and binding it. */
+const START_TRIES = 3;
+
 const server = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'temporal' });
 const worker = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'worker' });
 const stopMark = ({ folder }: ClusterHome): string => join(folder, 'stopped');
@@ -105,7 +108,7 @@ async function startServer(home: ClusterHome): Promise<void> {
   await startDaemon(server(home), temporal, ['server', 'start-dev', ...flags]);
 }
 
-async function localService(home: ClusterHome): Promise<TemporalService> {
+async function localService(home: ClusterHome, tries = START_TRIES): Promise<TemporalService> {
   if (!daemonPid(server(home))) await startServer(home);
   const { grpc, ui } = (await readPorts(home))!;
   const service = {
@@ -128,6 +131,7 @@ async function localService(home: ClusterHome): Promise<TemporalService> {
   const hasEnded = (): boolean => !daemonPid(server(home));
   if ((await pollUntil(async () => hasEnded() || answers(), { timeoutMs: 60_000, intervalMs: 200 })) && !hasEnded())
     return service;
+  if (hasEnded() && tries > 1) return localService(home, tries - 1);
   const log = daemonLog(server(home));
   throw new Error(`The local Temporal server did not start. ${log} ends: ${tailOf(await readFile(log, 'utf8'), 2)}`);
 }
