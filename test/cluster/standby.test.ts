@@ -1,3 +1,4 @@
+import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { stopServer } from '../../lib/greengage/servers.js';
 import { withSession } from '../../lib/greengage/session.js';
@@ -65,6 +66,7 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
     await crash(rig, coordinator);
   });
   await rig.succeed('stop');
+  await rm(rig.stateDir, { recursive: true });
 
   // gpactivatestandby takes the socket's lock file for a live coordinator.
   await rig.hosts.run('mdw', 'rm "/tmp/.s.PGSQL.$1"{,.lock}', [String(coordinator.port)]);
