@@ -41,10 +41,12 @@ test-cluster: build tools pyiceberg
 	GGFLOW_TEST_CLUSTER=1 ICEBERG_CHAOS=all $(JEST) test/chaos/iceberg-rebalance
 
 # Needs Java 17 or later, and Maven.
-test-interop: build tools .tools/iceberg-java/fetched
+test-interop: build tools .tools/iceberg-java/fetched .tools/spark/fetched
 	$(JEST) --selectProjects interop --runInBand
 
 .tools/iceberg-java/fetched: test/interop/java/pom.xml
+.tools/spark/fetched: test/interop/spark/pom.xml
+.tools/iceberg-java/fetched .tools/spark/fetched:
 	rm -rf $(@D)
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
 	touch $@
