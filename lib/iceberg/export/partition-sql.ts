@@ -16,18 +16,15 @@ const finish = (length: string): string => `
   h := ((h # (h >> 13)) * -1028477387) & ${MASK};
   RETURN (h # (h >> 16)) & 2147483647;`;
 
-// Volatile, so that the planner keeps one call for each row and does not copy it to every place that uses the key.
-const define = (parameter: string, body: string): string =>
-  `CREATE OR REPLACE FUNCTION pg_temp.ggflow_hash(${parameter}) RETURNS int LANGUAGE plpgsql STRICT VOLATILE AS $$ ${body} $$;`;
+const SESSION_SCHEMA = 'pg_temp';
 
-/** Murmur3 without its sign bit, for this session only. */
-export const BUCKET_FUNCTIONS = [
-  define(
+const hashOverloads = (schema: string): [parameter: string, body: string][] => [
+  [
     'v bigint',
     `DECLARE h bigint := 0; k bigint := v & ${MASK};
      BEGIN ${MIX} k := (v >> 32) & ${MASK}; ${MIX} ${finish('8')} END`,
-  ),
-  define(
+  ],
+  [
     'v bytea',
     `DECLARE h bigint := 0; k bigint; n int := length(v); padded bytea := v || decode('000000', 'hex');
      BEGIN
@@ -38,8 +35,8 @@ export const BUCKET_FUNCTIONS = [
        END LOOP;
        ${finish('n')}
      END`,
-  ),
-  define(
+  ],
+  [
     'v numeric',
     `DECLARE bytes bytea := ''; low int;
      BEGIN
@@ -50,10 +47,22 @@ export const BUCKET_FUNCTIONS = [
          v := div(v - low, 256);
          EXIT WHEN v = CASE WHEN low < 128 THEN 0 ELSE -1 END;
        END LOOP;
-       RETURN pg_temp.ggflow_hash(bytes);
+       RETURN ${schema}.ggflow_hash(bytes);
      END`,
-  ),
-].join('\n');
+  ],
+];
+
+/** Murmur3 without its sign bit. */
+export const bucketFunctions = (schema: string, volatility: 'VOLATILE' | 'IMMUTABLE'): string =>
+  hashOverloads(schema)
+    .map(
+      ([parameter, body]) =>
+        `CREATE OR REPLACE FUNCTION ${schema}.ggflow_hash(${parameter}) RETURNS int LANGUAGE plpgsql STRICT ${volatility} AS $$ ${body} $$;`,
+    )
+    .join('\n');
+
+/** For one session. Volatile, so that the planner does not copy the call to every place that uses the key. */
+export const BUCKET_FUNCTIONS = bucketFunctions(SESSION_SCHEMA, 'VOLATILE');
 
 const FORMATS = { year: 'YYYY', month: 'YYYY-MM', day: 'YYYY-MM-DD', hour: 'YYYY-MM-DD-HH24' };
 const MICROS_FROM_1970_TO_2000 = 946_684_800_000_000;
@@ -108,13 +117,13 @@ export interface KeyPart {
   readonly transform: string;
 }
 
-function partText({ column, type, transform }: KeyPart): string {
+function partText({ column, type, transform }: KeyPart, schema: string): string {
   const [value, parsed] = [valueOf(column, type), parseTransform(transform)];
   switch (parsed.name) {
     case 'identity':
       return asText(value, type);
     case 'bucket':
-      return `(pg_temp.ggflow_hash(${hashInput(value, type as PrimitiveType, column.type.builtin)}) % ${parsed.width})::text`;
+      return `(${schema}.ggflow_hash(${hashInput(value, type as PrimitiveType, column.type.builtin)}) % ${parsed.width})::text`;
     case 'truncate':
       return asText(truncated(value, type as PrimitiveType, parsed.width), type);
     case 'year':
@@ -129,5 +138,5 @@ function partText({ column, type, transform }: KeyPart): string {
 }
 
 /** Text such as `event_ts_month=2025-09/kind='a'`, equal for two rows just if all the transformed values are. */
-export const keySql = (parts: readonly KeyPart[]): string =>
-  `(${parts.map((part, at) => `${escapeLiteral(`${at ? '/' : ''}${part.label}=`)} || coalesce(${partText(part)}, 'null')`).join(' || ')}) COLLATE "C"`;
+export const keySql = (parts: readonly KeyPart[], functionSchema = SESSION_SCHEMA): string =>
+  `(${parts.map((part, at) => `${escapeLiteral(`${at ? '/' : ''}${part.label}=`)} || coalesce(${partText(part, functionSchema)}, 'null')`).join(' || ')}) COLLATE "C"`;

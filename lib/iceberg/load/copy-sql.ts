@@ -9,6 +9,10 @@ const TEXT = ['text', 'varchar', 'bpchar'];
 const EXACT = ['int2', 'int4', 'int8', 'oid', 'numeric'];
 const FLOATS = ['float4', 'float8'];
 const TIMESTAMPS = ['timestamp', 'timestamptz'];
+const ZONED = new Map<PrimitiveType, PrimitiveType>([
+  ['timestamp', 'timestamptz'],
+  ['timestamp_ns', 'timestamptz_ns'],
+]);
 
 /** Narrower types are safe because every value is checked, here or by the server. */
 const TARGETS: Record<Exclude<Kind, 'string' | 'unknown'>, readonly string[]> = {
@@ -66,7 +70,9 @@ function leafText(type: PrimitiveType, target: SqlType, value: string): string {
   const kind = kindOf(type);
   // Old servers read a real by way of a double, which the real's shortest text does not always survive.
   if (kind === 'float' && FLOATS.includes(target.builtin)) return primitiveText('double', `${value}::DOUBLE`);
-  const text = `(${primitiveText(type, value, 'postgres')})`;
+  // Without an offset, the server would take the time to be in the session's zone.
+  const written = target.builtin === 'timestamptz' ? (ZONED.get(type) ?? type) : type;
+  const text = `(${primitiveText(written, value, 'postgres')})`;
   if (kind === 'binary' || kind === 'fixed') return `'\\x' || ${text}`;
   // A numeric without a scale is exported as decimal(38, 18), and should not come back padded with zeros.
   const isPadded =
@@ -107,10 +113,16 @@ function arrayText(name: string, type: Type, element: SqlType, value: string, de
   return `CASE WHEN coalesce(len(${value}), 0) = 0 THEN ${refusalSql(textLiteral(problem))} ELSE '{' || ${items} || '}' END`;
 }
 
-function cellSql({ id, type }: Field, { name, type: target }: SourceColumn): string {
+/** What the column's type takes as input for the field's value. Null stays null. */
+export function inputText({ id, type }: Field, { name, type: target }: SourceColumn): string {
   const value = columnName(id);
-  if (type === 'unknown') return `'\\N'`;
-  const text = target.element ? arrayText(name, type, target.element, value) : scalarText(name, type, target, value);
+  if (type === 'unknown') return 'NULL::VARCHAR';
+  return target.element ? arrayText(name, type, target.element, value) : scalarText(name, type, target, value);
+}
+
+/** That text as a cell of COPY's text format. */
+export function cellSql(field: Field, column: SourceColumn): string {
+  const [{ type }, text] = [field, inputText(field, column)];
   const isPlain = isPrimitive(type) && !['string', 'binary', 'fixed'].includes(kindOf(type));
   const escapes = [
     [92, '\\\\'],

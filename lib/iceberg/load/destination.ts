@@ -11,7 +11,7 @@ import { canLoad } from './copy-sql.js';
 
 const LONGEST_NAME = 63;
 
-function checkedName(name: string): string {
+export function checkedName(name: string): string {
   if (Buffer.byteLength(name) <= LONGEST_NAME) return escapeIdentifier(name);
   throw new Refusal(
     `The name "${name}" is longer than the server's ${LONGEST_NAME} bytes. Rename it, or leave it out.`,
@@ -19,8 +19,8 @@ function checkedName(name: string): string {
 }
 
 /** The table's qualified name as SQL, whether or not it exists yet. */
-export async function qualifiedName(session: Session, into: string): Promise<string> {
-  const tokens = new Tokens(into, '--into');
+export async function qualifiedName(session: Session, into: string, flag = '--into'): Promise<string> {
+  const tokens = new Tokens(into, flag);
   const part = (): string => {
     const { kind } = tokens.peek();
     if (kind !== 'word' && kind !== 'name') throw tokens.refusal("a table's name");
@@ -67,7 +67,7 @@ const SQL_TYPES = {
 };
 
 /** Lists of primitives become arrays. Anything that holds a struct or a map becomes json. */
-function sqlTypeOf(type: Type): string {
+export function sqlTypeOf(type: Type): string {
   if (!isPrimitive(type)) return type.type === 'list' && listLeaf(type) ? `${sqlTypeOf(type.element)}[]` : 'json';
   const kind = kindOf(type);
   return kind === 'decimal' ? `numeric(${decimalOf(type).precision},${decimalOf(type).scale})` : SQL_TYPES[kind];
