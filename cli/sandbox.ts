@@ -69,7 +69,10 @@ async function down(): Promise<void> {
 }
 
 export function addSandboxCommands(program: Command): void {
-  const sandbox = program.command('sandbox').description('A stand-in cluster of PostgreSQL servers, to rehearse on.');
+  const sandbox = program
+    .command('sandbox')
+    .description('A stand-in cluster of PostgreSQL servers, to rehearse on.')
+    .addHelpText('after', example('eval "$(ggflow sandbox up)"', 'ggflow sandbox down'));
   sandbox
     .command('up')
     .description(

@@ -114,7 +114,10 @@ async function remove(name: string): Promise<void> {
 }
 
 export function addScheduleCommands(program: Command): void {
-  const schedule = program.command('schedule').description('Work through one rebalance in recurring windows.');
+  const schedule = program
+    .command('schedule')
+    .description('Work through one rebalance in recurring windows.')
+    .addHelpText('after', example('ggflow schedule list', 'ggflow schedule create --help'));
   addRequestFlags(
     schedule
       .command('create')

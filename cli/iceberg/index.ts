@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { example } from '../exit.js';
 import { addAlterCommand } from './alter.js';
 import { withCatalogFlags } from './catalog-flags.js';
 import { addCreateCommand } from './create.js';
@@ -9,7 +10,13 @@ import { addRefCommand } from './ref.js';
 import { addScanCommand } from './scan.js';
 
 export function addIcebergCommands(program: Command): void {
-  const iceberg = program.command('iceberg').description('Move data between the cluster and Apache Iceberg tables.');
+  const iceberg = program
+    .command('iceberg')
+    .description('Move data between the cluster and Apache Iceberg tables.')
+    .addHelpText(
+      'after',
+      example('ggflow iceberg create ggdb.events --like events', 'ggflow iceberg insert ggdb.events --from events'),
+    );
   addCreateCommand(iceberg);
   addExportCommands(iceberg);
   addScanCommand(iceberg);
