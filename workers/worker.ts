@@ -12,7 +12,7 @@ import { writerActivities } from '../activities/export.js';
 import { createActivities } from '../activities/index.js';
 import { readerActivities } from '../activities/load.js';
 import { Refusal, messageOf } from '../lib/errors.js';
-import { removeDeadScratch } from '../lib/iceberg/write/scratch.js';
+import { removeDeadScratch } from '../lib/iceberg/scratch.js';
 import { pollUntil } from '../lib/poll.js';
 import { packageVersion } from '../lib/programs.js';
 import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/contracts.js';

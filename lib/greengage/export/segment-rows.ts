@@ -1,11 +1,10 @@
-import { to as copyTo } from 'pg-copy-streams';
 import { Refusal, codeOf, messageOf } from '../../errors.js';
 import { actingPairs } from '../../topology/acting-pairs.js';
 import { readTopology } from '../catalog.js';
 import type { Cluster } from '../cluster.js';
-import type { Session } from '../session.js';
-import { parseCopyText, type TextRow } from './copy-text.js';
+import { queryValue, type Session } from '../session.js';
 import { sqlLogin } from './login.js';
+import { copyTuples, type Tuples } from './tuples.js';
 
 // Version 6 prints only 15 digits of a float unless told otherwise, and that on the segment itself.
 const OUTPUT_SETTINGS = `SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';
@@ -33,11 +32,13 @@ export async function connectContent(cluster: Cluster, content: number, database
 }
 
 /** The rows of `select` on one segment. They end in an error unless there were exactly `expected`. */
-export async function* readSegmentRows(session: Session, select: string, expected: number): AsyncGenerator<TextRow[]> {
+export async function* readSegmentRows(session: Session, select: string, expected: number): AsyncGenerator<Tuples> {
+  if ((await queryValue(session, 'SHOW integer_datetimes')) !== 'on')
+    throw new Refusal('This server was built to keep times as floats, which cannot be read exactly.');
   let count = 0;
-  for await (const rows of parseCopyText(session.client.query(copyTo(`COPY (${select}) TO STDOUT`)))) {
-    count += rows.length;
-    yield rows;
+  for await (const tuples of copyTuples(session.client, `COPY (${select}) TO STDOUT BINARY`)) {
+    count += tuples.count;
+    yield tuples;
   }
   if (count !== expected) throw new Error(`The segment gave ${count} rows, but ${expected} were staged on it.`);
 }

@@ -3,10 +3,10 @@ import type { Cluster } from '../../greengage/cluster.js';
 import { readRequest } from '../../ledger/requests.js';
 import type { Ticket } from '../commit/once.js';
 import { beginAttempt, discardAttempt, writeReport, type Report } from '../commit/staged-files.js';
-import { withDuck } from '../duckdb.js';
 import type { NewEntry } from '../format/manifest.js';
+import { makeScratch, removeScratch } from '../scratch.js';
 import type { Table } from '../table.js';
-import { fileSink, type FileSink } from '../write/sink.js';
+import { fileStore, type FileStore } from '../write/sink.js';
 
 /** The ledger is out of reach during a swap, which is no reason to throw good files away. */
 const hasLapsed = ({ session }: Pick<Cluster, 'session'>, ticket: Ticket): Promise<boolean> =>
@@ -21,12 +21,15 @@ export async function withAttempt(
   table: Table,
   ticket: Ticket,
   task: number,
-  work: (sink: FileSink) => Promise<readonly NewEntry[]>,
+  work: (store: FileStore) => Promise<readonly NewEntry[]>,
 ): Promise<Report> {
   const { signal } = cluster;
   const attempt = beginAttempt(table.storage, ticket.prefix, ticket.generation);
   try {
-    const entries = await withDuck({ signal }, (duck) => work(fileSink(table, attempt, duck, { task, signal })));
+    const scratch = await makeScratch();
+    const entries = await work(fileStore(table, attempt, scratch, { task, signal })).finally(() =>
+      removeScratch(scratch),
+    );
     const report = await writeReport(table, attempt, entries);
     // A worker that was frozen may get here after the run has cleaned up, and nobody else would remove these.
     if (await hasLapsed(cluster, ticket)) throw new Refusal(`Request "${ticket.id}" has ended, or was taken over.`);

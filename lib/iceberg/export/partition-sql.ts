@@ -4,6 +4,7 @@ import type { StagedColumn } from '../../greengage/export/freeze.js';
 import { escapeLiteral } from '../../greengage/session.js';
 import { parseTransform } from '../format/transforms.js';
 import { decimalOf, isPrimitive, kindOf, type PrimitiveType, type Type } from '../format/types.js';
+import { MICROS_FROM_1970_TO_2000 } from '../write/wire.js';
 
 const MASK = 4294967295;
 const rotate = (name: string, bits: number): string => `(((${name} << ${bits}) | (${name} >> ${32 - bits})) & ${MASK})`;
@@ -65,7 +66,6 @@ export const bucketFunctions = (schema: string, volatility: 'VOLATILE' | 'IMMUTA
 export const BUCKET_FUNCTIONS = bucketFunctions(SESSION_SCHEMA, 'VOLATILE');
 
 const FORMATS = { year: 'YYYY', month: 'YYYY-MM', day: 'YYYY-MM-DD', hour: 'YYYY-MM-DD-HH24' };
-const MICROS_FROM_1970_TO_2000 = 946_684_800_000_000;
 
 /** The column as the value that Iceberg will hold. */
 function valueOf({ name, type: source }: StagedColumn, type: Type): string {

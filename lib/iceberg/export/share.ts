@@ -1,20 +1,18 @@
 // One writer: a segment's share of the staged rows, as files.
 import { Refusal, codeOf } from '../../errors.js';
 import type { Cluster } from '../../greengage/cluster.js';
-import type { TextRow } from '../../greengage/export/copy-text.js';
 import { SORT_COLUMN, type Share } from '../../greengage/export/freeze.js';
 import { connectContent, readSegmentRows } from '../../greengage/export/segment-rows.js';
 import { describeSelect } from '../../greengage/export/source.js';
 import { stagingTable } from '../../greengage/export/staging-table.js';
-import { withSession } from '../../greengage/session.js';
+import { queryValue, withSession } from '../../greengage/session.js';
 import type { Report } from '../commit/staged-files.js';
-import type { DataFile } from '../format/manifest.js';
 import { schemaById, specById } from '../format/metadata.js';
 import type { Field } from '../format/types.js';
 import { identifierFields, keyFileSpec } from '../merge/keys.js';
 import { leafOf } from '../write/columns.js';
-import { MAX_SPOOL_BYTES, writeRows } from '../write/rows.js';
-import type { FileSink } from '../write/sink.js';
+import { MAX_SPOOL_BYTES, writeTuples, type RowOptions } from '../write/rows.js';
+import { wireColumn } from '../write/wire.js';
 import { withAttempt } from './attempt.js';
 import { loadJobTable, stagingNameOf, type Job } from './job.js';
 import { DELETE_COLUMN, stagedName } from './plan.js';
@@ -31,8 +29,6 @@ const NO_SUCH_TABLE = '42P01';
 /** Beyond this, a fanout writer may have to close partitions early, unless each one's rows come together. */
 const SORTED_FROM_BYTES = MAX_SPOOL_BYTES / 4;
 
-const asAdded = (files: readonly DataFile[]) => files.map((file) => ({ status: 'added', file }) as const);
-
 async function openShare(cluster: Cluster, job: Job, share: Share) {
   const name = await withSession(cluster.connect(job.database), (coordinator) =>
     cluster.staging.nameOnSegments(coordinator, stagingTable(stagingNameOf(job.ticket))),
@@ -44,42 +40,36 @@ async function openShare(cluster: Cluster, job: Job, share: Share) {
   });
   const types = new Map(columns.map((column) => [column.name, leafOf(column.type).builtin]));
   const sorts = types.has(SORT_COLUMN) && (job.strategy === 'clustered' || share.bytes > SORTED_FROM_BYTES);
-  return {
-    inputs: (fields: readonly Field[]) => fields.map((field) => ({ field, sqlType: types.get(stagedName(field))! })),
-    read: (names: readonly string[], inOrder: boolean): AsyncIterable<TextRow[]> =>
-      readSegmentRows(
-        session,
-        `SELECT ${names.join(', ')} FROM ${name}${inOrder && sorts ? ` ORDER BY ${SORT_COLUMN} COLLATE "C"` : ''}`,
-        share.rows,
-      ),
-  };
+  return { session, name, types, order: sorts ? ` ORDER BY ${SORT_COLUMN} COLLATE "C"` : '' };
 }
 
 export async function writeShare(cluster: Cluster, job: Job, share: Share): Promise<Written> {
   const table = await loadJobTable(job);
   const [schema, spec] = [schemaById(table.metadata, job.schemaId), specById(table.metadata, job.specId)];
-  const { inputs, read } = await openShare(cluster, job, share);
-  const { signal } = cluster;
-  const attempt = (write: (sink: FileSink) => Promise<DataFile[]>): Promise<Report> =>
-    withAttempt(cluster, table, job.ticket, share.content, async (sink) => asAdded(await write(sink)));
-  const writeData = (rows: AsyncIterable<TextRow[]>): Promise<Report> =>
-    attempt((sink) => writeRows(sink, rows, { columns: inputs(schema.fields), spec, strategy: job.strategy, signal }));
-  const names = schema.fields.map(stagedName);
-  if (!job.merge) return { data: await writeData(read(names, true)) };
+  const { session, name, types, order } = await openShare(cluster, job, share);
 
-  let deletions = 0;
-  async function* upserts(): AsyncGenerator<TextRow[]> {
-    for await (const rows of read([...names, DELETE_COLUMN], true)) {
-      const kept = rows.filter((row) => row.at(-1) === 'f');
-      deletions += rows.length - kept.length;
-      yield kept.map((row) => row.slice(0, -1));
-    }
+  function write(fields: readonly Field[], clauses: string, rows: number, options: Omit<RowOptions, 'columns'>) {
+    const columns = fields.map((field) => wireColumn(field, stagedName(field), types.get(stagedName(field))!));
+    const tuples = readSegmentRows(
+      session,
+      `SELECT ${columns.map(({ sql }) => sql).join(', ')} FROM ${name}${clauses}`,
+      rows,
+    );
+    return withAttempt(cluster, table, job.ticket, share.content, async (store) => {
+      const files = await writeTuples(store, tuples, { ...options, columns, signal: cluster.signal });
+      return files.map((file) => ({ status: 'added', file }));
+    });
   }
-  const data = await writeData(upserts());
+
+  const asData = { spec, strategy: job.strategy };
+  if (!job.merge) return { data: await write(schema.fields, order, share.rows, asData) };
+  const deletions = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${name} WHERE ${DELETE_COLUMN}`);
+  const data = await write(schema.fields, ` WHERE NOT ${DELETE_COLUMN}${order}`, share.rows - deletions, asData);
   const key = identifierFields(schema);
-  const options = { columns: inputs(key), spec: keyFileSpec(spec), equalityIds: key.map(({ id }) => id), signal };
-  const keys = await attempt((sink) =>
-    writeRows(sink, read(key.map(stagedName), false), { ...options, content: 'equality-deletes' }),
-  );
-  return { data, keys, deletions };
+  const asKeys = {
+    spec: keyFileSpec(spec),
+    equalityIds: key.map(({ id }) => id),
+    content: 'equality-deletes',
+  } as const;
+  return { data, keys: await write(key, '', share.rows, asKeys), deletions };
 }

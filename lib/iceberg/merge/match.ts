@@ -3,7 +3,7 @@ import { Refusal } from '../../errors.js';
 import type { Cluster } from '../../greengage/cluster.js';
 import { sum } from '../../topology/collections.js';
 import type { Report } from '../commit/staged-files.js';
-import { duckString, type Duck } from '../duckdb.js';
+import { withDuck, duckString, type Duck } from '../duckdb.js';
 import { withAttempt } from '../export/attempt.js';
 import { loadJobTable, type Job } from '../export/job.js';
 import { TRUE } from '../expression/predicate.js';
@@ -18,7 +18,7 @@ import { planScan, type FileTask } from '../scan/plan.js';
 import { RowReader } from '../scan/reader.js';
 import type { Table } from '../table.js';
 import { listLeaf } from '../write/columns.js';
-import type { Destination, FileSink } from '../write/sink.js';
+import { sinkOver, type Destination, type FileSink } from '../write/sink.js';
 import { keyFields, keyRange, readKeyFiles, type Basis } from './basis.js';
 
 const POSITION_DELETE: readonly Field[] = [
@@ -123,7 +123,7 @@ export async function matchKeys(
     .filter((_, at) => at % basis.parts === part);
   checkReadable(tasks);
 
-  return withAttempt(cluster, table, job.ticket, part, async (sink) => {
+  async function match(sink: FileSink): Promise<NewEntry[]> {
     const { duck } = sink;
     const columns = await loadKeys(duck, table, key, keyFiles);
     const loaded = await numberFrom(duck, 'SELECT count(*) FROM source_keys');
@@ -145,5 +145,8 @@ export async function matchKeys(
       if (rewrites) entries.push({ status: 'deleted', file });
     }
     return entries;
-  });
+  }
+  return withAttempt(cluster, table, job.ticket, part, (store) =>
+    withDuck({ signal }, (duck) => match(sinkOver(store, duck))),
+  );
 }

@@ -1,51 +1,14 @@
-// DuckDB's side of cells.
-import {
-  decimalOf,
-  isFloating,
-  isPrimitive,
-  kindOf,
-  type ListType,
-  type PrimitiveType,
-  type Type,
-} from '../format/types.js';
+// Values in DuckDB as cells.
+import { isFloating, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
 import type { Value } from '../format/values.js';
 import { valueOfCell } from './cells.js';
 
-/** The type to read a cell as, how to make the value from that (`#`), and how to get that back from the value. */
-function conversionOf(type: PrimitiveType): readonly [read: string, toValue?: string, fromValue?: string] {
-  switch (kindOf(type)) {
-    case 'int':
-      return ['INTEGER'];
-    case 'long':
-      return ['BIGINT'];
-    case 'decimal':
-      return [`DECIMAL(${decimalOf(type).precision}, ${decimalOf(type).scale})`];
-    case 'date':
-      return ['INTEGER', `DATE '1970-01-01' + #`, `# - DATE '1970-01-01'`];
-    case 'time':
-      return ['BIGINT', `TIME '00:00' + to_microseconds(#)`, 'epoch_us(#)'];
-    case 'timestamp':
-      return ['BIGINT', 'make_timestamp(#)', 'epoch_us(#)'];
-    case 'timestamptz':
-      return ['BIGINT', 'make_timestamptz(#)', 'epoch_us(#)'];
-    case 'binary':
-    case 'fixed':
-      return ['VARCHAR', 'unhex(#)', 'hex(#)'];
-    case 'string':
-      return ['VARCHAR'];
-    case 'boolean':
-    case 'float':
-    case 'double':
-    case 'uuid':
-      return [type.toUpperCase()];
-    case 'timestamp_ns':
-    case 'timestamptz_ns':
-    case 'unknown':
-      throw new Error(`The type ${type} belongs to format version 3, which is not written.`);
-  }
+function cellSql(type: PrimitiveType, value: string): string {
+  if (type === 'date') return `(${value} - DATE '1970-01-01')`;
+  if (type === 'float') return `(${value})::DOUBLE`;
+  if (type.startsWith('time')) return `epoch_us(${value})`;
+  return type === 'binary' || kindOf(type) === 'fixed' ? `hex(${value})` : `(${value})`;
 }
-
-const apply = (template = '#', sql: string): string => `(${template.replace('#', () => sql)})`;
 
 function throughLists(
   type: Type,
@@ -58,24 +21,9 @@ function throughLists(
   return `list_transform(${sql}, lambda ${item}: ${throughLists((type as ListType).element, item, atLeaf, depth + 1)})`;
 }
 
-export const cellType = (type: Type): string => (isPrimitive(type) ? conversionOf(type)[0] : 'VARCHAR');
-
-/** The value of a cell that was read as its `cellType`. */
-export function valueSql(type: Type, cell: string): string {
-  const shape = (of: Type): string => (isPrimitive(of) ? '"VARCHAR"' : `[${shape((of as ListType).element)}]`);
-  return throughLists(type, isPrimitive(type) ? cell : `from_json(${cell}, '${shape(type)}')`, (leaf, sql) => {
-    const [read, toValue] = conversionOf(leaf);
-    return apply(toValue, `${sql}::${read}`);
-  });
-}
-
 /** A value as text for `valueOfText`, or a list as a list of such. The driver would drop a U+FEFF that came first. */
 export const textSql = (type: Type, value: string): string =>
-  throughLists(
-    type,
-    value,
-    (leaf, sql) => `'=' || ${apply(conversionOf(leaf)[2], sql)}::${leaf === 'float' ? 'DOUBLE::' : ''}VARCHAR`,
-  );
+  throughLists(type, value, (leaf, sql) => `'=' || ${cellSql(leaf, sql)}::VARCHAR`);
 
 export const valueOfText = (type: PrimitiveType, text: string): Value =>
   valueOfCell(type, isFloating(type) && text === '=-nan' ? 'nan' : text.slice(1));

@@ -1,5 +1,5 @@
-// A cell is a value as text that DuckDB cannot misread: times are counts since 1970, and bytes are hexadecimal.
-// DuckDB itself would round a decimal, accept infinity and drop a BC, so every value is checked on the way here.
+// A cell is a value that has been checked against its field, as plain text: times are counts since 1970, and bytes are
+// hexadecimal. This is the one place that decides which values are refused.
 import { Refusal } from '../../errors.js';
 import { daysOf } from '../format/calendar.js';
 import {
@@ -129,5 +129,8 @@ export function cellMaker({ field, sqlType }: InputColumn): (text: string | null
 export function valueOfCell(type: PrimitiveType, cell: string): Value {
   if (type === 'int' || type === 'date') return Number(cell);
   if (type === 'long' || countsSince1970(type)) return BigInt(cell);
-  return parseValue(type, cell)!;
+  if (type === 'string' || type === 'uuid') return cell;
+  if (kindOf(type) !== 'decimal') return parseValue(type, cell)!;
+  const [whole, fraction = ''] = cell.split('.');
+  return BigInt(whole! + fraction.padEnd(decimalOf(type).scale, '0'));
 }

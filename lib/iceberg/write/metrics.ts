@@ -3,11 +3,48 @@ import { duckName, duckString, type Duck } from '../duckdb.js';
 import type { DataFile } from '../format/manifest.js';
 import { allFields } from '../format/schema.js';
 import { isFloating, isPrimitive, type Field, type PrimitiveType } from '../format/types.js';
+import type { Value } from '../format/values.js';
 import { lowerBound, upperBound } from './bounds.js';
 import { textSql, valueOfText } from './cell-sql.js';
 import type { WriteSettings } from './settings.js';
 
 export type Metrics = Omit<DataFile, 'content' | 'path' | 'format' | 'specId' | 'partition'>;
+
+export interface LocalFile {
+  readonly path: string;
+  readonly metrics: Metrics;
+}
+
+/** The least and the greatest value leave out NaN. */
+export interface ColumnFacts {
+  readonly field: Field;
+  readonly nulls: number;
+  readonly nans: number;
+  readonly least?: Value;
+  readonly greatest?: Value;
+}
+
+/** As much of a file's counts and bounds as the table wants kept. */
+export function metricsOf(
+  recordCount: number,
+  columns: readonly ColumnFacts[],
+  settings: Pick<WriteSettings, 'metricsOf'>,
+) {
+  const [valueCounts, nullCounts, nanCounts] = [0, 0, 0].map(() => new Map<number, number>());
+  const [lowerBounds, upperBounds] = [new Map<number, Buffer>(), new Map<number, Buffer>()];
+  for (const { field, nulls, nans, least, greatest } of columns) {
+    const [{ id }, type, { counts, bounds }] = [field, field.type as PrimitiveType, settings.metricsOf(field)];
+    if (!counts) continue;
+    valueCounts!.set(id, recordCount);
+    nullCounts!.set(id, nulls);
+    if (isFloating(type)) nanCounts!.set(id, nans);
+    if (bounds === 0 || least === undefined || greatest === undefined) continue;
+    lowerBounds.set(id, lowerBound(type, least, bounds));
+    const upper = upperBound(type, greatest, bounds);
+    if (upper) upperBounds.set(id, upper);
+  }
+  return { recordCount, valueCounts, nullCounts, nanCounts, lowerBounds, upperBounds };
+}
 
 async function readLayout({ connection }: Duck, path: string, fields: readonly Field[]) {
   const chunks = await connection.runAndReadAll(
@@ -43,20 +80,13 @@ export async function measureFile(
     `SELECT ${['count(*)', ...aggregates].join(', ')} FROM read_parquet(${duckString(path)}, hive_partitioning = false)`,
   );
   const [total, ...values] = result.getRows()[0]!;
-  const recordCount = Number(total);
-  const [valueCounts, nullCounts, nanCounts] = [0, 0, 0].map(() => new Map<number, number>());
-  const [lowerBounds, upperBounds] = [new Map<number, Buffer>(), new Map<number, Buffer>()];
-  for (const [at, field] of measured.entries()) {
-    const [present, ordered, least, greatest] = values.slice(4 * at, 4 * at + 4);
-    const [{ id }, type, { bounds }] = [field, field.type as PrimitiveType, settings.metricsOf(field)];
-    valueCounts!.set(id, recordCount);
-    nullCounts!.set(id, recordCount - Number(present));
-    if (isFloating(type)) nanCounts!.set(id, Number(present) - Number(ordered));
-    if (bounds === 0 || least === null) continue;
-    lowerBounds.set(id, lowerBound(type, valueOfText(type, least as string), bounds));
-    const upper = upperBound(type, valueOfText(type, greatest as string), bounds);
-    if (upper) upperBounds.set(id, upper);
-  }
-  const counts = { recordCount, valueCounts, nullCounts, nanCounts, lowerBounds, upperBounds };
+  const columns = measured.map((field, at) => {
+    const [present, ordered, ...extremes] = values.slice(4 * at, 4 * at + 4);
+    const [least, greatest] = extremes.map((text) =>
+      text === null ? undefined : valueOfText(field.type as PrimitiveType, text as string),
+    );
+    return { field, nulls: Number(total) - Number(present), nans: Number(present) - Number(ordered), least, greatest };
+  });
+  const counts = metricsOf(Number(total), columns, settings);
   return { ...counts, ...(await readLayout(duck, path, fields)), sizeInBytes: (await stat(path)).size };
 }

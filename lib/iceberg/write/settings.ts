@@ -12,7 +12,7 @@ export interface MetricsMode {
 export interface WriteSettings {
   readonly targetFileBytes: number;
   readonly rowGroupBytes: number;
-  readonly codec: string;
+  readonly codec: (typeof CODECS)[number];
   readonly level?: number;
   metricsOf(field: Field): MetricsMode;
 }
@@ -20,7 +20,7 @@ export interface WriteSettings {
 const MB = 2 ** 20;
 /** A row group is built in memory, uncompressed. */
 const LARGEST_ROW_GROUP = 16 * MB;
-const CODECS = ['zstd', 'snappy', 'gzip', 'brotli', 'lz4', 'uncompressed'];
+const CODECS = ['zstd', 'snappy', 'gzip', 'brotli', 'lz4', 'uncompressed'] as const;
 
 const badProperty = (name: string, value: string, expected: string): Refusal =>
   new Refusal(`The table's property ${name} is "${value}". Set it to ${expected}.`);

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { Attempt } from '../commit/staged-files.js';
 import type { Duck } from '../duckdb.js';
 import { pad } from '../format/calendar.js';
@@ -6,7 +7,8 @@ import { dataFolder } from '../format/metadata.js';
 import { partitionPath, type Partition, type TypedSpec } from '../format/partition.js';
 import { joinLocation } from '../storage/storage.js';
 import type { Table } from '../table.js';
-import { withParquet, type Rows } from './parquet.js';
+import type { LocalFile } from './metrics.js';
+import { withParquet, type Rows } from './query-files.js';
 import { writeSettings, type WriteSettings } from './settings.js';
 
 export interface Destination extends Pick<DataFile, 'content' | 'equalityIds' | 'referencedDataFile'> {
@@ -15,9 +17,16 @@ export interface Destination extends Pick<DataFile, 'content' | 'equalityIds' | 
 }
 
 /** Puts one attempt's Parquet files into a table's data folder. No reader sees them before a commit. */
-export interface FileSink {
-  readonly duck: Duck;
+export interface FileStore {
+  /** A local folder to make them in. */
+  readonly scratch: string;
   readonly settings: WriteSettings;
+  store(file: LocalFile, destination: Destination): Promise<DataFile>;
+}
+
+/** A store that also takes the rows of a query. */
+export interface FileSink extends FileStore {
+  readonly duck: Duck;
   write(rows: Rows, destination: Destination): Promise<DataFile[]>;
 }
 
@@ -36,25 +45,31 @@ function foldersOf(spec: TypedSpec, partition: Partition): string[] {
     .map((folder) => folder.slice(0, longest).replace(/%.?$/, ''));
 }
 
-export function fileSink(table: Table, attempt: Attempt, duck: Duck, { task, signal }: SinkOptions): FileSink {
-  const settings = writeSettings(table.metadata);
+export function fileStore(table: Table, attempt: Attempt, scratch: string, { task, signal }: SinkOptions): FileStore {
   let count = 0;
   return {
-    duck,
-    settings,
-    write: (rows, { spec, ...description }) =>
-      withParquet(duck, rows, settings, async (files) => {
-        const stored = [];
-        for (const file of files) {
-          signal?.throwIfAborted();
-          const kind = description.content === 'data' ? '' : '-deletes';
-          const name = `${pad(task, 5)}-${attempt.token}-${pad(++count, 5)}${kind}.parquet`;
-          const path = joinLocation(dataFolder(table.metadata), ...foldersOf(spec, description.partition), name);
-          await attempt.announce(path);
-          await table.storage.upload(path, file.path, signal);
-          stored.push({ ...description, ...file.metrics, path, format: 'PARQUET', specId: spec['spec-id'] });
-        }
-        return stored;
-      }),
+    scratch,
+    settings: writeSettings(table.metadata),
+    async store(file, { spec, ...description }) {
+      signal?.throwIfAborted();
+      const kind = description.content === 'data' ? '' : '-deletes';
+      const name = `${pad(task, 5)}-${attempt.token}-${pad(++count, 5)}${kind}.parquet`;
+      const path = joinLocation(dataFolder(table.metadata), ...foldersOf(spec, description.partition), name);
+      await attempt.announce(path);
+      await table.storage.upload(path, file.path, signal);
+      return { ...description, ...file.metrics, path, format: 'PARQUET', specId: spec['spec-id'] };
+    },
   };
 }
+
+export const sinkOver = (store: FileStore, duck: Duck): FileSink => ({
+  ...store,
+  duck,
+  write: (rows, destination) =>
+    withParquet(duck, rows, store.settings, (files) =>
+      pMap(files, (file) => store.store(file, destination), { concurrency: 1 }),
+    ),
+});
+
+export const fileSink = (table: Table, attempt: Attempt, duck: Duck, options: SinkOptions): FileSink =>
+  sinkOver(fileStore(table, attempt, duck.scratch, options), duck);

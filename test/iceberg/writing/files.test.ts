@@ -122,12 +122,13 @@ test('fanout keeps within its limits on open partitions and on disk, and loses n
   function* batches(scratch) {
     for (const batch of range(12)) {
       yield range(1000).map((at) => [String(batch % 6), noise(at).repeat(16)]);
-      mostSpools = Math.max(mostSpools, readdirSync(scratch).filter((name) => name.endsWith('.csv')).length);
+      mostSpools = Math.max(mostSpools, readdirSync(scratch).filter((name) => name.endsWith('.rows')).length);
     }
   }
   const columns = { p: 'int', s: 'string' };
   const unlimited = await write(columns, batches, { partitionBy: 'p' });
-  expect([unlimited.length, mostSpools]).toEqual([6, 6]);
+  // The first partition's rows wait in memory.
+  expect([unlimited.length, mostSpools]).toEqual([6, 5]);
   for (const limit of [{ maxOpenPartitions: 3 }, { maxSpoolBytes: 2_900_000 }]) {
     mostSpools = 0;
     const files = await write(columns, batches, { partitionBy: 'p', ...limit });

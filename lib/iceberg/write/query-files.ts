@@ -1,3 +1,4 @@
+// The result of a query in DuckDB as Parquet files, for a merge that rewrites a file or lists positions in it.
 import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../errors.js';
@@ -5,21 +6,15 @@ import { sum } from '../../topology/collections.js';
 import { duckName, duckString, type Duck } from '../duckdb.js';
 import { allFields } from '../format/schema.js';
 import { childrenOf, isPrimitive, kindOf, type Field } from '../format/types.js';
-import { measureFile, type Metrics } from './metrics.js';
+import { measureFile, type LocalFile } from './metrics.js';
+import { withStoredNames } from './parquet/schema.js';
 import type { WriteSettings } from './settings.js';
-
-export interface LocalFile {
-  readonly path: string;
-  readonly metrics: Metrics;
-}
 
 /** A query in DuckDB with one column for each field, in order, and how many rows it must give. */
 export interface Rows {
   readonly fields: readonly Field[];
   readonly select: string;
   readonly count: number;
-  /** What DuckDB should need. It gets more if it runs out. */
-  readonly memoryBytes?: number;
 }
 
 /** How far past the target size a file may grow before the rest goes into another. */
@@ -27,17 +22,6 @@ const OVERSHOOT = 1.25;
 const USUAL_MEMORY = 2 ** 28;
 const MOST_MEMORY = 2 ** 32;
 const LARGEST_DICTIONARY = 65_536;
-
-/** Readers go by id. Java spells odd names this way too, and DuckDB needs them distinct whatever their case. */
-function withStoredNames(fields: readonly Field[]): Field[] {
-  const taken = new Set<string>();
-  return fields.map((field) => {
-    let name = field.name.replace(/[^\p{L}\p{N}_]/gu, (odd) => `_x${odd.codePointAt(0)!.toString(16).toUpperCase()}`);
-    while (!name || taken.has(name.toLowerCase())) name += `_${field.id}`;
-    taken.add(name.toLowerCase());
-    return { ...field, name };
-  });
-}
 
 function fieldIds(fields: readonly Field[]): string {
   const idsOf = ({ id, type }: Field): string =>
@@ -48,9 +32,15 @@ function fieldIds(fields: readonly Field[]): string {
 const hasFixed = (fields: readonly Field[]): boolean =>
   allFields({ type: 'struct', fields }).some(({ type }) => isPrimitive(type) && kindOf(type) === 'fixed');
 
-async function copyTo(duck: Duck, folder: string, rows: Rows, settings: WriteSettings): Promise<void> {
+async function copyTo(
+  duck: Duck,
+  folder: string,
+  rows: Rows,
+  settings: WriteSettings,
+  memoryBytes = USUAL_MEMORY,
+): Promise<void> {
   const { codec, level, rowGroupBytes, targetFileBytes } = settings;
-  const { fields, select, count, memoryBytes = USUAL_MEMORY } = rows;
+  const { fields, select, count } = rows;
   try {
     // Row groups can be limited by size only with the order off. With one thread it is kept all the same.
     await duck.connection.run(
@@ -66,7 +56,7 @@ async function copyTo(duck: Duck, folder: string, rows: Rows, settings: WriteSet
     // DuckDB works on 2,048 rows at a time, however large they are.
     if (!/^Out of Memory|Failed to change memory limit/.test(messageOf(error)) || memoryBytes >= MOST_MEMORY)
       throw error;
-    await copyTo(duck, folder, { ...rows, memoryBytes: Math.min(3 * memoryBytes, MOST_MEMORY) }, settings);
+    await copyTo(duck, folder, rows, settings, Math.min(3 * memoryBytes, MOST_MEMORY));
   }
 }
 

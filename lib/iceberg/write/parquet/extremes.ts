@@ -1,0 +1,53 @@
+import { isFloating, kindOf } from '../../format/types.js';
+import type { Value } from '../../format/values.js';
+import type { ColumnValues } from './values.js';
+
+/** The least and the greatest value leave out NaN. */
+export interface Extremes {
+  readonly least?: Value;
+  readonly greatest?: Value;
+  readonly nans: number;
+}
+
+/** Below zero if the first of two values, given by their indexes, is the lesser. */
+function comparison({ leaf: { physical, type, width }, view, bytes, offsets }: ColumnValues) {
+  const int = (at: number): number => view.getInt32(at, true);
+  function compareBytes(left: number, leftEnd: number, right: number, rightEnd: number): number {
+    for (; left < leftEnd && right < rightEnd; left++, right++)
+      if (bytes[left] !== bytes[right]) return bytes[left]! - bytes[right]!;
+    return leftEnd - left - (rightEnd - right);
+  }
+  const fixed = (a: number, b: number): number => compareBytes(width * a, width * (a + 1), width * b, width * (b + 1));
+  if (physical === 'INT32') return (a: number, b: number) => int(4 * a) - int(4 * b);
+  if (physical === 'INT64')
+    return (a: number, b: number) => int(8 * a + 4) - int(8 * b + 4) || (int(8 * a) >>> 0) - (int(8 * b) >>> 0);
+  if (physical === 'BYTE_ARRAY')
+    return (a: number, b: number) => compareBytes(offsets[a]! + 4, offsets[a + 1]!, offsets[b]! + 4, offsets[b + 1]!);
+  if (kindOf(type) !== 'decimal') return fixed;
+  return (a: number, b: number) => view.getInt8(width * a) - view.getInt8(width * b) || fixed(a, b);
+}
+
+function extremesOfFloats({ leaf, view, count }: ColumnValues): Extremes {
+  let [least, greatest, nans] = [Infinity, -Infinity, 0];
+  for (let index = 0; index < count; index++) {
+    const value = leaf.width === 4 ? view.getFloat32(4 * index, true) : view.getFloat64(8 * index, true);
+    if (value < least) least = value;
+    if (value > greatest) greatest = value;
+    if (Number.isNaN(value)) nans++;
+  }
+  return nans < count ? { least, greatest, nans } : { nans };
+}
+
+/** `distinct` has an index of each distinct value, if those are known. */
+export function extremesOf(values: ColumnValues, distinct?: Int32Array): Extremes {
+  if (isFloating(values.leaf.type)) return extremesOfFloats(values);
+  if (values.count === 0) return { nans: 0 };
+  const [compare, count] = [comparison(values), distinct?.length ?? values.count];
+  let [least, greatest] = [0, 0];
+  for (let at = 1; at < count; at++) {
+    const index = distinct ? distinct[at]! : at;
+    if (compare(index, greatest) > 0) greatest = index;
+    else if (compare(index, least) < 0) least = index;
+  }
+  return { least: values.at(least), greatest: values.at(greatest), nans: 0 };
+}
