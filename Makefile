@@ -3,6 +3,7 @@ SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name 
 SEEDS ?= 1-63
 
 LONG = test/scenarios/hosts test/sandbox/many-tables test/sandbox/windows test/scenarios/dead-host
+JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
@@ -41,12 +42,13 @@ test-cluster: build tools pyiceberg
 	GGFLOW_TEST_CLUSTER=1 ICEBERG_CHAOS=all $(JEST) test/chaos/iceberg-rebalance
 
 # Needs Java 17 or later, and Maven.
-test-interop: build tools .tools/iceberg-java/fetched .tools/spark/fetched
+test-interop: build tools pyiceberg $(JARS)
 	$(JEST) --selectProjects interop --runInBand
 
 .tools/iceberg-java/fetched: test/interop/java/pom.xml
 .tools/spark/fetched: test/interop/spark/pom.xml
-.tools/iceberg-java/fetched .tools/spark/fetched:
+.tools/hadoop/fetched: test/interop/hadoop/pom.xml
+$(JARS):
 	rm -rf $(@D)
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
 	touch $@

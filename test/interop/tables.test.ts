@@ -54,14 +54,25 @@ test('defaults and nanoseconds of version 3 read exactly', async () => {
   expect(await scan('defaults', { where: `at = '${at}' AND zoned > '${at.slice(0, -1)}8'` })).toEqual([rows[1]]);
 });
 
-test.each(['gzipped', 'snappy', 'zstandard'])('%s metadata reads', async (name) =>
+test.each(['gzipped', 'snappy', 'zstandard', 'bzip2'])('%s metadata reads', async (name) =>
   expect(await scan(name)).toEqual([{ id: 1 }]),
 );
 
 test('two-level lists read', async () =>
   expect(await scan('old_lists')).toEqual([{ numbers: [1, 2], items: [{ x: 3 }], id: 4 }]));
 
-test('Avro data files are refused by name', () => expect(scan('avro')).rejects.toThrow('is in AVRO format'));
+test.each(['avro', 'orc'])('%s files of the types that Spark lacks read, with equality deletes', async (name) => {
+  const token = 'f79c3e09-677c-4bbd-a479-3f349cb785e7';
+  const at = '1969-12-31T23:59:58.123456789';
+  expect(await scan(name)).toEqual([{ id: 1, time: '23:59:58.000001', token, digest: '00ff', at }]);
+});
+
+test("ORC timestamps read as the writer's clock showed them, whatever its zone", async () =>
+  expect((await scan('zoned_orc')).map(({ at }) => at)).toEqual([
+    '2025-03-09T01:59:59.000000',
+    '2025-03-09T03:00:00.500000',
+    '1960-07-01T12:00:00.250000',
+  ]));
 
 test('Java reads our tables through changes of spec and schema, and deletes', async () => {
   const tables = [];

@@ -2,6 +2,7 @@ import { Refusal } from '../../errors.js';
 import { MissingFile } from '../errors.js';
 import { serializeMetadata } from '../format/metadata-json.js';
 import type { Properties } from '../format/metadata.js';
+import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
 import { joinLocation, type Storage } from '../storage/storage.js';
 import { defaultLocation, formatTableName, type Catalog, type TableName } from './catalog.js';
@@ -30,7 +31,7 @@ export async function latestVersion(storage: Storage, folder: string): Promise<s
 
 /** Tables found by their folders alone. A commit is the creation of the next `vN.metadata.json`, if it is absent. */
 export function hadoopCatalog(label: string, warehouse: string, properties: Properties): Catalog {
-  const storage = openStorage(properties);
+  const storage = openStorage(withHdfsAt(warehouse, properties));
   const root = joinLocation(warehouse, '');
 
   async function allTables(prefix: string): Promise<TableName[]> {
@@ -69,7 +70,8 @@ export function hadoopCatalog(label: string, warehouse: string, properties: Prop
       }
       return location;
     },
-    async swap(name, base, next) {
+    async swap(name, table, next) {
+      const base = table?.metadataLocation;
       const folder = base ? base.slice(0, base.lastIndexOf('/')) : `${next.location}/metadata`;
       const version = versionOf(base ?? '') + 1;
       const location = `${folder}/v${version}.metadata.json`;

@@ -136,7 +136,7 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties):
                         WHERE ${THE_TABLE} AND metadata_location = $5`;
         return decisive(
           name,
-          base ? session.execute(update, [...key, location, base]) : register(session, key, location),
+          base ? session.execute(update, [...key, location, base.metadataLocation]) : register(session, key, location),
         );
       });
       if (changed) return location;

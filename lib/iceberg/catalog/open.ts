@@ -6,6 +6,8 @@ import { schemeOf } from '../storage/storage.js';
 import type { Catalog } from './catalog.js';
 import { readCatalogConfig } from './config.js';
 import { hadoopCatalog } from './hadoop.js';
+import { hiveCatalog } from './hive/catalog.js';
+import { catalogTypeOf, type CatalogType } from './java-classes.js';
 import { jdbcCatalog } from './jdbc.js';
 import { restCatalog } from './rest.js';
 
@@ -17,11 +19,21 @@ export interface CatalogChoice {
   readonly warehouse?: string;
 }
 
-const SERVICES = new Map<string, (label: string, uri: string, properties: Properties) => Catalog | Promise<Catalog>>([
-  ['postgresql', jdbcCatalog],
-  ['postgres', jdbcCatalog],
-  ['http', restCatalog],
-  ['https', restCatalog],
+type Opener = (label: string, uri: string, properties: Properties) => Catalog | Promise<Catalog>;
+
+const OPENERS: Record<CatalogType, Opener> = {
+  hadoop: hadoopCatalog,
+  hive: hiveCatalog,
+  jdbc: jdbcCatalog,
+  rest: restCatalog,
+};
+
+const SERVICES = new Map<string, CatalogType>([
+  ['postgresql', 'jdbc'],
+  ['postgres', 'jdbc'],
+  ['http', 'rest'],
+  ['https', 'rest'],
+  ['thrift', 'hive'],
 ]);
 
 const isUrl = (text: string): boolean => /^(jdbc:)?[a-z][\w+.-]*:\//i.test(text);
@@ -53,7 +65,10 @@ export async function resolveCatalogChoice(choice: CatalogChoice): Promise<Catal
   const warehouse = choice.warehouse || (catalog === process.env.GGFLOW_CATALOG && process.env.GGFLOW_WAREHOUSE);
   if (!warehouse) return { catalog: asUrl(catalog) };
   refuseSecretIn(warehouse, 'The warehouse URL');
-  return { catalog: asUrl(catalog), warehouse: asUrl(warehouse) };
+  const uri = isUrl(catalog) || isPath(catalog) ? catalog : (await readCatalogConfig()).catalogs.get(catalog)?.uri;
+  // To a Hive Metastore, a bare path is on its own file system.
+  const isRemote = schemeOf(uri ?? '') === 'thrift' && warehouse.startsWith('/');
+  return { catalog: asUrl(catalog), warehouse: isRemote ? warehouse : asUrl(warehouse) };
 }
 
 /** The catalog's `uri` or `warehouse`, and its other properties, secrets among them. */
@@ -71,18 +86,34 @@ export async function catalogProperties(choice: CatalogChoice): Promise<{ label:
   return { label, properties: { 'catalog-name': label, ...configured, ...override } };
 }
 
-export async function openCatalog(choice: CatalogChoice): Promise<Catalog> {
-  const { label, properties } = await catalogProperties(choice);
-  const uri = asUrl(properties.uri ?? properties.warehouse ?? '');
-  if (!isUrl(uri)) throw new Refusal(`The catalog ${label} has no URL. Give it a "uri:" in the config file.`);
+/** The kind of catalog that is at a URL. */
+export function catalogTypeAt(uri: string): CatalogType {
   // Java writes jdbc:postgresql://, and PyIceberg postgresql+psycopg2://.
   const scheme = schemeOf(uri.replace(/^jdbc:/, '')).replace(/\+.*/, '');
-  if (isStorageScheme(scheme)) return hadoopCatalog(label, uri, properties);
-  const open = SERVICES.get(scheme);
-  if (!open)
-    throw new Refusal(`Catalogs at ${scheme}:// are not supported. Use file://, s3://, postgresql:// or http(s)://.`);
-  if (!URL.canParse(uri.replace(/^jdbc:/, ''))) throw new Refusal(`The catalog's ${scheme}:// URL is malformed.`);
-  return open(label, uri, properties);
+  const type = isStorageScheme(scheme) ? 'hadoop' : SERVICES.get(scheme);
+  if (!type)
+    throw new Refusal(
+      `Catalogs at ${scheme}:// are not supported. ` +
+        'Use file://, s3://, hdfs://, webhdfs://, thrift://, postgresql:// or http(s)://.',
+    );
+  if (['jdbc', 'rest'].includes(type) && !URL.canParse(uri.replace(/^jdbc:/, '')))
+    throw new Refusal(`The catalog's ${scheme}:// URL is malformed.`);
+  return type;
+}
+
+export async function openCatalog(choice: CatalogChoice): Promise<Catalog> {
+  const { label, properties } = await catalogProperties(choice);
+  const className = properties['catalog-impl'];
+  const named = className === undefined ? undefined : catalogTypeOf(className);
+  // Java's HadoopCatalog has no use for a `uri`.
+  const uri = asUrl((named === 'hadoop' && properties.warehouse) || (properties.uri ?? properties.warehouse ?? ''));
+  if (!isUrl(uri)) throw new Refusal(`The catalog ${label} has no URL. Give it a "uri:" in the config file.`);
+  const type = catalogTypeAt(uri);
+  if (named && named !== type)
+    throw new Refusal(
+      `The catalog ${label} is a ${className!}, but has the URL of a ${type} catalog. Correct its uri.`,
+    );
+  return OPENERS[type](label, uri, properties);
 }
 
 export async function withCatalog<Result>(

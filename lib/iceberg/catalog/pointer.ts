@@ -18,13 +18,16 @@ export interface Pointers extends Pick<Catalog, 'label' | 'listNamespaces' | 'li
    * Stores `next` and makes it current if `base` still is; no base means a new table. Returns the file, or
    * undefined if another commit came first. The atomic step goes through `decisive`.
    */
-  swap(name: TableName, base: string | undefined, next: TableMetadata): Promise<string | undefined>;
+  swap(name: TableName, base: Table | undefined, next: TableMetadata): Promise<string | undefined>;
 }
+
+export const commitUnknown = (name: TableName, cause: unknown): CommitUnknown =>
+  new CommitUnknown(`The commit to ${formatTableName(name)} may or may not have applied: ${messageOf(cause)}`);
 
 /** Any failure of the step that decides a commit leaves its outcome unknown. */
 export const decisive = <Result>(name: TableName, step: Promise<Result>): Promise<Result> =>
   step.catch((error: unknown) => {
-    throw new CommitUnknown(`The commit to ${formatTableName(name)} may or may not have applied: ${messageOf(error)}`);
+    throw commitUnknown(name, error);
   });
 
 export const readTable = async (storage: Storage, metadataLocation: string): Promise<Table> => ({
@@ -34,8 +37,8 @@ export const readTable = async (storage: Storage, metadataLocation: string): Pro
 });
 
 /** Writes `00007-<uuid>.metadata.json`, which no other writer can also choose. */
-export async function writeUniquely(storage: Storage, base: string | undefined, next: TableMetadata): Promise<string> {
-  const version = Number(/\/v?(\d+)[-.][^/]*$/.exec(base ?? '')?.[1] ?? -1) + 1;
+export async function writeUniquely(storage: Storage, base: Table | undefined, next: TableMetadata): Promise<string> {
+  const version = Number(/\/v?(\d+)[-.][^/]*$/.exec(base?.metadataLocation ?? '')?.[1] ?? -1) + 1;
   const location = `${metadataFolder(next)}/${String(version).padStart(5, '0')}-${randomUUID()}.metadata.json`;
   await storage.write(location, serializeMetadata(next));
   return location;
@@ -65,7 +68,7 @@ export function pointerCatalog(pointers: Pointers): Catalog {
       const base = await loadTable(name);
       checkRequirements(base.metadata, requirements);
       const metadata = applyUpdates(base.metadata, updates, base.metadataLocation);
-      const metadataLocation = await pointers.swap(name, base.metadataLocation, metadata);
+      const metadataLocation = await pointers.swap(name, base, metadata);
       if (!metadataLocation) throw new CommitConflict(`Another commit to ${formatTableName(name)} came first.`);
       return { metadata, metadataLocation, storage };
     },

@@ -17,8 +17,8 @@ export class NoReply extends Error {}
 export interface RestClient {
   /** Repeated a few times while the server is unreachable or overloaded. */
   get(path: string): Promise<Reply>;
-  /** Repeated only after a token was turned down, which applies nothing. */
-  post(path: string, body: unknown): Promise<Reply>;
+  /** Repeated only after a token was turned down, which applies nothing. A table's own token is tried first. */
+  post(path: string, body: unknown, tableToken?: string): Promise<Reply>;
 }
 
 const TRANSIENT = [408, 429, 500, 502, 503, 504];
@@ -81,25 +81,27 @@ export function restClient(label: string, uri: string, properties: Properties): 
     renewAt = Date.now() + (granted.expires_in ?? Infinity) * 900;
   }
 
-  async function send(method: string, path: string, body?: unknown): Promise<Reply> {
+  async function send(method: string, path: string, body?: unknown, tableToken?: string): Promise<Reply> {
     const { credential } = properties;
     const once = async (): Promise<Reply> => {
       if (credential && Date.now() >= renewAt) await signIn(credential);
       const headers = {
         'Content-Type': 'application/json',
         ...customHeaders,
-        ...(token && { Authorization: `Bearer ${token}` }),
+        ...(token && { Authorization: `Bearer ${tableToken ?? token}` }),
       };
       return exchange(root + path, { method, headers, body: body === undefined ? undefined : stringifyJson(body) });
     };
     const reply = await once();
-    if (!credential || !TOKEN_REJECTED.includes(reply.status)) return reply;
+    if (!TOKEN_REJECTED.includes(reply.status)) return reply;
+    if (tableToken) return send(method, path, body);
+    if (!credential) return reply;
     renewAt = 0;
     return once();
   }
 
   return {
-    post: (path, body) => send('POST', path, body),
+    post: (path, body, tableToken) => send('POST', path, body, tableToken),
     async get(path) {
       for (const pauseMs of [100, 400, 1500]) {
         const reply = await send('GET', path).catch((error: unknown) => {

@@ -34,7 +34,7 @@ function updateToJson(update: Update): object {
 }
 
 export async function restCatalog(label: string, uri: string, given: Properties): Promise<Catalog> {
-  const client = restClient(label, uri, given);
+  let client = restClient(label, uri, given);
 
   function bodyOf<Body>(reply: Reply, doing: string): Body {
     if (reply.status < 300 && reply.body) return reply.body as Body;
@@ -49,6 +49,9 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     'give its Iceberg REST configuration',
   );
   const properties = { ...defaults, ...given, ...overrides };
+  // The server may send us to another address, or ask for headers.
+  if (overrides?.uri || Object.keys({ ...defaults, ...overrides }).some((key) => key.startsWith('header.')))
+    client = restClient(label, overrides?.uri ?? uri, properties);
   const namespaces = `${properties.prefix ? `${properties.prefix.replace(/^\/|\/$/g, '')}/` : ''}namespaces`;
   const separator = properties['namespace-separator'] ?? '%1F';
   const tablesOf = (namespace: Namespace): string =>
@@ -89,6 +92,10 @@ export async function restCatalog(label: string, uri: string, given: Properties)
       const reply = await client.get(pathOf(name));
       if (reply.status === 404) throw noSuchTable(label, name);
       const result = bodyOf<LoadResult>(reply, `load ${formatTableName(name)}`);
+      if ({ ...properties, ...result.config }['scan-planning-mode']?.toLowerCase() === 'server')
+        throw new Refusal(
+          `The catalog ${label} wants to plan the scans of ${formatTableName(name)} itself, which is not supported.`,
+        );
       lastLoaded.set(pathOf(name), { ...result, metadata: undefined });
       return tableOf(name, result);
     },
@@ -123,7 +130,8 @@ export async function restCatalog(label: string, uri: string, given: Properties)
       const unknown = (cause: string) =>
         new CommitUnknown(`The commit to ${table} may or may not have applied: ${cause}`);
       const request = { identifier: name, requirements, updates: updates.map(updateToJson) };
-      const reply = await client.post(pathOf(name), request).catch((error: unknown) => {
+      const tableToken = lastLoaded.get(pathOf(name))?.config?.token;
+      const reply = await client.post(pathOf(name), request, tableToken).catch((error: unknown) => {
         throw error instanceof NoReply ? unknown(error.message) : error;
       });
       // A commit to another branch takes our sequence number without failing a requirement. Java calls that a 400.

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { crc32, deflateRawSync, inflateRawSync } from 'node:zlib';
 import avro from 'avsc';
 import { decompress } from 'fzstd';
+import bzip2 from 'seek-bzip';
 import snappy from 'snappyjs';
 import { Refusal, messageOf } from '../../errors.js';
 import { BrokenFile } from '../errors.js';
@@ -63,6 +64,7 @@ const record = (name: string, fields: Record<string, AvroSchema>): AvroSchema =>
 });
 const HEADER = record('header', { meta: { type: 'map', values: 'bytes' }, sync });
 const BLOCK = record('block', { count: 'long', data: 'bytes', sync });
+const LONG = avro.Type.forSchema('long');
 
 function unsnappy(block: Buffer): Buffer {
   const data = snappy.uncompress(block.subarray(0, -4));
@@ -74,56 +76,93 @@ const DECOMPRESSORS = new Map<string, (block: Buffer) => Buffer>([
   ['null', (block) => block],
   ['deflate', (block) => inflateRawSync(block)],
   ['snappy', unsnappy],
+  ['bzip2', (block) => bzip2.decode(block)],
   ['zstandard', (block) => asBuffer(decompress(block))],
 ]);
 
-export interface AvroFile {
+export interface AvroHeader {
   readonly metadata: Readonly<Record<string, string>>;
   readonly schema: AvroSchema;
+  /** The marker that ends each block. */
+  readonly sync: Buffer;
+  readonly firstBlock: number;
+}
+
+export const brokenAvro = (location: string, cause: unknown): BrokenFile =>
+  new BrokenFile(location, `is not a whole Avro file (${messageOf(cause)})`);
+
+/** A block starts with two longs: how many records it has, and how many bytes they take. */
+export function readBlockStart(bytes: Buffer): { count: number; size: number; length: number } {
+  const count = decodeWith<number>(LONG, bytes, 0);
+  const size = decodeWith<number>(LONG, bytes, count.offset);
+  if (count.value < 0 || size.value < 0) throw new Error('a block is corrupt');
+  return { count: count.value, size: size.value, length: size.offset };
+}
+
+function decodeWith<Item>(codec: avro.Type, from: Buffer, at: number): { value: Item; offset: number } {
+  const decoded = codec.decode(from, at);
+  if (decoded.offset < 0) throw new Error('it is truncated');
+  return decoded;
+}
+
+const codecNameOf = ({ metadata }: AvroHeader): string => metadata['avro.codec'] ?? 'null';
+
+/** `bytes` is the start of the file, or all of it. */
+export function readAvroHeader(bytes: Buffer, location: string): AvroHeader {
+  let header: AvroHeader;
+  try {
+    if (!bytes.subarray(0, 4).equals(MAGIC)) throw new Error('it does not start as one');
+    const { value, offset } = decodeWith<{ meta: Record<string, Buffer>; sync: Buffer }>(
+      codecOf(HEADER),
+      bytes,
+      MAGIC.length,
+    );
+    const metadata = Object.fromEntries(Object.entries(value.meta).map(([key, text]) => [key, text.toString()]));
+    const schema = JSON.parse(metadata['avro.schema']!) as AvroSchema;
+    header = { metadata, schema, sync: value.sync, firstBlock: offset };
+  } catch (error) {
+    throw brokenAvro(location, error);
+  }
+  if (DECOMPRESSORS.has(codecNameOf(header))) return header;
+  throw new Refusal(`${location} uses the Avro codec ${codecNameOf(header)}, which is not supported.`);
+}
+
+/** Decodes the records of one block after another. `schema` is as for `AvroFile.records`. */
+export function blockDecoder<Item>(header: AvroHeader, schema: AvroSchema) {
+  const [codec, inflate] = [codecOf(schema), DECOMPRESSORS.get(codecNameOf(header))!];
+  return function* (block: { count: number; data: Buffer; sync: Buffer }): Generator<Item> {
+    if (!block.sync.equals(header.sync)) throw new Error('a block is corrupt');
+    const data = inflate(block.data);
+    let at = 0;
+    for (let left = block.count; left > 0; left--) {
+      const { value, offset } = decodeWith<Item>(codec, data, at);
+      at = offset;
+      yield value;
+    }
+    if (at !== data.length) throw new Error('a block has more than its records');
+  };
+}
+
+export interface AvroFile extends AvroHeader {
   /** `schema` must have the file's own layout, but may rename fields and mark longs exact. */
   records<Item>(schema: AvroSchema): Generator<Item>;
 }
 
 export function openAvro(bytes: Buffer, location: string): AvroFile {
-  const broken = (cause: unknown) => new BrokenFile(location, `is not a whole Avro file (${messageOf(cause)})`);
-  const decode = <Item>(codec: avro.Type, from: Buffer, at: number): { value: Item; offset: number } => {
-    const decoded = codec.decode(from, at);
-    if (decoded.offset < 0) throw new Error('it is truncated');
-    return decoded;
-  };
-  let header, metadata, schema;
-  try {
-    if (!bytes.subarray(0, 4).equals(MAGIC)) throw new Error('it does not start as one');
-    header = decode<{ meta: Record<string, Buffer>; sync: Buffer }>(codecOf(HEADER), bytes, MAGIC.length);
-    metadata = Object.fromEntries(Object.entries(header.value.meta).map(([key, value]) => [key, value.toString()]));
-    schema = JSON.parse(metadata['avro.schema']!) as AvroSchema;
-  } catch (error) {
-    throw broken(error);
-  }
-  const compression = metadata['avro.codec'] ?? 'null';
-  const inflate = DECOMPRESSORS.get(compression);
-  if (!inflate) throw new Refusal(`${location} uses the Avro codec ${compression}, which is not supported.`);
-  const { offset: firstBlock, value: start } = header;
-
+  const header = readAvroHeader(bytes, location);
   function* records<Item>(as: AvroSchema): Generator<Item> {
     try {
-      const [codec, blockCodec] = [codecOf(as), codecOf(BLOCK)];
-      for (let next = firstBlock; next < bytes.length;) {
-        const block = decode<{ count: number; data: Buffer; sync: Buffer }>(blockCodec, bytes, next);
-        if (!block.value.sync.equals(start.sync)) throw new Error('a block is corrupt');
-        const data = inflate!(block.value.data);
-        for (let left = block.value.count, at = 0; left > 0; left--) {
-          const { value, offset } = decode<Item>(codec, data, at);
-          at = offset;
-          yield value;
-        }
+      const [recordsOf, blockCodec] = [blockDecoder<Item>(header, as), codecOf(BLOCK)];
+      for (let next = header.firstBlock; next < bytes.length;) {
+        const block = decodeWith<{ count: number; data: Buffer; sync: Buffer }>(blockCodec, bytes, next);
+        yield* recordsOf(block.value);
         next = block.offset;
       }
     } catch (error) {
-      throw broken(error);
+      throw brokenAvro(location, error);
     }
   }
-  return { metadata, schema, records };
+  return { ...header, records };
 }
 
 const BLOCK_BYTES = 2 ** 18;

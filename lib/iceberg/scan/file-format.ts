@@ -42,7 +42,12 @@ export interface OpenFile {
 /** Throws BrokenFile. */
 export type FileFormat = (duck: Duck, storage: Storage, file: DataFile, signal?: AbortSignal) => Promise<OpenFile>;
 
-const FORMATS = new Map<string, FileFormat>([['PARQUET', openParquet]]);
+const FORMATS = new Map<string, FileFormat>([
+  ['PARQUET', openParquet],
+  // These load DuckDB's native code, which planning does not need.
+  ['AVRO', async (...args) => (await import('./avro.js')).openAvroFile(...args)],
+  ['ORC', async (...args) => (await import('./orc.js')).openOrcFile(...args)],
+]);
 
 export function formatOf({ path, format, keyMetadata }: DataFile): FileFormat {
   const open = FORMATS.get(format);

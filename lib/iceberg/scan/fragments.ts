@@ -1,3 +1,4 @@
+import type { DataFile } from '../format/manifest.js';
 import type { ByteRange } from '../storage/storage.js';
 import type { FileTask } from './plan.js';
 
@@ -24,11 +25,18 @@ const OPEN_COST = 64 * 1024;
 
 export const bytesOf = ({ task, range }: Fragment): number => range?.length ?? task.file.sizeInBytes;
 
+/** Whether a row group or a stripe belongs to the fragment that has this range of its file. */
+export function liesIn(group: ByteRange, range: ByteRange, file: DataFile): boolean {
+  const [middle, end] = [group.offset + group.length / 2, range.offset + range.length];
+  return middle >= range.offset && (middle < end || end >= file.sizeInBytes);
+}
+
 const totalBytes = (tasks: readonly FileTask[]): number => tasks.reduce((sum, { file }) => sum + file.sizeInBytes, 0);
 
 function split(task: FileTask, target: number): Fragment[] {
-  const { sizeInBytes: size, splitOffsets } = task.file;
-  if (size <= target) return [{ task }];
+  const { sizeInBytes: size, splitOffsets, format } = task.file;
+  // Avro has no index, so each reader would fetch all that comes before its part, to number its rows.
+  if (size <= target || format === 'AVRO') return [{ task }];
   const pieces = Math.ceil(size / target);
   const even = Array.from({ length: pieces }, (_, at) => Math.floor((at * size) / pieces));
   // Any rising cuts give each row group to exactly one fragment. Those on its edges give fragments of the right size.

@@ -1,6 +1,7 @@
 import { Refusal } from '../../errors.js';
 import { parseTableName } from '../catalog/catalog.js';
 import { catalogProperties, refuseSecretIn, withCatalog, type CatalogChoice } from '../catalog/open.js';
+import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
 import type { Table } from '../table.js';
 import { openTablePath } from './table-path.js';
@@ -23,6 +24,6 @@ export async function openTable(source: TableSource, warn: (message: string) => 
   }
   refuseSecretIn(table, "The table's URL");
   // Beside a path, a catalog only lends its storage settings.
-  const storage = openStorage(source.catalog ? (await catalogProperties(source)).properties : {});
-  return openTablePath(storage, table, { relocate, warn });
+  const properties = source.catalog ? (await catalogProperties(source)).properties : {};
+  return openTablePath(openStorage(withHdfsAt(table, properties)), table, { relocate, warn });
 }

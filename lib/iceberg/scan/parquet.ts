@@ -9,6 +9,7 @@ import { parseValue, rangeOf } from '../format/value-text.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
 import { duckType } from './duck-sql.js';
 import type { OpenFile, Selection, StoredColumn } from './file-format.js';
+import { liesIn } from './fragments.js';
 import { localCopy, type LocalCopy } from './local-copy.js';
 import { SCHEMA_COLUMNS, leafCount, storedColumns, type SchemaElement } from './parquet-schema.js';
 
@@ -62,11 +63,10 @@ function rowGroupsOf(chunks: readonly Chunk[]): RowGroup[] {
   return groups;
 }
 
-function liesIn({ chunks }: RowGroup, range: ByteRange, file: DataFile): boolean {
-  const middle = chunks[0]!.offset + chunks.reduce((sum, chunk) => sum + chunk.length, 0) / 2;
-  const end = range.offset + range.length;
-  return middle >= range.offset && (middle < end || end >= file.sizeInBytes);
-}
+const spanOf = ({ chunks }: RowGroup): ByteRange => ({
+  offset: chunks[0]!.offset,
+  length: chunks.reduce((sum, chunk) => sum + chunk.length, 0),
+});
 
 /** Statistics arrive as text, which is exact only for the types that count in steps. */
 function extentOf({ min, max }: Chunk, stored: StoredColumn, type: PrimitiveType): Extent {
@@ -123,7 +123,7 @@ export async function openParquet(
     async function narrow({ columns: wanted, range, mightMatch = () => true }: Selection): Promise<string> {
       const groups = rowGroupsOf(await describe<Chunk>(CHUNK_COLUMNS, 'parquet_metadata'));
       const isWanted = (group: RowGroup): boolean =>
-        (!range || liesIn(group, range, file)) &&
+        (!range || liesIn(spanOf(group), range, file)) &&
         mightMatch((at, type) => extentOf(group.chunks[owners.indexOf(at)]!, columns[at]!, type));
       const kept = new Set(groups.filter(isWanted));
       const unwanted = groups.flatMap((group) =>

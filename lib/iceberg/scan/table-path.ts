@@ -34,9 +34,10 @@ async function metadataIn(
   return `${folder}/${latest[0]!}`;
 }
 
-/** Spellings of one place: `s3a://b/k` and `s3://b/k`, or `file:/p`, `file:///p` and `/p`. */
+/** Spellings of one place: `s3a://b/k` and `s3://b/k`, `file:/p` and `/p`, or one path through HDFS and WebHDFS. */
 const bare = (location: string): string =>
   location
+    .replace(/^(s?web)?hdfs:\/\/[^/]*/i, '')
     .replace(/^[a-z][\w+.-]*:(?=\/)/i, '')
     .replace(/^(\.?\/)+/, '')
     .replace(/\/+$/, '');

@@ -1,6 +1,7 @@
 import { Refusal, messageOf } from '../../errors.js';
 import { BrokenFile } from '../errors.js';
 import type { Properties } from '../format/metadata.js';
+import { hdfsStore } from './hdfs.js';
 import { localStore } from './local.js';
 import { schemeOf, type Storage, type Store } from './storage.js';
 
@@ -12,6 +13,9 @@ const STORES = new Map<string, (properties: Properties) => Store | Promise<Store
   ['s3', openS3],
   ['s3a', openS3],
   ['s3n', openS3],
+  ['hdfs', hdfsStore],
+  ['webhdfs', hdfsStore],
+  ['swebhdfs', hdfsStore],
 ]);
 
 export const isStorageScheme = (scheme: string): boolean => STORES.has(scheme);
@@ -23,7 +27,9 @@ export function openStorage(properties: Properties = {}): Storage {
     const scheme = schemeOf(location);
     const open = STORES.get(scheme);
     if (!open)
-      throw new Refusal(`${location} is on ${scheme}:// storage, which is not supported. Use file:// or s3://.`);
+      throw new Refusal(
+        `${location} is on ${scheme}:// storage, which is not supported. Use file://, s3:// or hdfs://.`,
+      );
     if (!opened.has(scheme)) opened.set(scheme, open(properties));
     return opened.get(scheme)!;
   };

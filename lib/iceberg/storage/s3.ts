@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { S3, paginateListObjectsV2, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import pMap from 'p-map';
@@ -12,6 +13,7 @@ import type { Store } from './storage.js';
 
 const PART_BYTES = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;
+const MAX_ATTEMPTS = 5;
 
 function objectOf(location: string): { Bucket: string; Key: string } {
   const match = /^\w+:\/\/([^/]+)\/?(.*)$/s.exec(location);
@@ -37,7 +39,7 @@ function clientConfig(properties: Properties): S3ClientConfig {
     credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : undefined,
     // Many S3-compatible servers reject the trailing checksums that the SDK would add.
     ...(endpoint && { requestChecksumCalculation: 'WHEN_REQUIRED', responseChecksumValidation: 'WHEN_REQUIRED' }),
-    maxAttempts: 5,
+    maxAttempts: MAX_ATTEMPTS,
     requestHandler: { connectionTimeout: 20_000, socketTimeout: 120_000 },
   };
 }
@@ -95,13 +97,17 @@ export function s3Store(properties: Properties): Store {
       await client.putObject({ ...objectOf(location), Body }).catch(failing('write', location));
     },
     async createIfAbsent(location, Body) {
-      try {
-        await client.putObject({ ...objectOf(location), Body, IfNoneMatch: '*' });
-        return true;
-      } catch (error) {
-        if (statusOf(error) !== 412) throw failure('write', location, error);
-        // The SDK resends a request whose reply was lost, and so can lose the race to itself.
-        return Body.equals(await buffer(await stream(location)));
+      for (let tries = 1; ; tries++) {
+        try {
+          await client.putObject({ ...objectOf(location), Body, IfNoneMatch: '*' });
+          return true;
+        } catch (error) {
+          // The SDK resends a request whose reply was lost, and so can lose the race to itself.
+          if (statusOf(error) === 412) return Body.equals(await buffer(await stream(location)));
+          // 409 is AWS's answer while another write of the key is under way. The SDK does not repeat it.
+          if (statusOf(error) !== 409 || tries === MAX_ATTEMPTS) throw failure('write', location, error);
+          await sleep(50 * 2 ** tries);
+        }
       }
     },
     async upload(location, localFile, signal) {

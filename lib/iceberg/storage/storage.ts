@@ -23,7 +23,7 @@ export interface Storage {
   write(location: string, bytes: Buffer): Promise<void>;
   /** Of any number of racing calls with different bytes, one returns true. After an error the outcome is unknown. */
   createIfAbsent(location: string, bytes: Buffer): Promise<boolean>;
-  /** Like `write`, from a local file of any size, which stays. */
+  /** Durable on return, from a local file of any size, which stays. Until then, a part of it may be seen. */
   upload(location: string, localFile: string, signal?: AbortSignal): Promise<void>;
   /** Every file, at any depth, whose location starts with the prefix. End it with a slash for a folder. */
   list(prefix: string): AsyncIterable<StoredFile>;

@@ -1,17 +1,15 @@
-// The same suite runs against a REST server under `make test-interop`.
-import { randomBytes, randomUUID } from 'node:crypto';
+// The same suites run against REST, Hive and HDFS under `make test-interop`.
 import { rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { withSession } from '../../../lib/greengage/session.js';
 import { hadoopCatalog } from '../../../lib/iceberg/catalog/hadoop.js';
 import { jdbcCatalog } from '../../../lib/iceberg/catalog/jdbc.js';
-import { BrokenFile, CommitUnknown, MissingFile, NoSuchTable } from '../../../lib/iceberg/errors.js';
+import { CommitUnknown, NoSuchTable } from '../../../lib/iceberg/errors.js';
 import { openStorage } from '../../../lib/iceberg/storage/open.js';
-import { range } from '../../../lib/topology/collections.js';
 import { catalogConformance, freshName } from '../support/catalog-suite.js';
 import { portOf, startRelay } from '../support/relay.js';
 import { removeFolder, startPostgres, startS3, temporaryFolder } from '../support/services.js';
+import { storageConformance } from '../support/storage-suite.js';
 import { appendOf, definitionOf } from '../support/tables.js';
 
 let folder, postgres, s3;
@@ -90,68 +88,9 @@ describe('JDBC on PostgreSQL', () => {
   });
 });
 
-describe.each(['local', 's3'])('%s storage', (kind) => {
-  const open = () => ({
-    storage: openStorage(s3.properties),
-    root: `${kind === 's3' ? s3.root : `file://${folder}`}/${randomUUID()}`,
-  });
-  const listed = async (storage, prefix) => {
-    const files = [];
-    for await (const { location, size } of storage.list(prefix)) files.push([location, size]);
-    return files.sort();
-  };
+describe('local storage', () => storageConformance(() => ({ root: `file://${folder}` })));
 
-  test('reads a file whole or in part, and names one that is missing or short', async () => {
-    const { storage, root } = open();
-    await storage.write(`${root}/a`, Buffer.from('old'));
-    await storage.write(`${root}/a`, Buffer.from('0123456789'));
-    expect(String(await storage.read(`${root}/a`))).toBe('0123456789');
-    expect(String(await storage.read(`${root}/a`, { offset: 7, length: 3 }))).toBe('789');
-    expect([await storage.size(`${root}/a`), await storage.size(`${root}/b`)]).toEqual([10, undefined]);
-    await expect(storage.read(`${root}/b`)).rejects.toThrow(new MissingFile(`${root}/b`));
-    for (const offset of [8, 20])
-      await expect(storage.read(`${root}/a`, { offset, length: 3 })).rejects.toThrow(BrokenFile);
-  });
-
-  test('never decodes a name', async () => {
-    const { storage, root } = open();
-    const names = ['da%23a=x+y/f', 'da#a=x y/f', 'é?[1]*'].map((name) => `${root}/${name}`);
-    for (const name of names) await storage.write(name, Buffer.from(name));
-    for (const name of names) expect(String(await storage.read(name))).toBe(name);
-    expect((await listed(storage, `${root}/`)).map(([name]) => name)).toEqual(names.toSorted());
-  });
-
-  test('lists by prefix, and removes', async () => {
-    const { storage, root } = open();
-    for (const name of ['v1', 'v2/deep', 'w']) await storage.write(`${root}/${name}`, Buffer.from('ab'));
-    expect(await listed(storage, `${root}/v`)).toEqual([
-      [`${root}/v1`, 2],
-      [`${root}/v2/deep`, 2],
-    ]);
-    await storage.remove([`${root}/v1`, `${root}/v2/deep`, `${root}/never`]);
-    expect(await listed(storage, `${root}/`)).toEqual([[`${root}/w`, 2]]);
-    expect(await listed(storage, `${root}/none/`)).toEqual([]);
-  });
-
-  test('has one winner when many create a file', async () => {
-    const { storage, root } = open();
-    for (const round of range(5)) {
-      const won = await Promise.all(
-        range(8).map((writer) => storage.createIfAbsent(`${root}/${round}`, Buffer.of(writer))),
-      );
-      expect(won.filter(Boolean)).toHaveLength(1);
-      expect([...(await storage.read(`${root}/${round}`))]).toEqual([won.indexOf(true)]);
-    }
-  });
-
-  test('uploads a file of several parts', async () => {
-    const { storage, root } = open();
-    const [local, bytes] = [join(folder, 'large'), randomBytes(17 * 2 ** 20)];
-    await writeFile(local, bytes);
-    await storage.upload(`${root}/large`, local);
-    expect((await storage.read(`${root}/large`)).equals(bytes)).toBe(true);
-  });
-});
+describe('S3 storage', () => storageConformance(() => s3));
 
 test('a wrong bucket or key is named', async () => {
   await expect(openStorage(s3.properties).read('s3://absent/a')).rejects.toThrow(

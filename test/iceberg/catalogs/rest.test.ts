@@ -41,6 +41,32 @@ test("the server's prefix, the bearer token and extra headers go with every requ
     expect(headers).toMatchObject({ authorization: 'Bearer secret', 'x-tenant': '7' });
 });
 
+test("the server's configuration may move the catalog and add headers", async () => {
+  const config = {
+    defaults: { 'header.X-Tenant': '7' },
+    get overrides() {
+      return { uri: `http://127.0.0.1:${server.address().port}/moved` };
+    },
+  };
+  const { catalog, requests } = await serve(() => [200, TABLE], {}, config);
+  await catalog.loadTable(NAME);
+  expect(requests[1]).toMatchObject({ line: expect.stringContaining('GET /moved/v1/'), headers: { 'x-tenant': '7' } });
+});
+
+test("a commit is sent with the table's own token, and with the catalog's if that is turned down", async () => {
+  const table = TABLE.replace('{', '{"config": {"token": "narrow"},');
+  const answer = ({ headers }) => (headers.authorization === 'Bearer narrow' ? [419, {}] : [200, table]);
+  const { catalog, requests } = await serve(answer, { token: 'wide' });
+  await catalog.loadTable(NAME);
+  await catalog.commit(NAME, [], []);
+  expect(requests.slice(2).map(({ headers }) => headers.authorization)).toEqual(['Bearer narrow', 'Bearer wide']);
+});
+
+test('a table whose scans only the server may plan is refused', async () => {
+  const { catalog } = await serve(() => [200, TABLE.replace('{', '{"config": {"scan-planning-mode": "server"},')]);
+  await expect(catalog.loadTable(NAME)).rejects.toThrow('wants to plan the scans');
+});
+
 test('an OAuth2 token is fetched, and fetched again when it is turned down', async () => {
   let issued = 0;
   const { catalog, requests } = await serve(

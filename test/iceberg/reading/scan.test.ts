@@ -304,7 +304,9 @@ describe('a damaged file is an error that names it', () => {
 });
 
 test.each([
-  ['an ORC file', { format: 'ORC' }, 'is in ORC format'],
+  ['a file of an unknown format', { format: 'LANCE' }, 'is in LANCE format'],
+  ['a Parquet file listed as ORC', { format: 'ORC' }, 'is not a whole ORC file'],
+  ['a Parquet file listed as Avro', { format: 'AVRO' }, 'is not a whole Avro file'],
   ['an encrypted file', { keyMetadata: Buffer.of(1) }, 'is encrypted'],
   ['a file with fewer rows than its manifest says', { recordCount: 2 }, 'has 1 rows, but its manifest says 2'],
   ['a column of another type', {}, 'holds column id as VARCHAR, which cannot be read as int'],

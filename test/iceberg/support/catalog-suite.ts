@@ -12,7 +12,8 @@ import { appendOf, definitionOf } from './tables.js';
 const COLUMNS = 'id long, at timestamptz, tags list<string>';
 export const freshName = (name = 't') => ({ namespace: [`ns_${randomUUID().slice(0, 8)}`], name });
 
-export function catalogConformance(open) {
+/** Hive's namespaces have one level, and its names are plain. */
+export function catalogConformance(open, { isHive = false } = {}) {
   async function created(options, name = freshName()) {
     const catalog = await open();
     return { catalog, name, table: await catalog.createTable(name, definitionOf(COLUMNS, options)) };
@@ -58,7 +59,7 @@ export function catalogConformance(open) {
 
   test('tables and namespaces are listed, and odd names stay as they are', async () => {
     const { catalog, name } = await created();
-    const names = ['t', 'u', 'v', "it's", 'Größe', 't_%'];
+    const names = ['t', 'u', 'v', ...(isHive ? ['t_1'] : ["it's", 'Größe', 't_%'])];
     for (const each of names.slice(1)) await catalog.createTable({ ...name, name: each }, definitionOf(COLUMNS));
     for (const each of names) await catalog.loadTable({ ...name, name: each });
     expect((await catalog.listTables(name.namespace)).map((each) => each.name).sort()).toEqual(names.toSorted());
@@ -66,8 +67,9 @@ export function catalogConformance(open) {
     expect(await catalog.listTables(['nothing'])).toEqual([]);
   });
 
-  test('a namespace may have several levels', async () => {
+  test(`a namespace may ${isHive ? 'not ' : ''}have several levels`, async () => {
     const name = { namespace: [...freshName().namespace, 'inner'], name: 't' };
+    if (isHive) return expect(created({}, name)).rejects.toThrow('has no nested namespaces');
     const { catalog } = await created({}, name);
     expect(await catalog.listTables(name.namespace)).toEqual([name]);
   });

@@ -8,6 +8,8 @@ export async function startRelay(port) {
     bytesReturned: 0,
     /** The next request that matches reaches the server, and the connection is cut when the reply starts. */
     loseReplyTo: undefined,
+    /** Sees the text of what clients send, before the server does. */
+    onRequest: undefined,
   };
   const server = createServer((client) => {
     const upstream = connect(port, '127.0.0.1');
@@ -17,6 +19,7 @@ export async function startRelay(port) {
     client.on('close', end);
     upstream.on('end', () => client.end());
     client.on('data', (bytes) => {
+      relay.onRequest?.(bytes.toString('latin1'));
       if (relay.loseReplyTo?.test(bytes.toString('latin1'))) [isDoomed, relay.loseReplyTo] = [true, undefined];
       upstream.write(bytes);
     });

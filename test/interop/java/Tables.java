@@ -86,16 +86,69 @@ public class Tables {
               catalog.createTable(TableIdentifier.of("ns", name), IDS, PartitionSpec.unpartitioned(), properties);
       deletes(create.apply("deletes", Map.of("write.parquet.row-group-size-bytes", "100000")));
       defaults(create.apply("defaults", Map.of("format-version", "3")));
-      append(create.apply("avro", Map.of()), FileFormat.AVRO, ids(LongStream.of(1)));
+      for (var format : List.of(FileFormat.AVRO, FileFormat.ORC)) beyondSpark(catalog, format);
+      zonedOrc(catalog);
       var gzipped = Map.of("write.metadata.compression-codec", "gzip", "write.parquet.compression-codec", "gzip");
       append(create.apply("gzipped", gzipped), FileFormat.PARQUET, ids(LongStream.of(1)));
       oldLists(catalog);
-      for (String codec : List.of("snappy", "zstandard")) {
+      for (String codec : List.of("snappy", "zstandard", "bzip2")) {
         var table = create.apply(codec, Map.of());
         append(table, FileFormat.PARQUET, ids(LongStream.of(1)));
         recompress(table.currentSnapshot().allManifests(table.io()).get(0).path(), codec);
       }
     }
+  }
+
+  /** The types that Spark lacks, and equality deletes, which it does not write. */
+  static void beyondSpark(HadoopCatalog catalog, FileFormat format) throws Exception {
+    var schema =
+        new Schema(
+            Types.NestedField.required(1, "id", Types.LongType.get()),
+            Types.NestedField.optional(2, "time", Types.TimeType.get()),
+            Types.NestedField.optional(3, "token", Types.UUIDType.get()),
+            Types.NestedField.optional(4, "digest", Types.FixedType.ofLength(2)),
+            Types.NestedField.optional(5, "at", Types.TimestampNanoType.withoutZone()));
+    var name = TableIdentifier.of("ns", format.name().toLowerCase());
+    var table = catalog.createTable(name, schema, PartitionSpec.unpartitioned(), Map.of("format-version", "3"));
+    var at = LocalDateTime.parse("1969-12-31T23:59:58.123456789");
+    var token = UUID.fromString("f79c3e09-677c-4bbd-a479-3f349cb785e7");
+    var values = Map.<String, Object>of("time", at.toLocalTime().withNano(1000), "token", token, "digest", new byte[] {0, -1}, "at", at);
+    var row = GenericRecord.create(schema).copy(values);
+    append(table, format, List.of(row.copy("id", 1L), row.copy("id", 2L), row.copy("id", 3L, "token", null)));
+    var key = schema.select("id", "token");
+    var factory = new GenericAppenderFactory(schema, table.spec(), new int[] {1, 3}, key, null);
+    var keys = factory.newEqDeleteWriter(files(table, format).newOutputFile(), format, null);
+    try (keys) {
+      for (long id : new long[] {1, 3}) keys.write(GenericRecord.create(key).copy("id", id));
+      keys.write(GenericRecord.create(key).copy("id", 2L, "token", token));
+    }
+    table.newRowDelta().addDeletes(keys.toDeleteFile()).commit();
+  }
+
+  /** As Hive writes ORC: without field ids, and in the machine's time zone. */
+  static void zonedOrc(HadoopCatalog catalog) throws Exception {
+    var schema = new Schema(Types.NestedField.optional(1, "at", Types.TimestampType.withoutZone()));
+    var table = catalog.createTable(TableIdentifier.of("ns", "zoned_orc"), schema);
+    var path = new org.apache.hadoop.fs.Path(table.location(), "zoned.orc");
+    var type = org.apache.orc.TypeDescription.fromString("struct<at:timestamp>");
+    var zone = TimeZone.getDefault();
+    TimeZone.setDefault(TimeZone.getTimeZone("America/New_York"));
+    var batch = type.createRowBatch();
+    try (var writer = org.apache.orc.OrcFile.createWriter(path, org.apache.orc.OrcFile.writerOptions(HADOOP).setSchema(type))) {
+      var column = (org.apache.orc.storage.ql.exec.vector.TimestampColumnVector) batch.cols[0];
+      for (var text : List.of("2025-03-09 01:59:59", "2025-03-09 03:00:00.5", "1960-07-01 12:00:00.25"))
+        column.set(batch.size++, java.sql.Timestamp.valueOf(text));
+      writer.addRowBatch(batch);
+    }
+    TimeZone.setDefault(zone);
+    adopt(table, path.toString(), 3);
+  }
+
+  static void adopt(Table table, String location, long rows) {
+    var mapping = org.apache.iceberg.mapping.MappingUtil.create(table.schema());
+    table.updateProperties().set("schema.name-mapping.default", org.apache.iceberg.mapping.NameMappingParser.toJson(mapping)).commit();
+    var data = DataFiles.builder(table.spec()).withInputFile(table.io().newInputFile(location)).withRecordCount(rows);
+    table.newAppend().appendFile(data.build()).commit();
   }
 
   /** parquet-avro still writes the two-level lists of old, and no field ids. */
@@ -114,10 +167,7 @@ public class Tables {
       var row = new org.apache.avro.generic.GenericRecordBuilder(avro);
       writer.write(row.set("numbers", List.of(1, 2)).set("items", List.of(one)).set("id", 4L).build());
     }
-    var mapping = org.apache.iceberg.mapping.MappingUtil.create(table.schema());
-    table.updateProperties().set("schema.name-mapping.default", org.apache.iceberg.mapping.NameMappingParser.toJson(mapping)).commit();
-    var data = DataFiles.builder(table.spec()).withPath(path.toString()).withRecordCount(1);
-    table.newAppend().appendFile(data.withFileSizeInBytes(path.toFile().length()).build()).commit();
+    adopt(table, path.toString(), 1);
   }
 
   /** Iceberg itself always deflates manifests. Other writers do not. */

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lists the jars of Spark, its Hive Metastore and a small HDFS. Nothing is built from it. -->
+<!-- Lists the jars of Spark, which has Hive 2.3's Metastore among them. Nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>ggflow</groupId>
@@ -24,11 +24,6 @@
       <groupId>org.apache.iceberg</groupId>
       <artifactId>iceberg-spark-runtime-4.0_2.13</artifactId>
       <version>1.10.0</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-client-minicluster</artifactId>
-      <version>3.4.1</version>
     </dependency>
     <dependency>
       <groupId>org.postgresql</groupId>

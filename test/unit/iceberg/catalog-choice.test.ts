@@ -77,6 +77,33 @@ test('a relative folder becomes absolute, and an unknown scheme is named', async
   await expect(openCatalog({ catalog: 'gs://bucket' })).rejects.toThrow('Catalogs at gs:// are not supported');
 });
 
+test.each([
+  ['hive.HiveCatalog', 'uri: thrift://a:9083,thrift://b'],
+  ['jdbc.JdbcCatalog', 'uri: jdbc:postgresql://db/iceberg'],
+  ['hadoop.HadoopCatalog', 'warehouse: hdfs://lake/warehouse'],
+])('the class %s is one of our catalogs', async (name, place) => {
+  await configured(`catalog:\n  lake:\n    catalog-impl: org.apache.iceberg.${name}\n    ${place}\n`);
+  expect((await openCatalog({})).label).toBe('lake');
+});
+
+test.each([
+  ['aws.glue.GlueCatalog', 'The catalog class "org.apache.iceberg.aws.glue.GlueCatalog" is not supported'],
+  ['hive.HiveCatalog', 'has the URL of a hadoop catalog'],
+])('the class %s is refused beside a warehouse alone', async (name, message) => {
+  await configured(`catalog:\n  lake:\n    catalog-impl: org.apache.iceberg.${name}\n    warehouse: s3://lake\n`);
+  await expect(openCatalog({})).rejects.toThrow(message);
+});
+
+test('a bare path is a local warehouse, except to a Hive Metastore', async () => {
+  await configured('catalog:\n  lake:\n    uri: thrift://a\n');
+  const warehouseOf = async (catalog) => (await resolveCatalogChoice({ catalog, warehouse: '/w' })).warehouse;
+  expect(await Promise.all(['lake', 'thrift://a', 'postgresql://db'].map(warehouseOf))).toEqual([
+    '/w',
+    '/w',
+    'file:///w',
+  ]);
+});
+
 test('a table name has a namespace, and cannot leave the warehouse', () => {
   expect(parseTableName('a.B."c.""d"')).toEqual({ namespace: ['a', 'B'], name: 'c."d' });
   expect(formatTableName(parseTableName('a."c.""d"'))).toBe('a."c.""d"');
