@@ -31,7 +31,7 @@ demo: build tools
 	@node dist/sandbox/demo.js
 
 test: build tools pyiceberg
-	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg scenarios sandbox chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg gateway scenarios sandbox chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
 
 test-long: build tools
 	$(JEST) --maxWorkers 3 $(LONG)

@@ -20,6 +20,7 @@ export default {
     // Scenarios run on the sandbox, or on the real cluster that the environment names.
     project('scenarios', 'scenarios'),
     project('iceberg', 'iceberg'),
+    project('gateway', 'gateway'),
     project('interop', 'interop'),
     project('sandbox', 'sandbox'),
     project('cluster', 'cluster'),

@@ -4,6 +4,7 @@ import { exportActivities } from './export.js';
 import { loadActivities } from './load.js';
 import { moveActivities } from './moves.js';
 import { openingActivities } from './opening.js';
+import { publishActivities } from './publish.js';
 import { recheckActivities } from './recheck.js';
 import { resizeActivities } from './resize.js';
 import { sequenceActivities } from './sequence.js';
@@ -23,6 +24,7 @@ export const createActivities = (dependencies: Dependencies) => ({
   ...summaryActivities(dependencies),
   ...exportActivities(dependencies),
   ...loadActivities(dependencies),
+  ...publishActivities(dependencies),
 });
 
 export type Activities = ReturnType<typeof createActivities>;

@@ -17,7 +17,7 @@ import { range } from '../lib/topology/collections.js';
 const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
 const MICROS_PER_DAY = 86_400_000_000n;
 
-const attempt = () => ({ token: randomUUID(), announce: () => Promise.resolve(), scratch: String });
+const attempt = () => ({ token: randomUUID(), announce: () => Promise.resolve(), announced: [], scratch: String });
 const nameOf = (name: string) => ({ namespace: ['bench'], name });
 
 function create(catalog: Catalog, name: string, partitionBy?: string): Promise<Table> {

@@ -4,6 +4,7 @@ import { addCompletionCommand } from './completion.js';
 import { addControlCommands } from './control.js';
 import { addDoctorCommand } from './doctor.js';
 import { example } from './exit.js';
+import { addGatewayCommand } from './gateway.js';
 import { addIcebergCommands } from './iceberg/index.js';
 import { defineRebalance } from './rebalance.js';
 import { addSandboxCommands } from './sandbox.js';
@@ -25,6 +26,7 @@ export function ggflowProgram(): Command {
   addScheduleCommands(program);
   addIcebergCommands(program);
   addServiceCommands(program);
+  addGatewayCommand(program);
   addDoctorCommand(program);
   addSandboxCommands(program);
   addCompletionCommand(program);

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { example } from '../exit.js';
 import { addAlterCommand } from './alter.js';
+import { addAttachCommands } from './attach.js';
 import { withCatalogFlags } from './catalog-flags.js';
 import { addCreateCommand } from './create.js';
 import { addExportCommands } from './export.js';
@@ -24,6 +25,7 @@ export function addIcebergCommands(program: Command): void {
   addInspectCommands(iceberg);
   addRefCommand(iceberg);
   addAlterCommand(iceberg);
+  addAttachCommands(iceberg);
 
   // Every command added above gets the catalog flags.
   iceberg.commands.forEach(withCatalogFlags);

@@ -6,22 +6,14 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
 import { expect, test } from '@jest/globals';
-import { execa } from 'execa';
+import { issueCertificates } from '../support/certificates.js';
 import { writePlan } from '../support/plans.js';
 import { openRig } from '../support/rig.js';
-
-const CERTIFICATES = `
-  openssl req -x509 -days 1 -newkey rsa:2048 -nodes -keyout ca.key -out ca.pem -subj /CN=ca
-  echo subjectAltName=DNS:localhost >names
-  for name in server client; do
-    openssl req -newkey rsa:2048 -nodes -keyout $name.key -subj /CN=$name |
-      openssl x509 -req -days 1 -CA ca.pem -CAkey ca.key -CAcreateserial -extfile names -out $name.pem
-  done`;
 
 test('a command and a worker reach Temporal with a client certificate, and not without one', async () => {
   const rig = await openRig();
   const file = (name) => join(rig.folder, name);
-  await execa('sh', ['-ec', CERTIFICATES], { cwd: rig.folder, env: { LD_LIBRARY_PATH: undefined } });
+  await issueCertificates(rig.folder, 'localhost');
   const [ca, cert, key] = await Promise.all(['ca.pem', 'server.pem', 'server.key'].map((name) => readFile(file(name))));
   // This starts the local server, and no worker.
   await rig.succeed('schedule', 'list');

@@ -20,6 +20,7 @@ export interface Attempt {
   readonly token: string;
   /** Call before writing a file outside the prefix. */
   announce(location: string): Promise<void>;
+  readonly announced: readonly string[];
   /** A location under the prefix, for a file that is never committed. */
   scratch(name: string): string;
 }
@@ -37,9 +38,11 @@ export const scratchLocation = (prefix: string, token: string, name: string): st
 
 export function beginAttempt(storage: Storage, prefix: string, generation: number): Attempt {
   const token = `${generation}-${randomUUID()}`;
-  let notes = 0;
+  const announced: string[] = [];
   const scratch = (name: string): string => scratchLocation(prefix, token, name);
-  return { token, scratch, announce: (location) => storage.write(scratch(notes++ + NOTE), Buffer.from(location)) };
+  const announce = (location: string): Promise<void> =>
+    storage.write(scratch(announced.push(location) + NOTE), Buffer.from(location));
+  return { token, scratch, announce, announced };
 }
 
 /** A manifest holds one spec's files, and either data or deletes. */
@@ -112,8 +115,11 @@ async function sweep(
 }
 
 /** For an attempt that has not handed on its report. */
-export const discardAttempt = (storage: Storage, prefix: string, { token }: Attempt): Promise<void> =>
-  sweep(storage, prefix, (each) => (each === token ? 'lost' : 'open'));
+export async function discardAttempt(storage: Storage, prefix: string, { token, announced }: Attempt): Promise<void> {
+  // Another process may have swept a note away just before its file was written.
+  await storage.remove(announced);
+  await sweep(storage, prefix, (each) => (each === token ? 'lost' : 'open'));
+}
 
 /** Only when no commit of these generations can still land. */
 export const discardGenerations = (storage: Storage, prefix: string, upTo: number): Promise<void> =>

@@ -293,3 +293,31 @@ test('files suit a renamed, widened or extended schema, but not a dropped or new
   expect(check([ID, { ...before[1], required: true }])).toThrow('"note" of t became required');
   expect(check([...before, { ...extra, required: true }])).toThrow('"extra" of t became required');
 });
+
+test('a file that lands just after its request was cleaned up is removed by its writer', async () => {
+  const name = nameOf(randomUUID());
+  const table = await catalog.createTable(name, { schema: { type: 'struct', 'schema-id': 0, fields: [ID] } });
+  const request = { target: tableIdentity(table.metadata), id: 'late', label: 't', fingerprint: '', holder: 'run' };
+  await findEarlierReceipt(ledger, table.metadata, request);
+  const ticket = await claimTicket(ledger, table.metadata, request);
+  async function upload(...args) {
+    await settle({ catalog, name, ledger }, ticket);
+    await table.storage.upload(...args);
+  }
+  const slow = { ...table, storage: { ...table.storage, upload } };
+  const writing = withAttempt(
+    { session: ledger, signal: new AbortController().signal },
+    slow,
+    ticket,
+    0,
+    async (store) => {
+      await writeRows(store, [[['1']]], {
+        columns: [{ field: ID, sqlType: 'int8' }],
+        spec: currentSpec(table.metadata),
+      });
+      return [];
+    },
+  );
+  await expect(writing).rejects.toThrow(/has ended/);
+  expect(await straysOf(table)).toEqual([]);
+});

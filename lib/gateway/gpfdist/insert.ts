@@ -1,0 +1,137 @@
+// INSERT into an attached table: each segment that has rows posts them, tagged with the insert's id.
+import { setMaxListeners } from 'node:events';
+import { Refusal } from '../../errors.js';
+import type { Tuples } from '../../greengage/export/tuples.js';
+import type { Session } from '../../greengage/session.js';
+import { fieldById } from '../../iceberg/format/schema.js';
+import { requireWritable } from '../../iceberg/write/settings.js';
+import { readAttachment, type Attachment } from '../attached/attachment.js';
+import { sentColumn } from '../attached/binary-cells.js';
+import { FIRST_ANSWER, recordRefusal } from '../attached/last-error.js';
+import { TAG_LENGTH, verifyTag } from '../attached/tag.js';
+import { pickCatalog } from '../catalogs.js';
+import type { Gateway } from '../gateway.js';
+import { header, optionalHeader, placeOf, type Exchange } from '../http/exchange.js';
+import { Rejection, explanationOf } from '../http/rejection.js';
+import { endedInserts } from '../publication/ledger.js';
+import { openInsert, writeStream, type OpenInsert } from '../publication/stream.js';
+import { transactionWatch } from '../publication/watch.js';
+import { together } from '../together.js';
+import { tuplesOfBody } from './body.js';
+import { PostedStream } from './posts.js';
+import { loadAttached, outdated, type Address } from './table.js';
+
+/** A running INSERT, whose tag has been verified. */
+interface Caller {
+  readonly database: string;
+  readonly attachment: Attachment;
+  readonly id: string;
+  readonly tag: Buffer;
+  /** Fires when the transaction has ended. */
+  readonly signal: AbortSignal;
+}
+
+/** A body is 64 KB by default, or else one long row. */
+const LARGEST_BODY = 64 * 2 ** 20;
+/** Streams that have ended, or have no rows yet, are remembered until this many newer ones have begun. */
+const REMEMBERED_STREAMS = 50_000;
+
+async function readBody(exchange: Exchange): Promise<Buffer> {
+  if (Number(header(exchange, 'Content-Length', /^\d+$/)) > LARGEST_BODY)
+    throw new Rejection(413, 'A row, or writable_external_table_bufsize, is over the limit of 64 MB.');
+  const chunks: Buffer[] = [];
+  for await (const chunk of exchange.request) chunks.push(chunk as Buffer);
+  return Buffer.concat(chunks);
+}
+
+export function attachedInserts(gateway: Gateway): (exchange: Exchange, address: Address) => Promise<void> {
+  const { connections } = gateway;
+  const watch = transactionWatch(connections, (database, id) => gateway.publish(database, id));
+  const [authenticating, opening] = [together<Caller>(1000), together<OpenInsert>(1000)];
+  const streams = new Map<string, PostedStream>();
+
+  async function authenticate({ database, id: attachmentId }: Address, tag: string): Promise<Caller> {
+    return connections.shared(database, async (session) => {
+      const attachment = await readAttachment(session, attachmentId);
+      const id = verifyTag(tag, attachment.secret);
+      if (!id || !attachment.isWritable || (await endedInserts(session, [id])).length > 0)
+        throw new Rejection(403, 'permission denied: these rows are not those of a running INSERT.');
+      const signal = watch(database, id);
+      setMaxListeners(0, signal);
+      return { database, attachment, id, tag: Buffer.from(tag), signal };
+    });
+  }
+
+  async function open({ database, attachment, id }: Caller): Promise<OpenInsert> {
+    gateway.keepSwept(database);
+    const table = await loadAttached(gateway, attachment);
+    requireWritable(attachment.table, table.metadata, true);
+    const where = {
+      catalog: pickCatalog(gateway.catalogs, attachment),
+      label: attachment.table,
+      branch: attachment.ref,
+    };
+    return openInsert(connections, { id, attachment: attachment.id, database, table, ...where });
+  }
+
+  async function write(caller: Caller, segment: number, bodies: AsyncIterable<Buffer>): Promise<void> {
+    const { attachment, id, tag, signal } = caller;
+    const insert = await opening(id, () => open(caller));
+    const columns = attachment.columns.map(({ field: { id, name }, type }) => {
+      const field = fieldById(insert.schema, id);
+      if (!field) throw outdated(attachment, `its column "${name}" has been dropped`);
+      return sentColumn(field, type);
+    });
+    async function* tuples(padding: number): AsyncGenerator<Tuples> {
+      for await (const body of bodies) yield tuplesOfBody(body, { tag, columns, padding });
+    }
+    await writeStream(connections, insert, { segment, columns, tuples, signal });
+  }
+
+  function newStream(address: Address, segment: number): PostedStream {
+    const stream = new PostedStream(async (bodies, first) => {
+      const tag = first.toString('latin1', 0, TAG_LENGTH);
+      const caller = await authenticating(JSON.stringify([address, tag]), () => authenticate(address, tag));
+      const { database, id, signal } = caller;
+      signal.throwIfAborted();
+      signal.addEventListener('abort', () => stream.abort(signal.reason as Error));
+      try {
+        await gateway.withinCapacity(() => write(caller, segment, bodies));
+      } catch (error) {
+        const record = (session: Session): Promise<void> => recordRefusal(session, id, explanationOf(error));
+        if (!signal.aborted) await connections.shared(database, record).catch(() => undefined);
+        throw error;
+      }
+    });
+    return stream;
+  }
+
+  function begin(key: string, stream: PostedStream): void {
+    // A late copy of a first post cannot be told from a new stream. Either way, the rows so far must not count.
+    streams.get(key)?.abort(new Rejection(409, 'The stream was begun again. Run the statement again.'));
+    streams.delete(key);
+    streams.set(key, stream);
+    for (const [oldKey, { isBusy }] of streams) {
+      if (streams.size <= REMEMBERED_STREAMS) break;
+      if (!isBusy) streams.delete(oldKey);
+    }
+  }
+
+  return async (exchange, address) => {
+    const { segment } = placeOf(exchange);
+    const statement = [header(exchange, 'X-GP-XID', /^[\d-]{1,40}$/), header(exchange, 'X-GP-CID', /^[\da-f]{1,8}$/)];
+    const key = JSON.stringify([exchange.path, ...statement, segment]);
+    const sequence = Number(header(exchange, 'X-GP-SEQ', /^[1-9]\d{0,14}$/));
+    const isDone = optionalHeader(exchange, 'X-GP-DONE') !== undefined;
+    const body = await readBody(exchange);
+    if (sequence === 1 && body.length > 0) throw new Refusal('The first request of an insert must have no rows.');
+    if (sequence === 1 && !isDone) begin(key, newStream(address, segment));
+    const stream = streams.get(key);
+    if (!stream)
+      throw new Rejection(409, 'The gateway has lost the start of this insert, as after a restart. Run it again.');
+    await stream.accept({ sequence, isDone, body });
+    exchange.response
+      .writeHead(200, sequence === 1 ? FIRST_ANSWER : 'OK', { 'X-GP-PROTO': 0, 'Content-Length': 0 })
+      .end();
+  };
+}

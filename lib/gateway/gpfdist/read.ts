@@ -1,0 +1,130 @@
+// SELECT from an attached table: each segment asks once, and gets its share of one snapshot.
+import { Refusal } from '../../errors.js';
+import { parseFilter } from '../../iceberg/expression/bind.js';
+import { MAIN_BRANCH, currentSchema, refByName } from '../../iceberg/format/metadata.js';
+import { fieldById } from '../../iceberg/format/schema.js';
+import { cellSql } from '../../iceberg/load/copy-sql.js';
+import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
+import { planScan } from '../../iceberg/scan/plan.js';
+import type { TimeTravel, View } from '../../iceberg/scan/view.js';
+import type { Table } from '../../iceberg/table.js';
+import { pollUntil } from '../../poll.js';
+import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
+import { readChoice, travelOf } from '../attached/read-at.js';
+import type { Gateway } from '../gateway.js';
+import { header, placeOf, send, type Exchange } from '../http/exchange.js';
+import { Rejection } from '../http/rejection.js';
+import { pinVersion, type Version } from '../pins.js';
+import { unpublished } from '../publication/ledger.js';
+import { deliverRows, type Reading } from '../rows.js';
+import { together } from '../together.js';
+import { loadAttached, outdated, type Address } from './table.js';
+
+interface Query extends Address {
+  readonly login: string;
+  readonly sessionId: string;
+  readonly command: string;
+  readonly segments: number;
+}
+
+type Plan = Omit<Reading, 'fragments'> & { readonly shares: readonly Share[] };
+
+const PUBLICATION_WAIT_MS = 120_000;
+/** Shorter than a restart of the coordinator, after which session ids repeat. */
+const PLAN_KEPT_MS = 2000;
+
+/** `D` is rows, or if empty the end. `E` is an error. */
+export function frame(type: 'D' | 'E', payload: Buffer = Buffer.alloc(0)): Buffer {
+  const head = Buffer.alloc(5, type);
+  head.writeUInt32BE(payload.length, 1);
+  return Buffer.concat([head, payload]);
+}
+
+/** Waits for the inserts that were committed before the query began. */
+async function catchUp(gateway: Gateway, database: string, { identity }: Attachment, branch: string): Promise<void> {
+  const list = () => gateway.connections.shared(database, (session) => unpublished(session, identity, branch));
+  let behind = await list();
+  const awaited = new Set(behind.map(({ id }) => id));
+  for (const { id, state } of behind) if (state !== 'failed') gateway.publish(database, id);
+  const isDecided = (): boolean => behind.length === 0 || behind.some(({ state }) => state === 'failed');
+  const look = async (): Promise<boolean> => {
+    behind = (await list()).filter(({ id }) => awaited.has(id));
+    return isDecided();
+  };
+  if (!isDecided()) await pollUntil(look, { timeoutMs: PUBLICATION_WAIT_MS, intervalMs: 200 });
+  const first = behind.find(({ state }) => state === 'failed') ?? behind[0];
+  if (!first) return;
+  throw new Rejection(
+    503,
+    `The result would lack committed insert ${first.id}, which is not published. See ggflow.publications. ` +
+      (first.error ?? 'Check that a worker and Temporal are running.'),
+  );
+}
+
+async function chooseVersion(gateway: Gateway, query: Query, attachment: Attachment, table: Table) {
+  const { database, sessionId } = query;
+  const { snapshotId, ref, oid, view } = attachment;
+  const choice = await gateway.connections.shared(database, (session) => readChoice(session, sessionId, oid));
+  if (choice && (snapshotId ?? ref) !== undefined)
+    throw new Refusal(`${view} is attached at a fixed snapshot, branch or tag, so ggflow.read_at cannot apply.`);
+  const travel: TimeTravel = choice ? travelOf(choice, table.metadata) : { snapshotId, ref };
+  const branch = travel.ref ?? MAIN_BRANCH;
+  if ((travel.snapshotId ?? travel.asOf) !== undefined || refByName(table.metadata, branch)?.type === 'tag')
+    return { table, travel };
+  await catchUp(gateway, database, attachment, branch);
+  // An insert may have been published since the table was loaded, and so not have been waited for.
+  return { table: await loadAttached(gateway, attachment), travel };
+}
+
+/** The view's columns as the version has them. One that was added later is null there. */
+function viewOf(attachment: Attachment, { table, snapshot, schema }: Version): View {
+  const columns = attachment.columns.map(({ field: { id, name } }) => {
+    const field = fieldById(schema, id) ?? fieldById(currentSchema(table.metadata), id);
+    if (!field) throw outdated(attachment, `its column "${name}" has been dropped`);
+    return { ...field, name };
+  });
+  const attached = { ...schema, fields: columns };
+  return { snapshot, schema: attached, columns, filter: parseFilter(attachment.where, attached) };
+}
+
+async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
+  const { database, id, login, sessionId, command } = query;
+  const attachment = await gateway.connections.shared(database, async (session) => {
+    const found = await readAttachment(session, id);
+    if (await mayRead(session, found, login)) return found;
+    throw new Rejection(403, `permission denied: ${login} needs SELECT on the attached table itself.`);
+  });
+  gateway.keepSwept(database);
+  const version = await pinVersion(gateway.connections, {
+    database,
+    query: [id, login, sessionId, command],
+    load: () => loadAttached(gateway, attachment),
+    choose: (table) => chooseVersion(gateway, query, attachment, table),
+  });
+  const [{ table }, view] = [version, viewOf(attachment, version)];
+  const cells = attachment.columns.map(({ field: { name }, type }, at) => cellSql(view.columns[at]!, { name, type }));
+  const shares = sharesOf((await planScan(table, view)).tasks, query.segments);
+  return { table, view, shares, line: `concat(${cells.join(', chr(9), ')})` };
+}
+
+export function attachedReads(gateway: Gateway): (exchange: Exchange, address: Address) => Promise<void> {
+  const planning = together<Plan>(PLAN_KEPT_MS);
+  return async (exchange, address) => {
+    const { segment, segments } = placeOf(exchange);
+    if (header(exchange, 'X-GP-DATABASE') !== address.database)
+      throw new Rejection(403, 'This table was attached in a database of another name. Attach it again.');
+    const query = {
+      ...address,
+      segments,
+      login: header(exchange, 'X-GP-USER'),
+      sessionId: header(exchange, 'X-GP-SESSION-ID', /^\d{1,10}$/),
+      command: header(exchange, 'X-GP-CID', /^[\da-f]{1,8}$/),
+    };
+    const { shares, ...plan } = await planning(JSON.stringify(query), () => planQuery(gateway, query));
+    const fragments = shares.flatMap((share, at) => (at % segments === segment ? share.fragments : []));
+    // In just this spelling. Without it, a dropped connection would pass for the end of the rows.
+    exchange.response.setHeader('X-GP-PROTO', '1');
+    await deliverRows(gateway, { ...plan, fragments }, exchange.signal, (lines) => send(exchange, frame('D', lines)));
+    exchange.response.end(frame('D'));
+  };
+}

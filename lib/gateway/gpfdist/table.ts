@@ -1,0 +1,22 @@
+import { Refusal } from '../../errors.js';
+import { tableIdentity } from '../../iceberg/commit/once.js';
+import type { Table } from '../../iceberg/table.js';
+import type { Attachment } from '../attached/attachment.js';
+import { loadTable, pickCatalog } from '../catalogs.js';
+import type { Gateway } from '../gateway.js';
+
+/** What an attached table's URL names. */
+export interface Address {
+  readonly database: string;
+  readonly id: string;
+}
+
+export const outdated = ({ view }: Attachment, change: string): Refusal =>
+  new Refusal(`Since ${view} was attached, ${change}. Attach it again.`);
+
+/** The grants on a view were given for one table, and not for whatever comes to have its name. */
+export async function loadAttached({ catalogs }: Gateway, attachment: Attachment): Promise<Table> {
+  const table = await loadTable(pickCatalog(catalogs, attachment), attachment.table);
+  if (tableIdentity(table.metadata) === attachment.identity) return table;
+  throw outdated(attachment, `${attachment.table} has been dropped and created again`);
+}

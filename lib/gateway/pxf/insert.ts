@@ -1,0 +1,161 @@
+// INSERT into a foreign table. The protocol never reports COMMIT, so a statement counts once all its segments have ended.
+import { createHash } from 'node:crypto';
+import { Refusal } from '../../errors.js';
+import { tuplesOfText, type Tuples } from '../../greengage/export/tuples.js';
+import { queryValue, type Session } from '../../greengage/session.js';
+import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
+import type { InputColumn } from '../../iceberg/write/cells.js';
+import { leafOf, matchColumns } from '../../iceberg/write/columns.js';
+import { requireWritable } from '../../iceberg/write/settings.js';
+import { pollUntil } from '../../poll.js';
+import { range } from '../../topology/collections.js';
+import { loadTable } from '../catalogs.js';
+import { LEDGER_DATABASE } from '../connections.js';
+import type { Gateway } from '../gateway.js';
+import type { Exchange } from '../http/exchange.js';
+import { Rejection, explanationOf } from '../http/rejection.js';
+import { advance, readPublication, readStreams } from '../publication/ledger.js';
+import { openInsert, writeStream, type OpenInsert } from '../publication/stream.js';
+import { COORDINATOR_START } from '../tables.js';
+import { together } from '../together.js';
+import type { PxfRequest } from './request.js';
+import { postedRows } from './rows.js';
+import { describeStatement } from './statement.js';
+
+/** A segment that has not called, and for this long has held no lock of an insert, is not going to. */
+const ABSENT_MS = 10_000;
+const PUBLICATION_WAIT_MS = 60_000;
+
+const isOn = ({ option }: PxfRequest, name: string): boolean => /^(true|on|yes|1)$/i.test(option(name) ?? '');
+
+function requireConsent(request: PxfRequest): void {
+  const { xid, sessionId, command, travel, columns } = request;
+  if (!isOn(request, 'autocommit_insert')) {
+    throw new Rejection(
+      403,
+      'An INSERT through PXF cannot be rolled back. Use "ggflow iceberg attach", or accept that with the table\'s ' +
+        "option autocommit_insert 'true'.",
+    );
+  }
+  // Without a distributed transaction, the id is made of the session's and the command's.
+  if (command === undefined && !xid.startsWith(`${sessionId}-`))
+    throw new Refusal(
+      "This wrapper does not tell a transaction's statements apart. Insert outside BEGIN, or use attach.",
+    );
+  if ((travel.snapshotId ?? travel.asOf) !== undefined) throw new Refusal('A past version of a table takes no INSERT.');
+  const float = columns.find(({ type }) => leafOf(type).builtin.startsWith('float'));
+  if (float && !isOn(request, 'session_floats')) {
+    throw new Refusal(
+      `Column "${float.name}" arrives rounded unless extra_float_digits is 3, which PXF does not report. Set that for ` +
+        "the database, and give the table the option session_floats 'true'.",
+    );
+  }
+}
+
+function inputsOf({ label, columns }: PxfRequest, schema: Schema): InputColumn[] {
+  const named = new Set(columns.map(({ name }) => fieldByName(schema, name)));
+  const matched = matchColumns(
+    label,
+    { ...schema, fields: schema.fields.filter((field) => named.has(field)) },
+    columns,
+  );
+  return columns.map((column) => ({
+    field: matched.find(({ source }) => source === column)!.field,
+    sqlType: leafOf(column.type).builtin,
+  }));
+}
+
+/** The segments on which the session is inserting. */
+async function segmentsAtWork(session: Session, sessionId: string): Promise<number[]> {
+  const rows = await session.query<{ segment: number }>(
+    `SELECT DISTINCT (row_to_json(l) ->> 'gp_segment_id')::int AS segment FROM pg_locks l
+      WHERE mode = 'RowExclusiveLock' AND row_to_json(l) ->> 'mppsessionid' = $1`,
+    [sessionId],
+  );
+  return rows.map(({ segment }) => segment);
+}
+
+export function foreignInserts(gateway: Gateway): (exchange: Exchange, request: PxfRequest) => Promise<void> {
+  const { connections } = gateway;
+  const onLedger = <Result>(work: (session: Session) => Promise<Result>) => connections.shared(LEDGER_DATABASE, work);
+  const [opening, looking] = [together<OpenInsert>(1000), together<number[]>(200)];
+
+  async function open(request: PxfRequest, statement: string): Promise<OpenInsert> {
+    const { catalog, label, travel } = request;
+    await describeStatement(connections, request);
+    const table = await loadTable(catalog, label);
+    requireWritable(label, table.metadata, isOn(request, 'force_parquet'));
+    const boot = await onLedger((s) => queryValue<string>(s, `SELECT ${COORDINATOR_START}`));
+    const id = createHash('sha256').update(`${boot} ${statement}`).digest('hex').slice(0, 32);
+    const place = { database: LEDGER_DATABASE, catalog, label, branch: travel.ref };
+    return openInsert(connections, { id, attachment: null, table, ...place });
+  }
+
+  /** Throws if the insert has been given up. */
+  async function isPublished(id: string): Promise<boolean> {
+    const { state, error } = (await onLedger((session) => readPublication(session, id)))!;
+    if (state === 'discarded') throw new Refusal(error ?? 'The insert was given up. Run it again.');
+    if (state === 'failed') throw new Refusal(`Insert ${id} is kept, but cannot be published yet: ${error}`);
+    return state === 'published';
+  }
+
+  /** If every caller were answered at once, and one never called, the statement would succeed with nothing published. */
+  async function awaitOtherSegments({ sessionId, segments }: PxfRequest, id: string, signal: AbortSignal) {
+    let seenAt = performance.now();
+    async function haveAllCalled(): Promise<boolean> {
+      await isPublished(id);
+      const begun = new Set((await onLedger((session) => readStreams(session, id))).begun);
+      const missing = range(segments).filter((segment) => !begun.has(segment));
+      if (missing.length === 0) return true;
+      const working = new Set(await looking(sessionId, () => onLedger((s) => segmentsAtWork(s, sessionId))));
+      const absent = missing.find((segment) => !working.has(segment));
+      if (absent === undefined) seenAt = performance.now();
+      if (performance.now() - seenAt < ABSENT_MS) return false;
+      throw new Refusal(`Segment ${absent} has failed, or takes no part in this insert. Nothing was published.`);
+    }
+    await pollUntil(haveAllCalled, { signal, intervalMs: 500 });
+  }
+
+  /** Returns whether this segment was the last. */
+  async function takePart(exchange: Exchange, request: PxfRequest, insert: OpenInsert): Promise<boolean> {
+    const [{ id, schema }, { signal }] = [insert, exchange];
+    const columns = inputsOf(request, schema);
+    async function* tuples(padding: number): AsyncGenerator<Tuples> {
+      const nulls = Array<null>(padding).fill(null);
+      for await (const rows of postedRows(exchange.request, request.format)) {
+        if (rows.some((row) => row.length !== columns.length))
+          throw new Refusal('A row has the wrong number of values.');
+        yield tuplesOfText(padding > 0 ? rows.map((row) => [...row, ...nulls]) : rows);
+      }
+    }
+    const stream = { segment: request.segment, columns, tuples, signal };
+    await gateway.withinCapacity(() => writeStream(connections, insert, stream));
+    await awaitOtherSegments(request, id, signal);
+    return onLedger(async (session) => {
+      if ((await readStreams(session, id)).receipts.length < request.segments) return false;
+      await advance(session, id, 'open', 'committed');
+      return true;
+    });
+  }
+
+  return async (exchange, request) => {
+    requireConsent(request);
+    const { catalog, label, travel, sessionId, xid, command, segments } = request;
+    const statement = JSON.stringify([catalog, label, travel.ref, sessionId, xid, command, segments]);
+    const insert = await opening(statement, () => open(request, statement));
+    const { id } = insert;
+    const isLast = await takePart(exchange, request, insert).catch(async (error: unknown) => {
+      await onLedger((session) => advance(session, id, 'open', 'discarded', { error: explanationOf(error) }));
+      gateway.publish(LEDGER_DATABASE, id);
+      // The first fault is the one to report, from whichever segment the coordinator hears first.
+      await isPublished(id);
+      throw error;
+    });
+    if (isLast) {
+      gateway.publish(LEDGER_DATABASE, id);
+      // By now it will be published in any case, and an error would invite a second insert.
+      await pollUntil(() => isPublished(id), { timeoutMs: PUBLICATION_WAIT_MS, intervalMs: 200 });
+    }
+    exchange.response.end();
+  };
+}

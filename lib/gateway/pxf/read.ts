@@ -1,0 +1,98 @@
+// SELECT from a foreign table, with its filter and its list of columns pushed down.
+import { createHash } from 'node:crypto';
+import { Refusal } from '../../errors.js';
+import { TRUE, type Predicate } from '../../iceberg/expression/predicate.js';
+import { stringifyJson } from '../../iceberg/format/json.js';
+import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
+import { describeType, type Field } from '../../iceberg/format/types.js';
+import { canLoad, cellSql, inputText } from '../../iceberg/load/copy-sql.js';
+import { sqlTypeOf } from '../../iceberg/load/destination.js';
+import { fragmentsOf, type Fragment } from '../../iceberg/scan/fragments.js';
+import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
+import { loadTable } from '../catalogs.js';
+import { LEDGER_DATABASE } from '../connections.js';
+import type { Gateway } from '../gateway.js';
+import { send, type Exchange } from '../http/exchange.js';
+import { pinVersion, type Version } from '../pins.js';
+import { deliverRows } from '../rows.js';
+import { together } from '../together.js';
+import { parsePxfFilter } from './filter-syntax.js';
+import { pushDown } from './pushdown.js';
+import type { PxfRequest } from './request.js';
+import { describeStatement, isFilterComplete, type Statement } from './statement.js';
+
+const KEPT_MS = 2000;
+
+function fieldsOf({ label, columns }: PxfRequest, schema: Schema): Field[] {
+  return columns.map(({ name, type }) => {
+    const field = fieldByName(schema, name);
+    if (!field) throw new Refusal(`${label} has no column "${name}". Drop it from the foreign table.`);
+    if (canLoad(field.type, type)) return field;
+    throw new Refusal(
+      `Column "${name}" is ${describeType(field.type)} in ${label} and ${type.label} here. Make it ${sqlTypeOf(field.type)}.`,
+    );
+  });
+}
+
+function predicateOf(request: PxfRequest, fields: readonly Field[], statement: Statement | undefined): Predicate {
+  const filter = request.filter ? parsePxfFilter(request.filter) : undefined;
+  if (!filter || (statement && !isFilterComplete(filter, request.foreignTable.name ?? '', statement))) return TRUE;
+  const names = request.columns.map(({ name }) => name);
+  // A filter counts dropped columns, and the request's list of columns does not.
+  const numbered = statement?.columns ?? names;
+  if (JSON.stringify(numbered.filter((name) => name !== null)) !== JSON.stringify(names)) return TRUE;
+  return pushDown(filter, (number) => {
+    const at = names.indexOf(numbered[number] ?? '');
+    return at < 0 ? undefined : { field: fields[at]!, type: request.columns[at]!.type };
+  });
+}
+
+/** Rows are always full width, with nulls in the columns that the query does not use. */
+function lineOf({ columns, projection, format }: PxfRequest, fields: readonly Field[]): string {
+  const used = new Set(projection);
+  const cells = columns.map((column, at) => {
+    if (format === 'text') return used.has(at) ? cellSql(fields[at]!, column) : `'\\N'`;
+    return used.has(at) ? `'"' || replace(${inputText(fields[at]!, column)}, '"', '""') || '"'` : 'NULL::VARCHAR';
+  });
+  return `concat(${cells.join(format === 'text' ? ', chr(9), ' : ", ',', ")})`;
+}
+
+/** By each file's own name, so that segments agree even if they were not all given the filter. */
+function dealOut(tasks: readonly FileTask[], segments: number): Fragment[][] {
+  const hands = Array.from({ length: segments }, (): Fragment[] => []);
+  for (const task of tasks) {
+    const first = createHash('sha1').update(task.file.path).digest().readUInt32BE();
+    for (const [at, fragment] of fragmentsOf([task], 1).entries()) hands[(first + at) % segments]!.push(fragment);
+  }
+  return hands;
+}
+
+export function foreignReads(gateway: Gateway): (exchange: Exchange, request: PxfRequest) => Promise<void> {
+  const { connections } = gateway;
+  const describing = together<Statement | undefined>();
+  const [pinning, planning] = [together<Version>(KEPT_MS), together<Fragment[][]>(KEPT_MS)];
+  return async (exchange, request) => {
+    const { catalog, label, travel, sessionId, xid, command, segment, segments } = request;
+    const query = JSON.stringify([catalog, label, travel, sessionId, xid, command]);
+    const statement = await describing(JSON.stringify([query, request.foreignTable, request.filter]), () =>
+      describeStatement(connections, request),
+    );
+    const { table, snapshot, schema } = await pinning(query, () =>
+      pinVersion(connections, {
+        database: LEDGER_DATABASE,
+        query: [query],
+        load: () => loadTable(catalog, label),
+        choose: (table) => Promise.resolve({ table, travel }),
+      }),
+    );
+    const fields = fieldsOf(request, schema);
+    const columns = [...new Set(request.projection.map((at) => fields[at]!))];
+    const view = { snapshot, schema, columns, filter: predicateOf(request, fields, statement) };
+    const hands = await planning(stringifyJson([query, segments, view.filter]), async () =>
+      dealOut((await planScan(table, view)).tasks, segments),
+    );
+    const reading = { table, view, fragments: hands[segment]!, line: lineOf(request, fields) };
+    await deliverRows(gateway, reading, exchange.signal, (lines) => send(exchange, lines));
+    exchange.response.end();
+  };
+}

@@ -1,0 +1,83 @@
+// The gateway's process: its two fronts, and its link to Temporal, without which inserts still commit.
+import type { AddressInfo } from 'node:net';
+import type { Client } from '@temporalio/client';
+import { messageOf } from '../lib/errors.js';
+import type { ServedCatalog } from '../lib/gateway/catalogs.js';
+import { LEDGER_DATABASE, openConnections } from '../lib/gateway/connections.js';
+import type { Gateway } from '../lib/gateway/gateway.js';
+import { gpfdistFront } from '../lib/gateway/gpfdist/front.js';
+import { addressList, admitting, isLoopback, segmentAddresses } from '../lib/gateway/http/admission.js';
+import { streamCapacity } from '../lib/gateway/http/capacity.js';
+import { listen, type Listening } from '../lib/gateway/http/server.js';
+import { pxfFront } from '../lib/gateway/pxf/front.js';
+import { ensureGatewayTables } from '../lib/gateway/tables.js';
+import { together } from '../lib/gateway/together.js';
+import { removeDeadScratch } from '../lib/iceberg/scratch.js';
+import type { Log } from '../lib/log.js';
+import { clusterHome, type ClusterHome } from './home.js';
+import { ensureSweep, startPublishing } from './outbox.js';
+import { configuredService, connectClient, ensureService, localProcesses, wasStopped } from './temporal.js';
+
+export interface GatewaySetup extends Pick<Listening, 'host' | 'port' | 'tls'> {
+  readonly catalogs: readonly ServedCatalog[];
+  /** Addresses and ranges to admit besides the segments'. */
+  readonly allow: readonly string[];
+  readonly pxf: boolean;
+  readonly maxStreams: number;
+}
+
+/** Temporal may have lost its state meanwhile. */
+const SCHEDULE_TRUSTED_MS = 600_000;
+
+const log: Log = (level, message) => console.error(`${new Date().toISOString()} ${level} ${message}`);
+
+/** Gives a client, and starts the local server and worker again if they have crashed. */
+function temporalLink(home: ClusterHome): () => Promise<Client> {
+  const connecting = together<Client>();
+  let client: Client | undefined;
+  const hasCrashed = (): boolean => {
+    const { server, worker } = localProcesses(home);
+    return !configuredService() && !wasStopped(home) && !(server && worker);
+  };
+  return () =>
+    connecting('', async () => {
+      if (client && !hasCrashed()) return client;
+      void client?.connection.close().catch(() => undefined);
+      client = undefined;
+      return (client = await connectClient(await ensureService(home, true)));
+    });
+}
+
+/** Returns the address that it listens on. A statement that a stop cuts short fails, and nothing of it is published. */
+export async function startGateway(setup: GatewaySetup): Promise<AddressInfo> {
+  const { host, port, tls, catalogs } = setup;
+  const allowed = addressList(setup.allow);
+  const [home, connections] = [await clusterHome(), openConnections()];
+  await connections.alone(LEDGER_DATABASE, ensureGatewayTables);
+  await removeDeadScratch();
+  const [temporal, scheduling] = [temporalLink(home), together<void>(SCHEDULE_TRUSTED_MS)];
+  const cluster = home.identity;
+  const warn = (what: string) => (error: unknown) => log('WARNING', `${what}: ${messageOf(error)}`);
+  const keepSwept = (database: string): Promise<void> =>
+    scheduling(database, async () => ensureSweep(await temporal(), { database, cluster })).catch(
+      warn(`The sweep of ${database} could not be scheduled`),
+    );
+  const gateway: Gateway = {
+    connections,
+    catalogs,
+    withinCapacity: streamCapacity(setup.maxStreams),
+    keepSwept: (database) => void keepSwept(database),
+    publish: (database, id) =>
+      void temporal()
+        .then((client) => startPublishing(client, { database, id, cluster }))
+        .catch(warn(`Insert ${id} is left to the sweep`)),
+  };
+  const fronts = new Map([['ggflow', gpfdistFront(gateway)]]);
+  if (setup.pxf) fronts.set('pxf', pxfFront(gateway));
+  // Only this machine can reach loopback, and TLS has already turned away whoever has no certificate.
+  const admitsAll = isLoopback(host) || host === 'localhost' || tls?.ca;
+  const admits = admitsAll ? () => Promise.resolve(true) : admitting(allowed, () => segmentAddresses(connections));
+  const server = await listen({ host, port, tls, admits, fronts, log });
+  await keepSwept(LEDGER_DATABASE);
+  return server.address() as AddressInfo;
+}
