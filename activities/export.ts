@@ -1,7 +1,8 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { Refusal, messageOf } from '../lib/errors.js';
 import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
-import type { Share } from '../lib/greengage/export/freeze.js';
+import type { TableShare } from '../lib/greengage/export/freeze.js';
+import { SourceChanged } from '../lib/greengage/export/in-place.js';
 import { readerTag } from '../lib/greengage/export/staging-table.js';
 import type { Report } from '../lib/iceberg/commit/staged-files.js';
 import { BrokenFile } from '../lib/iceberg/errors.js';
@@ -51,7 +52,7 @@ export async function withExportCluster<Result>(
   signal.addEventListener('abort', interrupt);
   try {
     const options = { log: () => undefined, workDir: '', fence, signal };
-    cluster = await openCluster(platform, { ...options, tag: tag ?? `${sessionTag(caller.runId)} ${fence}` });
+    cluster = await openCluster(platform, { ...options, tag: tag ?? `${sessionTag(caller.runId)} ${fence}` }, true);
     const expected = [caller.cluster, identity].find((each) => each && each !== cluster?.identity);
     if (expected) {
       throw new Refusal(
@@ -64,7 +65,7 @@ export async function withExportCluster<Result>(
   } catch (error) {
     if (signal.aborted) await context.cancelled;
     const message = messageOf(error).slice(0, MAX_MESSAGE);
-    const isFinal = error instanceof Refusal || error instanceof BrokenFile;
+    const isFinal = error instanceof Refusal || error instanceof BrokenFile || error instanceof SourceChanged;
     throw isFinal
       ? ApplicationFailure.nonRetryable(message, error.name)
       : ApplicationFailure.retryable(message, 'Error');
@@ -108,7 +109,7 @@ export function writerActivities(dependencies: WriterDependencies) {
   const asWriter = <Result>(caller: ExportCaller, job: Job, work: (cluster: Cluster) => Promise<Result>) =>
     withExportCluster(dependencies, caller, work, readerTag(stagingNameOf(job.ticket)));
   return {
-    writeShare: (caller: ExportCaller, job: Job, share: Share) =>
+    writeShare: (caller: ExportCaller, job: Job, share: TableShare) =>
       asWriter(caller, job, (cluster) => writeShare(cluster, job, share)),
 
     matchKeys: (caller: ExportCaller, job: Job, keys: readonly Report[], basis: Basis, part: number) =>

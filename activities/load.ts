@@ -6,9 +6,9 @@ import { dropStaged, endReaders, publishLoad, settleLoad } from '../lib/iceberg/
 import { withExportCluster, type ExportCaller, type WriterDependencies } from './export.js';
 
 export const loadActivities = (dependencies: WriterDependencies) => ({
-  openLoad: (caller: ExportCaller, request: LoadRequest) =>
+  openLoad: (caller: ExportCaller, request: LoadRequest, readers: number) =>
     withExportCluster(dependencies, caller, async (cluster) => {
-      const opening = await openLoad(cluster, request, caller.runId);
+      const opening = await openLoad(cluster, request, caller.runId, readers);
       const { job } = opening;
       // Earlier runs of the request were cut off before they could clean up.
       if (job && job.claim.generation > 1)

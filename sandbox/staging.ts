@@ -30,7 +30,7 @@ export const sandboxStaging: Staging = {
          FROM pg_class WHERE oid = $1`,
       [oid],
     );
-    return layout!;
+    return { ...layout!, isReadableInPlace: layout!.key.length > 0 };
   },
   async create(session, name, columns, key) {
     const spread = key.length > 0 ? '' : ', spread float8 DEFAULT random()';
@@ -47,6 +47,7 @@ export const sandboxStaging: Staging = {
     )),
   routes,
   contentOfRow: `substring(tableoid::regclass::text FROM '\\d+$')::int`,
+  heapOfWrites: 'tree.oid',
   nameOnSegments: (session, name) => queryValue(session, `SELECT min(remote) FROM (${PARTS}) parts`, [name]),
   async drop(session, name) {
     await session.execute(

@@ -42,7 +42,7 @@ export const common = {
 };
 
 const SCHEMAS = {
-  insert: z.strictObject({ ...common, overwrite: flag, overwriteWhere: text(16_000) }),
+  insert: z.strictObject({ ...common, freeze: flag, overwrite: flag, overwriteWhere: text(16_000) }),
   merge: z.strictObject({ ...common, deleteWhen: text(16_000), equalityDeletes: flag }),
 };
 

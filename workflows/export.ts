@@ -1,4 +1,4 @@
-// icebergInsert and icebergMerge: freeze the source, write every segment's share at once, and commit one snapshot.
+// icebergInsert and icebergMerge: divide the source, write every segment's share at once, and commit one snapshot.
 import {
   ActivityCancellationType,
   ApplicationFailure,
@@ -27,7 +27,7 @@ import {
   type MergeInput,
 } from './export-contracts.js';
 import { inLanes } from './lanes.js';
-import { causeOf, refusal } from './validation.js';
+import { causeOf, isFailureOf, refusal } from './validation.js';
 
 interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
   readonly request: ExportRequest;
@@ -57,10 +57,11 @@ function enter({ status }: Run, phase: ExportStatus['phase']): void {
   setCurrentDetails(`Request ${status.requestId} is ${phase}.`);
 }
 
-async function writeShares(run: Run, job: Job): Promise<Work> {
+async function writeShares(run: Run, job: Job, request: ExportRequest): Promise<Work> {
   const { caller, status } = run;
   enter(run, 'staging');
-  const shares = await steps(run, 'Freeze the source').stageExport(caller, run.request, job);
+  const shares = await steps(run, 'Divide the source').stageExport(caller, request, job);
+  status.rowsWritten = status.writersDone = 0;
   status.rowsTotal = sum(shares.map(({ rows }) => rows));
   status.writersTotal = shares.length;
   enter(run, 'writing');
@@ -73,6 +74,16 @@ async function writeShares(run: Run, job: Job): Promise<Work> {
   });
   return { rows: status.rowsTotal, written };
 }
+
+/** A table that is read in place may change meanwhile. A frozen copy cannot. */
+const writeSource = (run: Run, job: Job): Promise<Work> =>
+  writeShares(run, job, run.request).catch((error: unknown) => {
+    if (!isFailureOf('SourceChanged', error)) throw error;
+    run.status.warnings.push(
+      'The source changed while it was read, so it was copied and read again. --freeze starts that way.',
+    );
+    return writeShares(run, job, { ...run.request, freeze: true });
+  });
 
 /** The commit point. Once it has begun, a cancel comes too late. */
 async function commit(run: Run, job: Job, work: Work): Promise<Receipt | undefined> {
@@ -117,7 +128,7 @@ async function cleanUp(run: Run, job: Job): Promise<Settlement> {
 async function carryOut(run: Run, job: Job): Promise<Receipt> {
   let outcome: { receipt?: Receipt; error?: unknown };
   try {
-    const work = await writeShares(run, job);
+    const work = await writeSource(run, job);
     const matches = job.merge && job.merge !== 'equality-deletes';
     outcome = { receipt: await (matches ? matchAndCommit(run, job, work) : commit(run, job, work)) };
   } catch (error) {

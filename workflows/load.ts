@@ -93,11 +93,14 @@ export async function icebergLoad(raw: LoadInput): Promise<LoadResult> {
   };
 
   const hasty = { ...run, retries: Math.min(run.retries, OPENING_RETRIES) };
-  const opening = await steps<LoadActivities>(hasty, 'Pin a snapshot').openLoad(run.caller, {
-    ...input,
-    requestId,
+  const opening = await steps<LoadActivities>(hasty, 'Pin a snapshot').openLoad(
+    run.caller,
+    {
+      ...input,
+      requestId,
+    },
     parallel,
-  });
+  );
   status.warnings.push(...opening.warnings);
   const { job, into } = opening;
   const { snapshotId, rows, created } = await (job

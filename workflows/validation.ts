@@ -6,10 +6,13 @@ import { TARGET_KEYS, rebalanceInput, type RebalanceInput } from './contracts.js
 /** Any other kind of error would stall a workflow instead of ending it. */
 export const refusal = (message: string): ApplicationFailure => ApplicationFailure.nonRetryable(message, 'Refusal');
 
-export function isRefusal(error: unknown): boolean {
+/** Whether it is an error of the class with this name, thrown here or in an activity. */
+export function isFailureOf(type: string, error: unknown): boolean {
   const cause = error instanceof ActivityFailure ? error.cause : error;
-  return cause instanceof ApplicationFailure && cause.type === 'Refusal';
+  return cause instanceof ApplicationFailure && cause.type === type;
 }
+
+export const isRefusal = (error: unknown): boolean => isFailureOf('Refusal', error);
 
 export const causeOf = (error: unknown): string =>
   error instanceof ActivityFailure && error.cause instanceof TimeoutFailure

@@ -23,12 +23,16 @@ import { runRequest, withRequestFlags } from './request-run.js';
 type Flags = Partial<ExportInput> & { readonly json?: boolean; readonly detach?: boolean };
 
 const WORKFLOWS = { insert: 'icebergInsert', merge: 'icebergMerge' };
-const PHASES = { staging: 'Freezing the source.', matching: 'Finding the rows to replace.', committing: 'Committing.' };
+const PHASES = {
+  staging: 'Dividing the source among writers.',
+  matching: 'Finding the rows to replace.',
+  committing: 'Committing.',
+};
 
 function progress({ phase, writersDone, writersTotal, rowsWritten, rowsTotal }: ExportStatus): string[] {
   if (phase !== 'writing') return Object.hasOwn(PHASES, phase) ? [PHASES[phase as keyof typeof PHASES]] : [];
   return [
-    `Written: ${writersDone} of ${counted(writersTotal, 'segment')}, ${rowsWritten} of ${counted(rowsTotal, 'row')}.`,
+    `Written: ${writersDone} of ${counted(writersTotal, 'share')}, ${rowsWritten} of ${counted(rowsTotal, 'row')}.`,
   ];
 }
 
@@ -108,6 +112,7 @@ const defineExport = (iceberg: Command, kind: ExportKind): Command =>
 export function addExportCommands(iceberg: Command): void {
   defineExport(iceberg, 'insert')
     .description('Write rows from every segment at once, as exactly one snapshot.')
+    .option('--freeze', 'copy a large table first, and do not try to read it in place')
     .option('--overwrite', "replace all of the table's rows")
     .option('--overwrite-where <filter>', 'replace only the partitions that match')
     .addHelpText(

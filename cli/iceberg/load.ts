@@ -19,7 +19,7 @@ import { tableArgument, withScanFlags, withTableArgument } from './table-flags.j
 type Flags = Partial<LoadInput> & { readonly json?: boolean; readonly detach?: boolean };
 
 function progress({ phase, partsDone, partsTotal, rowsLoaded }: LoadStatus): string[] {
-  if (phase === 'publishing') return ['Publishing.'];
+  if (phase === 'publishing') return [partsTotal > 0 ? 'Publishing.' : 'Copying in one transaction.'];
   return phase === 'loading'
     ? [`Staged: ${partsDone} of ${counted(partsTotal, 'part')}, ${counted(rowsLoaded, 'row')}.`]
     : [];

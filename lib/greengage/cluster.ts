@@ -49,8 +49,15 @@ export interface Cluster extends Required<ClusterOptions> {
 }
 
 // A role's or database's own defaults must not cut our work short, or put users' objects ahead of the catalog's.
-const SESSION_DEFAULTS = `SET statement_timeout = 0; SET lock_timeout = 0; SET search_path = pg_catalog;
-  SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off`;
+const DEFAULTS = Object.entries({
+  statement_timeout: '0',
+  lock_timeout: '0',
+  search_path: 'pg_catalog',
+  default_transaction_isolation: 'read committed',
+  default_transaction_read_only: 'off',
+});
+const SESSION_DEFAULTS = DEFAULTS.map(([name, value]) => `SET ${name} = '${value}'`).join('; ');
+const STARTUP_DEFAULTS = DEFAULTS.map(([name, value]) => `-c ${name}=${value.replace(' ', '\\ ')}`).join(' ');
 
 async function readIdentity(session: Session): Promise<string> {
   if ((await queryValue(session, 'SHOW is_superuser')) !== 'on') {
@@ -84,18 +91,33 @@ export const connectReader = (): Promise<Session> =>
 
 export const clusterIdentity = (): Promise<string> => withSession(connectReader(), readIdentity);
 
-export async function openCluster(platform: Platform, options: ClusterOptions): Promise<Cluster> {
+/**
+ * A SET on the coordinator starts a process on every segment, which work that runs once for each segment cannot afford.
+ * With `sparesSegments`, the first session gets its settings as it connects.
+ */
+export async function openCluster(
+  platform: Platform,
+  options: ClusterOptions,
+  sparesSegments = false,
+): Promise<Cluster> {
   const { signal = new AbortController().signal, tag = '', fence = Date.now() } = options;
   const application_name = `ggflow ${tag}`.trim();
   const open = new Set<Session>();
   const close = async (): Promise<void> => void (await Promise.all([...open].map((session) => session.close())));
-  const adopt = async (session: Session): Promise<Session> => {
+  const adopt = async (session: Session, isSet = false): Promise<Session> => {
     open.add(session);
-    await session.execute(SESSION_DEFAULTS);
+    if (!isSet) await session.execute(SESSION_DEFAULTS);
     return { ...session, close: () => (open.delete(session), session.close()) };
   };
   try {
-    const session = await adopt(await connectCoordinator({ database: 'postgres', application_name }));
+    const session = await adopt(
+      await connectCoordinator({
+        database: 'postgres',
+        application_name,
+        ...(sparesSegments && { options: `${process.env.PGOPTIONS ?? ''} ${STARTUP_DEFAULTS}` }),
+      }),
+      sparesSegments,
+    );
     const dialect = platform.dialect(await queryValue(session, 'SELECT version()'));
     const connect = async (config: pg.ClientConfig): Promise<Session> => {
       // An attempt that was cut off must not come back through a new connection.

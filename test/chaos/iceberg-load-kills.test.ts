@@ -81,6 +81,16 @@ test.each([
   await expectWhole(name);
 });
 
+thorough('a load without staging survives kill -9 during its COPY and after it', async () => {
+  await setWires([
+    { activity: 'publishLoad', moment: 'during', delayMs: 300, signal: 'SIGKILL' },
+    { activity: 'publishLoad', moment: 'after', signal: 'SIGKILL' },
+  ]);
+  expect(await load(await existing('direct'), '--parallel', '1')).toMatchObject({ exitCode: 0 });
+  expect(await untripped()).toEqual([]);
+  await expectWhole('direct');
+});
+
 thorough.each(['loadPart', 'publishLoad'])(
   'a worker that freezes in %s does no harm when it thaws',
   async (activity) => {

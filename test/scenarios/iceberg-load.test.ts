@@ -99,6 +99,24 @@ test('a mismatch is refused with all that is wrong, before any work', async () =
   await expect(lake.load('orders', { into: 'lake.t; DROP TABLE lake.other' })).rejects.toThrow('Cannot read --into');
 });
 
+test('one reader copies any text straight to the destination, but stages for a table that has a default', async () => {
+  const texts = ['', null, '\\.', '\\N', '"a",b', '#', ' ', 'x\r\n\ty', '\ufeff😀'];
+  const t = await build('texts', 'note string');
+  for (const half of [0, 1]) await t.append(texts.filter((_, at) => at % 2 === half).map((text) => [text]));
+  await lake.sql(`CREATE TABLE lake.stamped (note text, day date DEFAULT current_date) ${spreadBy('note')}`);
+  for (const [into, partsTotal] of [
+    ['lake.texts', 0],
+    ['lake.stamped', 1],
+  ]) {
+    const handle = await lake.start('icebergLoad', 'texts', { into, parallel: 1 });
+    expect([(await lake.resultOf(handle)).rows, await handle.query('status')]).toMatchObject([
+      texts.length,
+      { partsTotal },
+    ]);
+    expect((await lake.sql(`SELECT note FROM ${into}`)).map(({ note }) => note).sort()).toEqual(texts.toSorted());
+  }
+});
+
 test('a value that the server would round, cut or reject fails the whole load, and is named', async () => {
   const t = await build(
     'odd',
@@ -122,9 +140,9 @@ test('a value that the server would round, cut or reject fails the whole load, a
     z: 'Column "z" has the value "\\u0000"',
   };
   const outcomes = await Promise.all(
-    Object.keys(messages).map((name) =>
+    Object.keys(messages).map((name, at) =>
       lake
-        .load('odd', { into: 'lake.odd', select: `id, ${name}`, skipDiskCheck: true })
+        .load('odd', { into: 'lake.odd', select: `id, ${name}`, parallel: 1 + (at % 2), skipDiskCheck: true })
         .then(() => `${name} was loaded`, String),
     ),
   );

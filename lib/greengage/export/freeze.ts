@@ -36,8 +36,14 @@ export interface Share {
   readonly bytes: number;
 }
 
+export interface TableShare extends Share {
+  /** As a session on a segment names it. */
+  readonly table: string;
+}
+
 export const SORT_COLUMN = 'sort_key';
 const GROUPS_PLACED = 1000;
+const ROWS_MEASURED = 2000;
 const ROW_OVERHEAD = 12;
 
 const namesOf = (columns: readonly Pick<StagedColumn, 'name'>[]): string => columns.map(({ name }) => name).join(', ');
@@ -70,11 +76,15 @@ export async function takeCensus(
   };
 }
 
-async function plannedBytes(session: Session, from: string): Promise<number> {
+/** The planner's guess at the rows of a FROM item, and at the bytes of each. */
+export async function plannedSize(session: Session, from: string): Promise<{ rows: number; width: number }> {
   const top = await queryValue<string>(session, `EXPLAIN SELECT * FROM ${from} staged`);
   const [, rows = 0, width = 0] = /rows=(\d+) width=(\d+)/.exec(top) ?? [];
-  return Number(rows) * (Number(width) + ROW_OVERHEAD);
+  return { rows: Number(rows), width: Number(width) + ROW_OVERHEAD };
 }
+
+const plannedBytes = (session: Session, from: string): Promise<number> =>
+  plannedSize(session, from).then(({ rows, width }) => rows * width);
 
 /** The select list's last item and the rest of the statement, for rows that go where `route` says. */
 function routing(grouping: Grouping, from: string, routes: readonly number[], placement?: Placement): string {
@@ -134,17 +144,20 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
   return session.execute(`INSERT INTO ${name} ${selected}, ${routing(grouping, from, routes, placement)}`);
 }
 
-/** What each segment that has rows of a staging table holds. */
-export function readShares(
+/** What each segment that has rows of a staging table holds. Measuring every row would double the time. */
+export async function readShares(
   { staging }: Pick<Cluster, 'staging'>,
   session: Session,
   name: string,
   columns: readonly Pick<StagedColumn, 'name'>[],
-): Promise<Share[]> {
-  return session.query(
-    `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows, ${bytesOf(columns)} AS bytes
-       FROM ${name} GROUP BY 1 ORDER BY 1`,
+): Promise<TableShare[]> {
+  const table = await staging.nameOnSegments(session, name);
+  const counts = await session.query<Omit<Share, 'bytes'>>(
+    `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows FROM ${name} GROUP BY 1 ORDER BY 1`,
   );
+  const sample = `SELECT ${bytesOf(columns)} / count(*) FROM (SELECT * FROM ${name} LIMIT ${ROWS_MEASURED}) sample`;
+  const width = await queryValue<number>(session, sample);
+  return counts.map((count) => ({ ...count, table, bytes: Math.round(count.rows * width) }));
 }
 
 export interface FreezeOptions {
@@ -160,7 +173,7 @@ export async function freeze(
   name: string,
   plan: StagingPlan,
   { owner, checksDisk }: FreezeOptions,
-): Promise<Share[]> {
+): Promise<TableShare[]> {
   const copied = await blamingUser('Reading the source failed', () => fill(cluster, session, name, plan, checksDisk));
   await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(owner)}`);
   const shares = await readShares(cluster, session, name, plan.columns);

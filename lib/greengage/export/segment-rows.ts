@@ -31,8 +31,8 @@ export async function connectContent(cluster: Cluster, content: number, database
   }
 }
 
-/** The rows of `select` on one segment. They end in an error unless there were exactly `expected`. */
-export async function* readSegmentRows(session: Session, select: string, expected: number): AsyncGenerator<Tuples> {
+/** The rows of `select` on one segment. Returns how many there were. */
+export async function* readSegmentRows(session: Session, select: string): AsyncGenerator<Tuples, number> {
   if ((await queryValue(session, 'SHOW integer_datetimes')) !== 'on')
     throw new Refusal('This server was built to keep times as floats, which cannot be read exactly.');
   let count = 0;
@@ -40,5 +40,5 @@ export async function* readSegmentRows(session: Session, select: string, expecte
     count += tuples.count;
     yield tuples;
   }
-  if (count !== expected) throw new Error(`The segment gave ${count} rows, but ${expected} were staged on it.`);
+  return count;
 }

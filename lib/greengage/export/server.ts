@@ -53,6 +53,7 @@ export function serverStaging({ family }: Dialect): Staging {
            SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
          SELECT (SELECT bool_and(${stored}) FROM pg_class JOIN tree ON tree.oid = pg_class.oid)
                 AND EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = $1 AND policytype = 'p') AS "isStored",
+                (SELECT relkind = 'r' FROM pg_class WHERE oid = $1) AS "isReadableInPlace",
                 ARRAY(SELECT attname::text
                         FROM (SELECT distkey[i] AS attnum, i
                                 FROM gp_distribution_policy, generate_series(0, 1599) i WHERE localoid = $1) k
@@ -60,7 +61,9 @@ export function serverStaging({ family }: Dialect): Staging {
         [oid],
       );
       // Version 6 gives null for an array of no rows.
-      return { isStored: layout!.isStored, key: layout!.key ?? [] };
+      const [{ isStored }, key] = [layout!, layout!.key ?? []];
+      // Later versions have ways to store a table whose writes we cannot see.
+      return { isStored, key, isReadableInPlace: isStored && family === 'greengage6' && layout!.isReadableInPlace };
     },
     create: (session, name, columns, key) =>
       create(
@@ -77,6 +80,8 @@ export function serverStaging({ family }: Dialect): Staging {
     requireStageable: family === 'greengage6' ? refuseVolatileOverReplicated : undefined,
     routes,
     contentOfRow: 'gp_segment_id',
+    // An append-optimised row has no transaction id, but the entry for its file has.
+    heapOfWrites: 'coalesce((SELECT segrelid FROM pg_appendonly WHERE relid = tree.oid), tree.oid)',
     nameOnSegments: (_session, name) => Promise.resolve(name),
     drop: async (session, name) => void (await session.execute(`DROP TABLE IF EXISTS ${name}`)),
   };

@@ -22,7 +22,7 @@ export const hasStagingTable = (session: Session, name: string): Promise<boolean
 /** The session tag of those who read a staging table on its segments. */
 export const readerTag = (name: string): string => `reading ${name}`;
 
-async function endReaders(cluster: Cluster, name: string): Promise<void> {
+export async function endReaders(cluster: Cluster, name: string): Promise<void> {
   const end = (session: Session): Promise<number> =>
     session.execute('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', [
       `ggflow ${readerTag(name)}`,

@@ -6,6 +6,8 @@ export const STAGING_SCHEMA = 'ggflow_staging';
 export interface TableLayout {
   /** Whether each of its rows is stored on exactly one segment. A replicated or an external table's are not. */
   readonly isStored: boolean;
+  /** Whether a session on a segment can read its rows, and tell if they have changed. */
+  readonly isReadableInPlace?: boolean;
   /** The columns that it is hashed by, if it is. */
   readonly key: readonly string[];
 }
@@ -25,6 +27,8 @@ export interface Staging {
   routes(session: Session): Promise<number[]>;
   /** SQL for the content that holds a row of the one table in FROM. */
   readonly contentOfRow: string;
+  /** SQL for the heap table in which each insert into the table `tree.oid` leaves a new row. */
+  readonly heapOfWrites: string;
   /** The table's name in a session on a segment. */
   nameOnSegments(session: Session, name: string): Promise<string>;
   /** Does nothing if there is no such table. */

@@ -1,9 +1,10 @@
 // The first steps of an export: check the request against the table, claim it, and freeze its source.
 import type { Cluster } from '../../greengage/cluster.js';
-import { freeze, readShares, type Share } from '../../greengage/export/freeze.js';
+import { freeze, readShares, type TableShare } from '../../greengage/export/freeze.js';
 import { readForeignTable } from '../../greengage/export/foreign-table.js';
+import { markerOf } from '../../greengage/export/in-place.js';
 import { connectSource, describeSelect } from '../../greengage/export/source.js';
-import { dropStagingTable, hasStagingTable, stagingTable } from '../../greengage/export/staging-table.js';
+import { dropStagingTable, endReaders, hasStagingTable, stagingTable } from '../../greengage/export/staging-table.js';
 import { STAGING_SCHEMA } from '../../greengage/export/staging.js';
 import { ensureOwnSchema } from '../../greengage/own-schema.js';
 import { inTransaction, withSession, type Session } from '../../greengage/session.js';
@@ -27,6 +28,7 @@ import type { Table } from '../table.js';
 import type { Strategy } from '../write/rows.js';
 import { requireWritable, writeSettings } from '../write/settings.js';
 import { explainExport, type Explanation } from './explain.js';
+import { sharesInPlace } from './in-place.js';
 import { BUCKET_FUNCTIONS } from './partition-sql.js';
 import { planExport, type ExportPlan, type Layout } from './plan.js';
 import { resolveDestination, type Destination, type ExportRequest } from './request.js';
@@ -114,13 +116,24 @@ export async function dropStaging(
 ): Promise<void> {
   if (upTo < 1) return;
   await withSession(cluster.connect(database), async (session) => {
-    for (let generation = 1; generation <= upTo; generation++)
-      await dropStagingTable(cluster, session, stagingNameOf({ ...ticket, generation }));
+    for (let generation = 1; generation <= upTo; generation++) {
+      const name = stagingNameOf({ ...ticket, generation });
+      await dropStagingTable(cluster, session, name);
+      if (!(await hasStagingTable(session, markerOf(name)))) continue;
+      // A frozen worker's lock is on the source, and so would not hold up the marker's drop.
+      await endReaders(cluster, name);
+      await dropStagingTable(cluster, session, markerOf(name));
+    }
   });
 }
 
-/** Freezes the source, unless an earlier attempt has: the table exists only once it is complete. */
-export async function stageExport(cluster: Cluster, request: ExportRequest, job: Job, owner: string): Promise<Share[]> {
+/** Divides the source among writers. If an earlier attempt froze it, that stands: the table exists only once it is complete. */
+export async function stageExport(
+  cluster: Cluster,
+  request: ExportRequest,
+  job: Job,
+  owner: string,
+): Promise<TableShare[]> {
   const session = await connectSource(cluster, job.database);
   const name = stagingTable(stagingNameOf(job.ticket));
   if (await hasStagingTable(session, stagingNameOf(job.ticket)))
@@ -130,6 +143,11 @@ export async function stageExport(cluster: Cluster, request: ExportRequest, job:
   await ensureOwnSchema(session, STAGING_SCHEMA);
   const layout = layoutOf(job.destination.table, (await loadJobTable(job)).metadata, job);
   const foreign = request.foreignTable ? await readForeignTable(session, request.foreignTable) : undefined;
+  if (request.from !== undefined && !request.freeze) {
+    const plan = await planExport(cluster, session, request, layout, foreign);
+    const shares = await sharesInPlace(cluster, session, request, plan, { name: stagingNameOf(job.ticket), owner });
+    if (shares) return shares;
+  }
   return inTransaction(session, async () => {
     const plan = await planExport(cluster, session, request, layout, foreign);
     await defineFunctions(session, plan);

@@ -32,6 +32,8 @@ export interface ExportPlan extends StagingPlan {
   readonly description: string;
   /** Unset for a table without partitions. */
   readonly partitionKey?: string;
+  /** Whether the writers could do with the rows as they lie, in no order. */
+  readonly inPlace?: boolean;
   readonly warnings: readonly string[];
 }
 
@@ -120,7 +122,7 @@ export async function planExport(
   });
   const random = (): ExportPlan => plan({ kind: 'random' }, 'Rows are spread evenly over the segments.');
   const sourceKey = source.key.map((name) => matched.find((column) => column.source.name === name)?.field);
-  const inPlace = (sortKey?: string): ExportPlan =>
+  const bySegment = (sortKey?: string): ExportPlan =>
     sourceKey.length > 0 && !sourceKey.includes(undefined)
       ? plan(
           { kind: 'hashed', key: sourceKey.map((field) => stagedName(field!)) },
@@ -132,15 +134,11 @@ export async function planExport(
   const distribution = distributionOf(request, layout.schema, foreign, warnings);
   if (distribution === 'random') return random();
   if (distribution === 'single') return plan({ kind: 'single' }, 'Rows are gathered for one writer.');
-  if (distribution === 'none') return inPlace();
+  if (distribution === 'none' || (distribution === 'auto' && !partitionKey)) return { ...bySegment(), inPlace: true };
   if (distribution === 'auto') {
-    if (!partitionKey) return inPlace();
-    const grouping = { kind: 'grouped', key: partitionKey, splitBytes: COMPRESSION * layout.targetFileBytes } as const;
-    return plan(
-      grouping,
-      `Rows are grouped by partition: ${parts.map(({ label }) => label).join(', ')}.`,
-      partitionKey,
-    );
+    const grouping = { kind: 'grouped', key: partitionKey!, splitBytes: COMPRESSION * layout.targetFileBytes } as const;
+    const description = `Rows are grouped by partition: ${parts.map(({ label }) => label).join(', ')}.`;
+    return { ...plan(grouping, description, partitionKey), inPlace: request.writer !== 'clustered' };
   }
 
   const fields = distribution;
@@ -153,7 +151,7 @@ export async function planExport(
     return random();
   }
   if (fields.length === sourceKey.length && fields.every((field) => sourceKey.includes(field)))
-    return inPlace(partitionKey);
+    return bySegment(partitionKey);
   const key = keySql(fields.map((field) => identityPart(columns, field)));
   const names = fields.map(({ name }) => name).join(', ');
   return plan({ kind: 'grouped', key, splitBytes: Infinity }, `Rows are grouped by ${names}.`, partitionKey);

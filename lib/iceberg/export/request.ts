@@ -18,6 +18,7 @@ export interface ExportRequest extends SourceRequest, CatalogChoice {
   readonly writer?: Strategy;
   readonly forceParquet?: boolean;
   readonly skipDiskCheck?: boolean;
+  readonly freeze?: boolean;
   readonly overwrite?: boolean;
   readonly overwriteWhere?: string;
   readonly deleteWhen?: string;

@@ -136,6 +136,10 @@ export function cellSql(field: Field, column: SourceColumn): string {
   return `coalesce(${escaped}, '\\N')`;
 }
 
-/** A line of each field's cell for the column at the same position, and last the row's position in its file. */
+/** A line of each field's cell for the column at the same position. */
+export const cellsLine = (fields: readonly Field[], columns: readonly SourceColumn[]): string =>
+  `concat(${fields.map((field, at) => cellSql(field, columns[at]!)).join(', chr(9), ')})`;
+
+/** The same, and last the row's position in its file. */
 export const copyLine = (fields: readonly Field[], columns: readonly SourceColumn[]): string =>
-  `concat(${fields.map((field, at) => `${cellSql(field, columns[at]!)}, chr(9), `).join('')}pos)`;
+  `concat(${cellsLine(fields, columns)}, chr(9), pos)`;

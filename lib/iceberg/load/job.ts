@@ -25,7 +25,8 @@ export interface LoadRequest extends TableSource, ScanRequest {
   readonly database: string;
   readonly into: string;
   readonly requestId: string;
-  readonly parallel: number;
+  /** How many readers. Unset, the load may do without them. */
+  readonly parallel?: number;
   readonly skipDiskCheck?: boolean;
 }
 
@@ -37,6 +38,8 @@ export interface LoadJob {
   readonly schemaId: number;
   readonly parallel: number;
   readonly parts: number;
+  /** Whether the rows go straight to the destination in the publishing step. There are then no parts. */
+  readonly isDirect?: boolean;
   /** Each reader works the parts out again, and must come to the same. */
   readonly digest: string;
   /** Known only where no filter or delete file applies. */
@@ -96,31 +99,48 @@ export async function destinationColumns(
   });
 }
 
+/** Below this, staging costs next to nothing. Above the other, so much work should not be lost to one failure. */
+const [LEAST_DIRECT_BYTES, MOST_DIRECT_BYTES] = [8 * 2 ** 20, 2 ** 30];
+
+async function suitsOneStream(
+  session: Session,
+  { parallel }: LoadRequest,
+  tasks: readonly FileTask[],
+  oid: number | null,
+) {
+  const bytes = sum(tasks.map(({ file }) => file.sizeInBytes));
+  if (bytes > MOST_DIRECT_BYTES || (parallel === undefined ? bytes < LEAST_DIRECT_BYTES : parallel > 1)) return false;
+  // INSERT obeys rules and row security, and runs triggers and defaults under the session's own settings.
+  const special = `SELECT 1 FROM pg_catalog.pg_class c
+                    WHERE oid = $1 AND (relhasrules OR relhastriggers OR row_to_json(c) ->> 'relrowsecurity' = 'true'
+                       OR EXISTS (SELECT 1 FROM pg_catalog.pg_attrdef WHERE adrelid = $1))`;
+  return (await session.execute(special, [oid])) === 0;
+}
+
 const BYTES_PER_VALUE = 8;
 
-/** Rough, since Parquet hides how long its strings are. The rows are stored twice until the staging tables go. */
-async function checkDisk(cluster: Cluster, session: Session, view: View, tasks: readonly FileTask[]): Promise<void> {
+/** Rough, since Parquet hides how long its strings are. Staged rows are stored twice until the staging tables go. */
+async function checkDisk(
+  cluster: Cluster,
+  session: Session,
+  view: View,
+  tasks: readonly FileTask[],
+  copies: number,
+): Promise<void> {
   const stored = (sum(tasks.map(({ file }) => file.sizeInBytes)) * view.columns.length) / view.schema.fields.length;
   const unpacked = sum(tasks.map(({ file }) => file.recordCount)) * BYTES_PER_VALUE * (view.columns.length + 2);
   const segments = await queryValue<number>(cluster.session, 'SELECT max(content) + 1 FROM gp_segment_configuration');
-  await requireRoom(cluster, session, Array<number>(segments).fill((2 * Math.max(stored, unpacked)) / segments));
+  await requireRoom(cluster, session, Array<number>(segments).fill((copies * Math.max(stored, unpacked)) / segments));
 }
 
 /** The ledger is the one in the destination's database, where the transaction that publishes the rows can reach it. */
-export async function openLoad(cluster: Cluster, request: LoadRequest, holder: string): Promise<LoadOpening> {
-  const {
-    database,
-    table: name,
-    catalog,
-    warehouse,
-    relocate,
-    snapshotId,
-    asOf,
-    ref,
-    where,
-    select,
-    parallel,
-  } = request;
+export async function openLoad(
+  cluster: Cluster,
+  request: LoadRequest,
+  holder: string,
+  parallel: number,
+): Promise<LoadOpening> {
+  const { database, table: name, catalog, warehouse, relocate, snapshotId, asOf, ref, where, select } = request;
   const session = await connectSource(cluster, database);
   const into = await qualifiedName(session, request.into);
   const oid = await oidOf(session, into);
@@ -157,7 +177,8 @@ export async function openLoad(cluster: Cluster, request: LoadRequest, holder: s
   warnings.push(...zoneWarnings(view.columns, columns));
   const { tasks } = await planScan(table, view, { signal: cluster.signal });
   checkReadable(tasks);
-  if (!request.skipDiskCheck) await checkDisk(cluster, session, view, tasks);
+  const isDirect = await suitsOneStream(session, request, tasks, oid);
+  if (!request.skipDiskCheck) await checkDisk(cluster, session, view, tasks, isDirect ? 1 : 2);
   await ensureOwnSchema(session, STAGING_SCHEMA);
 
   const record = await claimRequest<LoadReceipt>(session, { ...asked, holder });
@@ -170,7 +191,8 @@ export async function openLoad(cluster: Cluster, request: LoadRequest, holder: s
     scan: { snapshotId: view.snapshot?.['snapshot-id'].toString(), where, select },
     schemaId: view.schema['schema-id'],
     parallel,
-    parts: shares.length,
+    parts: isDirect ? 0 : shares.length,
+    isDirect,
     digest: digestOf(shares),
     expectedRows: isWhole ? sum(tasks.map(({ file }) => file.recordCount)) : undefined,
     database,

@@ -1,25 +1,20 @@
 // One reader's work: its fragments, copied into a staging table that exists only once it is complete.
-import { pipeline } from 'node:stream/promises';
-import { from as copyFrom } from 'pg-copy-streams';
-import { Refusal, codeOf, messageOf } from '../../errors.js';
+import { Refusal } from '../../errors.js';
 import type { Cluster } from '../../greengage/cluster.js';
 import { connectSource, type SourceColumn } from '../../greengage/export/source.js';
 import { hasStagingTable, stagingTable } from '../../greengage/export/staging-table.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../greengage/session.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue } from '../../greengage/session.js';
 import { readRequest } from '../../ledger/requests.js';
-import { withDuck } from '../duckdb.js';
 import { sharesOf, type Share } from '../scan/fragments.js';
-import { readLines, type Lines } from '../scan/lines.js';
 import { planScan } from '../scan/plan.js';
-import { RowReader } from '../scan/reader.js';
 import type { View } from '../scan/view.js';
 import type { Table } from '../table.js';
+import { copyIn } from './copy-in.js';
 import { copyLine } from './copy-sql.js';
 import { destinationColumns, digestOf, reopen, type Leftovers, type LoadJob } from './job.js';
 
 /** Spreads a staging table over the segments. */
 const ROUTE = 'ggflow_route';
-const INPUT_SETTINGS = `SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = postgres; SET array_nulls = on; SET xmloption = content`;
 
 export const partName = ({ token, claim }: Leftovers, part: number): string =>
   `load_${token}_${claim.generation}_${part}`;
@@ -33,7 +28,7 @@ export const takenOver = ({ id }: LoadJob['claim']): Refusal =>
 /** A worker takes several parts of one load, and plans it once for all of them. */
 let planned: { key: string; shares: WeakRef<Share[]> } | undefined;
 
-async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSignal): Promise<Share[]> {
+export async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSignal): Promise<Share[]> {
   const key = JSON.stringify(job);
   const kept = planned?.key === key ? planned.shares.deref() : undefined;
   if (kept) return kept;
@@ -42,30 +37,6 @@ async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSi
     throw new Refusal('Two workers divided the load differently. Run the same release of ggflow on all of them.');
   planned = { key, shares: new WeakRef(shares) };
   return shares;
-}
-
-async function copyIn(session: Session, name: string, batches: AsyncIterable<Lines>): Promise<number> {
-  const copy = session.client.query(copyFrom(`COPY ${name} FROM STDIN`));
-  let sent = 0;
-  async function* bytes(): AsyncGenerator<Buffer> {
-    for await (const batch of batches) {
-      sent += batch.count;
-      yield batch.bytes;
-    }
-  }
-  const source = bytes();
-  try {
-    await pipeline(source, copy);
-  } catch (error) {
-    if (!/^(22|23|54)/.test(codeOf(error) ?? '')) throw error;
-    const column = /, column (.*)/s.exec((error as { where?: string }).where ?? '')?.[1];
-    throw new Refusal(`A value does not fit${column ? ` column ${column.slice(0, 200)}` : ''}: ${messageOf(error)}.`);
-  } finally {
-    // The reader must be at rest before its DuckDB closes.
-    await source.return(undefined);
-  }
-  if (copy.rowCount !== sent) throw new Error(`${sent} rows were sent to ${name}, but it took ${copy.rowCount}.`);
-  return sent;
 }
 
 export const columnsSql = (columns: readonly SourceColumn[]): string =>
@@ -85,13 +56,10 @@ export async function loadPart(cluster: Cluster, job: LoadJob, part: number, own
   const { table, view } = await reopen(job);
   const shares = await sharesFor(job, table, view, signal);
   const columns = await inTransaction(session, () => destinationColumns(cluster, session, job, view.columns));
-  await session.execute(INPUT_SETTINGS);
   return inTransaction(session, async () => {
     await cluster.staging.create(session, name, `${columnsSql(columns)}, ${ROUTE} bigint`, [ROUTE]);
     await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(owner)}`);
-    return withDuck({ signal }, (duck) => {
-      const reader = new RowReader(duck, table, view, signal);
-      return copyIn(session, name, readLines(reader, shares[part]!.fragments, copyLine(view.columns, columns)));
-    });
+    const { fragments } = shares[part]!;
+    return copyIn(session, name, { table, view, fragments, line: copyLine(view.columns, columns), signal });
   });
 }

@@ -10,9 +10,11 @@ import { abandonRequest, finishUntouched, readRequest } from '../../ledger/reque
 import { pollUntil } from '../../poll.js';
 import { range } from '../../topology/collections.js';
 import type { View } from '../scan/view.js';
+import { copyIn } from './copy-in.js';
+import { cellsLine } from './copy-sql.js';
 import { matchDestination, newTableColumns, oidOf } from './destination.js';
 import { reopen, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
-import { columnsSql, partName, readersTag, takenOver } from './part.js';
+import { columnsSql, partName, readersTag, sharesFor, takenOver } from './part.js';
 
 // Version 6's ANALYZE fails on the largest doubles, and inside the transaction would fail the load with it.
 const NO_AUTOMATIC_ANALYZE = `SELECT set_config(name, 'none', true) FROM pg_catalog.pg_settings WHERE name = 'gp_autostats_mode'`;
@@ -29,38 +31,57 @@ async function createDestination({ staging }: Cluster, session: Session, into: s
   await staging.createDestination(session, into, newTableColumns(view.columns), names);
 }
 
-async function insertParts(session: Session, job: LoadJob, view: View): Promise<number> {
+async function lockColumns(session: Session, { into }: LoadJob, view: View) {
   // Taken first, so that its columns stay as they are seen here.
-  await session.execute(`LOCK TABLE ${job.into} IN ACCESS SHARE MODE`);
-  const columns = await matchDestination(session, job.into, view.columns);
-  const names = columns.map(({ name }) => escapeIdentifier(name)).join(', ');
+  await session.execute(`LOCK TABLE ${into} IN ACCESS SHARE MODE`);
+  const columns = await matchDestination(session, into, view.columns);
+  return { columns, names: columns.map(({ name }) => escapeIdentifier(name)).join(', ') };
+}
+
+async function copyAll({ signal }: Cluster, session: Session, job: LoadJob): Promise<number> {
+  const { table, view } = await reopen(job);
+  const fragments = (await sharesFor(job, table, view, signal)).flatMap((share) => share.fragments);
+  const { columns, names } = await lockColumns(session, job, view);
+  return copyIn(session, `${job.into} (${names})`, {
+    table,
+    view,
+    fragments,
+    line: cellsLine(view.columns, columns),
+    signal,
+  });
+}
+
+async function insertParts(session: Session, job: LoadJob, view: View, rows: number): Promise<number> {
+  const { columns, names } = await lockColumns(session, job, view);
   const selects = range(job.parts).map((part) => `SELECT ${names} FROM ${stagingTable(partName(job, part))}`);
   for (const select of selects) {
     if (columnsSql(await describeSelect(session, select)) !== columnsSql(columns))
       throw new Refusal(`The columns of ${job.into} changed during the load. Nothing was loaded; run it again.`);
   }
-  return selects.length && session.execute(`INSERT INTO ${job.into} (${names}) ${selects.join(' UNION ALL ')}`);
+  const inserted =
+    selects.length && (await session.execute(`INSERT INTO ${job.into} (${names}) ${selects.join(' UNION ALL ')}`));
+  if (inserted !== rows)
+    throw new Refusal(
+      `${job.into} took ${inserted} of ${rows} rows, so nothing was loaded. Check its rules and triggers.`,
+    );
+  return rows;
 }
 
-/** `rows` is what the readers counted. Safe to repeat: of all attempts and runs, one can change the ledger's row. */
-export async function publishLoad(cluster: Cluster, job: LoadJob, rows: number): Promise<LoadReceipt> {
-  const { into, creates, claim, expectedRows = rows } = job;
+/** `staged` is what the readers counted. Safe to repeat: of all attempts and runs, one can change the ledger's row. */
+export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number): Promise<LoadReceipt> {
+  const { into, creates, claim, expectedRows } = job;
   const session = await connectSource(cluster, job.database);
   const record = await readRequest<LoadReceipt>(session, claim);
   if (record?.result) return record.result;
   if (record?.generation !== claim.generation) throw takenOver(claim);
-  if (rows !== expectedRows)
-    throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
   const { view } = await reopen({ ...job, scan: { ...job.scan, snapshotId: undefined } });
   const published = await blamingUser(`Nothing was loaded into ${into}`, () =>
     inTransaction(session, async () => {
       await session.execute(NO_AUTOMATIC_ANALYZE);
       if (creates) await createDestination(cluster, session, into, view);
-      const inserted = await insertParts(session, job, view);
-      if (inserted !== rows)
-        throw new Refusal(
-          `${into} took ${inserted} of ${rows} rows, so nothing was loaded. Check its rules and triggers.`,
-        );
+      const rows = await (job.isDirect ? copyAll(cluster, session, job) : insertParts(session, job, view, staged));
+      if (rows !== (expectedRows ?? rows))
+        throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
       const receipt = { snapshotId: job.scan.snapshotId, rows, created: creates, oid: (await oidOf(session, into))! };
       // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
       if (!(await finishUntouched(session, claim, receipt))) throw takenOver(claim);

@@ -1,6 +1,7 @@
 // Finds each tuple's partition. Working one out is slow, so it is remembered under something that is quick to read.
+import murmurhash from 'murmurhash';
 import { Refusal } from '../../errors.js';
-import { TUPLE_HEADER } from '../../greengage/export/tuples.js';
+import { TUPLE_HEADER, viewOf } from '../../greengage/export/tuples.js';
 import { partitionKey, type Partition, type TypedPartitionField, type TypedSpec } from '../format/partition.js';
 import { parseTransform, transformer } from '../format/transforms.js';
 import type { Value } from '../format/values.js';
@@ -35,6 +36,23 @@ const MICROS_PER_HOUR = 3_600_000_000;
 /** With a high word up to this, an integer is exact as a double. */
 const EXACT_HIGH = 2 ** 20;
 
+/** Where the spec hashes the very bytes on the wire, or an integer's in reverse, no value need be made of them. */
+function bucketMark({ field: { type }, isBinary }: WireColumn, buckets: number): Reader<Mark> | undefined {
+  const isInteger = type === 'int' || type === 'long';
+  if (type !== 'string' && !(isBinary && (isInteger || type === 'uuid' || type === 'binary'))) return undefined;
+  const long = new Uint8Array(8);
+  const longView = viewOf(long);
+  return (bytes, view, at) => {
+    const length = view.getInt32(at);
+    if (length < 0) return null;
+    if (isInteger) {
+      longView.setInt32(0, view.getInt32(at + length), true);
+      longView.setInt32(4, view.getInt32(at + 4) >> (length === 4 ? 31 : 0), true);
+    }
+    return (murmurhash.v3(isInteger ? long : bytes.subarray(at + 4, at + 4 + length), 0) & 0x7fffffff) % buckets;
+  };
+}
+
 function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Part {
   const { transform, sourceType } = field;
   if (transform === 'void') return { column: 0, mark: () => null, value: () => null };
@@ -46,12 +64,14 @@ function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Par
     const cell = cellAt(bytes, at);
     return cell === null ? null : apply(valueOfCell(sourceType, cell));
   };
-  const { name } = parseTransform(transform);
+  const parsed = parseTransform(transform);
+  const { name } = parsed;
   const { isBinary } = columns[column]!;
   const isMoment = sourceType.startsWith('timestamp');
   // Values that mostly differ are not worth remembering: the partition value is then its own mark.
   const ownMark: Reader<Mark> = (bytes, _view, at) => `=${partitionKey(0, [value(bytes, at)])}`;
-  if (name === 'bucket' || name === 'truncate' || (isMoment && !isBinary)) return { column, value, mark: ownMark };
+  if (parsed.name === 'bucket') return { column, value, mark: bucketMark(columns[column]!, parsed.width) ?? ownMark };
+  if (name === 'truncate' || (isMoment && !isBinary)) return { column, value, mark: ownMark };
   const step = isMoment && name !== 'identity' ? MICROS_PER_HOUR : 1;
   const mark: Reader<Mark> = (bytes, view, at) => {
     const length = view.getInt32(at);

@@ -27,6 +27,8 @@ type Batches<Batch> = AsyncIterable<Batch> | Iterable<Batch>;
 
 export const MAX_OPEN_PARTITIONS = 4096;
 export const MAX_SPOOL_BYTES = 2 ** 32;
+/** Beyond this, a fanout writer may have to close partitions early, unless each one's rows come together. */
+export const UNSORTED_BYTES = MAX_SPOOL_BYTES / 4;
 
 /** Writes batches of tuples, whose values are as `options.columns` say. */
 export async function writeTuples(

@@ -188,6 +188,12 @@ test.each(PAIRS)('$source is written as $type alike from binary and from text', 
   }
 });
 
+test.each(PAIRS.filter(({ transforms }) => transforms.length > 0))('each $source goes to its bucket', async (pair) => {
+  await expectFaithful(
+    await writeValues(fc.sample(pair.fit, { seed: SEED, numRuns: 40 }), { ...pair, partitionBy: 'bucket(2, v)' }),
+  );
+});
+
 test('moments on both sides of each hour go to their own partitions', async () => {
   const values = ['1969-12-31', '1999-12-31', '1850-12-31', '2150-12-31'].flatMap((date) =>
     ['22:59:59.999999', '23:00', '23:00:00.000001', '23:59:59.999999', '24:00'].map((time) => `${date} ${time}`),

@@ -11,16 +11,12 @@ export interface Extremes {
 
 /** Below zero if the first of two values, given by their indexes, is the lesser. */
 function comparison({ leaf: { physical, type, width }, view, bytes, offsets }: ColumnValues) {
-  const int = (at: number): number => view.getInt32(at, true);
   function compareBytes(left: number, leftEnd: number, right: number, rightEnd: number): number {
     for (; left < leftEnd && right < rightEnd; left++, right++)
       if (bytes[left] !== bytes[right]) return bytes[left]! - bytes[right]!;
     return leftEnd - left - (rightEnd - right);
   }
   const fixed = (a: number, b: number): number => compareBytes(width * a, width * (a + 1), width * b, width * (b + 1));
-  if (physical === 'INT32') return (a: number, b: number) => int(4 * a) - int(4 * b);
-  if (physical === 'INT64')
-    return (a: number, b: number) => int(8 * a + 4) - int(8 * b + 4) || (int(8 * a) >>> 0) - (int(8 * b) >>> 0);
   if (physical === 'BYTE_ARRAY')
     return (a: number, b: number) => compareBytes(offsets[a]! + 4, offsets[a + 1]!, offsets[b]! + 4, offsets[b + 1]!);
   if (kindOf(type) !== 'decimal') return fixed;
@@ -38,16 +34,37 @@ function extremesOfFloats({ leaf, view, count }: ColumnValues): Extremes {
   return nans < count ? { least, greatest, nans } : { nans };
 }
 
-/** `distinct` has an index of each distinct value, if those are known. */
-export function extremesOf(values: ColumnValues, distinct?: Int32Array): Extremes {
-  if (isFloating(values.leaf.type)) return extremesOfFloats(values);
-  if (values.count === 0) return { nans: 0 };
+/** The indexes of the least and the greatest. An integer of four bytes is its own high word. */
+function placesOfIntegers({ leaf: { width }, view, count }: ColumnValues): [number, number] {
+  let least = 0;
+  let greatest = 0;
+  for (let at = width; at < width * count; at += width) {
+    const high = view.getInt32(at + width - 4, true);
+    const low = view.getUint32(at, true);
+    if ((high - view.getInt32(greatest + width - 4, true) || low - view.getUint32(greatest, true)) > 0) greatest = at;
+    else if ((high - view.getInt32(least + width - 4, true) || low - view.getUint32(least, true)) < 0) least = at;
+  }
+  return [least / width, greatest / width];
+}
+
+function placesOfBytes(values: ColumnValues, distinct?: Int32Array): [number, number] {
   const [compare, count] = [comparison(values), distinct?.length ?? values.count];
-  let [least, greatest] = [0, 0];
+  let least = 0;
+  let greatest = 0;
   for (let at = 1; at < count; at++) {
     const index = distinct ? distinct[at]! : at;
     if (compare(index, greatest) > 0) greatest = index;
     else if (compare(index, least) < 0) least = index;
   }
+  return [least, greatest];
+}
+
+/** `distinct` has an index of each distinct value, if those are known. */
+export function extremesOf(values: ColumnValues, distinct?: Int32Array): Extremes {
+  if (isFloating(values.leaf.type)) return extremesOfFloats(values);
+  if (values.count === 0) return { nans: 0 };
+  const [least, greatest] = values.leaf.physical.startsWith('INT')
+    ? placesOfIntegers(values)
+    : placesOfBytes(values, distinct);
   return { least: values.at(least), greatest: values.at(greatest), nans: 0 };
 }

@@ -1,0 +1,71 @@
+// When an insert does without a staging table, and how its writers then read.
+import type { Cluster } from '../../greengage/cluster.js';
+import { plannedSize, projection, type TableShare } from '../../greengage/export/freeze.js';
+import { SourceChanged, revisit, sightTable, type Sighting } from '../../greengage/export/in-place.js';
+import { sqlLogin } from '../../greengage/export/login.js';
+import { readSegmentRows } from '../../greengage/export/segment-rows.js';
+import { describeSelect } from '../../greengage/export/source.js';
+import type { Tuples } from '../../greengage/export/tuples.js';
+import { escapeIdentifier, type Session } from '../../greengage/session.js';
+import { sum } from '../../topology/collections.js';
+import type { Schema } from '../format/schema.js';
+import { leafOf, matchColumns } from '../write/columns.js';
+import { UNSORTED_BYTES } from '../write/rows.js';
+import { wireColumn, type WireColumn } from '../write/wire.js';
+import type { ExportPlan } from './plan.js';
+import type { ExportRequest } from './request.js';
+
+/** The part of a table that one writer reads. */
+export interface InPlaceShare extends TableShare {
+  readonly sightings: readonly Sighting[];
+}
+
+/** A smaller table is copied in a moment, and a copy can never have to be read again. */
+const LEAST_BYTES = 32 * 2 ** 20;
+
+/** Undefined if the source is to be frozen. */
+export async function sharesInPlace(
+  cluster: Cluster,
+  session: Session,
+  request: ExportRequest,
+  plan: ExportPlan,
+  staging: { readonly name: string; readonly owner: string },
+): Promise<InPlaceShare[] | undefined> {
+  const { source, grouping, inPlace } = plan;
+  // Another login may not read what proves a table unchanged.
+  if (request.kind !== 'insert' || !inPlace || !source.isReadableInPlace || sqlLogin()) return undefined;
+  // One writer that gets every row makes one file for each partition, with no need to group them first.
+  const mostBytes = grouping.kind === 'grouped' ? Math.min(grouping.splitBytes, UNSORTED_BYTES) : Infinity;
+  const { rows, width } = await plannedSize(session, projection(plan));
+  if (rows * width < LEAST_BYTES || rows * width > mostBytes) return undefined;
+  const sightings = await sightTable(cluster, session, source, staging);
+  if (!sightings?.length) return undefined;
+  const table = await cluster.staging.nameOnSegments(session, source.sql);
+  const shares = (grouping.kind === 'grouped' ? [sightings] : sightings.map((each) => [each])).map((some) => {
+    const count = sum(some.map((each) => each.rows));
+    return { content: some[0]!.content, rows: count, bytes: count * width, table, sightings: some };
+  });
+  return shares.every(({ bytes }) => bytes <= mostBytes) ? shares : undefined;
+}
+
+/** The rows of a share, from one segment after another. */
+export async function readInPlace(
+  cluster: Cluster,
+  database: string,
+  schema: Schema,
+  { table, sightings }: InPlaceShare,
+): Promise<{ columns: WireColumn[]; tuples: AsyncIterable<Tuples> }> {
+  const first = await revisit(cluster, database, table, sightings[0]!);
+  const columns = matchColumns(table, schema, await describeSelect(first, `SELECT * FROM ${table}`)).map(
+    ({ field, source }) => wireColumn(field, escapeIdentifier(source.name), leafOf(source.type).builtin),
+  );
+  const select = `SELECT ${columns.map(({ sql }) => sql).join(', ')} FROM ${table}`;
+  async function* tuples(): AsyncGenerator<Tuples> {
+    for (const [at, sighting] of sightings.entries()) {
+      const segment = at === 0 ? first : await revisit(cluster, database, table, sighting);
+      if ((yield* readSegmentRows(segment, select)) !== sighting.rows) throw new SourceChanged();
+      await segment.close();
+    }
+  }
+  return { columns, tuples: tuples() };
+}
