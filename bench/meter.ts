@@ -1,0 +1,93 @@
+import { readFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+
+export interface Reading {
+  /** From the start of the command to its end. */
+  readonly seconds: number;
+  /** The same without the program's own start-up. */
+  readonly jobSeconds: number;
+  readonly cpuSeconds: number;
+  /** Of every process on the machine, the cluster's servers among them. */
+  readonly machineSeconds: number;
+  readonly peakMb: number;
+}
+
+const SAMPLE_MS = 20;
+
+function usageOf(pid: number): { cpu: number; peakMb: number } | undefined {
+  try {
+    const [stat, status] = ['stat', 'status'].map((name) => readFileSync(`/proc/${pid}/${name}`, 'utf8'));
+    const [user, system] = stat!
+      .slice(stat!.lastIndexOf(')') + 2)
+      .split(' ')
+      .slice(11, 13);
+    return { cpu: (Number(user) + Number(system)) / 100, peakMb: Number(/VmHWM:\s*(\d+)/.exec(status!)![1]) / 1024 };
+  } catch {
+    return undefined;
+  }
+}
+
+const machineSeconds = (): number =>
+  cpus().reduce((total, { times: { user, nice, sys, irq } }) => total + (user + nice + sys + irq) / 1000, 0);
+
+/** Times a command that has just been started. CPU and memory are those of `pid`, by default the command's own. */
+export async function meter<Result>(command: Promise<Result> & { pid?: number }, pid = command.pid!) {
+  const [started, machine, before] = [performance.now(), machineSeconds(), usageOf(pid)!];
+  let last = before;
+  const sample = (): void => void (last = usageOf(pid) ?? last);
+  const sampling = setInterval(sample, SAMPLE_MS);
+  const result = await command.finally(() => clearInterval(sampling));
+  sample();
+  const seconds = (performance.now() - started) / 1000;
+  const cpuSeconds = last.cpu - before.cpu;
+  return { result, seconds, cpuSeconds, machineSeconds: machineSeconds() - machine, peakMb: last.peakMb };
+}
+
+const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
+
+/** Runs each in turn, `ROUNDS` times over, prints the medians, and returns them. */
+export async function race<Name extends string>(
+  title: string,
+  rows: number,
+  runners: Readonly<Partial<Record<Name, () => Promise<Reading>>>>,
+): Promise<Record<Name, Reading>> {
+  const readings = new Map(Object.keys(runners).map((name) => [name as Name, [] as Reading[]]));
+  for (let round = 0; round < Number(process.env.ROUNDS || 3); round++)
+    for (const [name, all] of readings) all.push(await runners[name]!());
+  const [medians, table] = [{} as Record<Name, Reading>, {} as Record<string, object>];
+  for (const [name, all] of readings) {
+    const of = (key: keyof Reading): number => median(all.map((reading) => reading[key]));
+    const each = (medians[name] = {
+      seconds: of('seconds'),
+      jobSeconds: of('jobSeconds'),
+      cpuSeconds: of('cpuSeconds'),
+      machineSeconds: of('machineSeconds'),
+      peakMb: of('peakMb'),
+    });
+    const jobs = all.map(({ jobSeconds }) => jobSeconds);
+    table[name] = {
+      'job s': Number(each.jobSeconds.toFixed(1)),
+      range: `${Math.min(...jobs).toFixed(1)} to ${Math.max(...jobs).toFixed(1)}`,
+      'command s': Number(each.seconds.toFixed(1)),
+      'rows/s': Math.round(rows / each.jobSeconds),
+      'CPU s': Number(each.cpuSeconds.toFixed(1)),
+      'machine CPU s': Number(each.machineSeconds.toFixed(1)),
+      'peak MB': Math.round(each.peakMb),
+    };
+  }
+  console.log(`\n${title}, ${rows.toLocaleString('en')} rows`);
+  console.table(table);
+  return medians;
+}
+
+/** Prints a ratio beside its target, and returns whether it meets it. */
+export function judge(what: string, ratio: number, bound: 'least' | 'most', target: number): boolean {
+  const isMet = bound === 'least' ? ratio >= target : ratio <= target;
+  console.log(
+    `${what}: ${ratio.toFixed(2)} (target: at ${bound} ${Number(target.toFixed(2))}, ${isMet ? 'met' : 'MISSED'})`,
+  );
+  return isMet;
+}
+
+/** The sizes that the arguments give. */
+export const rowCounts = (): number[] => (process.argv.length > 2 ? process.argv.slice(2).map(Number) : [1e6, 1e7]);

@@ -1,0 +1,96 @@
+// One timed run of ggflow or of a peer. Each fails unless it moved all of the rows.
+import { randomUUID } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { meter, type Reading } from './meter.js';
+import { ggflow, inCheckout, localService, type Testbed } from './testbed.js';
+
+/** Every writer gets these. PyIceberg would otherwise take level 1. */
+export const CODEC = ['write.parquet.compression-codec=zstd', 'write.parquet.compression-level=3'];
+const OPENED = [
+  'java.lang',
+  'java.lang.invoke',
+  'java.net',
+  'java.nio',
+  'java.util',
+  'sun.nio.ch',
+  'sun.util.calendar',
+];
+
+function requireRows(who: string, found: unknown, rows: number): void {
+  if (Number(found) !== rows) throw new Error(`${who} moved ${String(found)} of ${rows} rows.`);
+}
+
+/** A new Iceberg table for the events. */
+export async function createTarget(like: string, partitionBy = ''): Promise<string> {
+  const name = `bench.t${randomUUID().slice(0, 8)}`;
+  const flags = [
+    ...CODEC.flatMap((each) => ['--property', each]),
+    ...(partitionBy ? ['--partition-by', partitionBy] : []),
+  ];
+  await ggflow('iceberg', 'create', name, '--like', like, ...flags);
+  return name;
+}
+
+/** On a worker that is new, so that its peak is this job's, and has answered one request, so that it is running. */
+export async function runGgflow(rows: number, ...args: string[]): Promise<Reading> {
+  await ggflow('stop');
+  const { client, worker } = await localService();
+  const refused = { workflowId: randomUUID(), taskQueue: 'ggflow', args: [{}] };
+  await client.workflow.execute('icebergInsert', refused).catch(() => undefined);
+  const requestId = randomUUID();
+  const { result, ...reading } = await meter(ggflow('iceberg', ...args, '--json', '--request-id', requestId), worker);
+  const answer = JSON.parse(result.stdout) as { addedRows?: number; rows?: number };
+  requireRows('ggflow', answer.addedRows ?? answer.rows, rows);
+  let jobSeconds = NaN;
+  for await (const { workflowId } of client.workflow.list()) {
+    if (!workflowId.endsWith(requestId)) continue;
+    const { startTime, closeTime } = await client.workflow.getHandle(workflowId).describe();
+    jobSeconds = (Number(closeTime) - Number(startTime)) / 1000;
+  }
+  await client.connection.close();
+  return { ...reading, jobSeconds };
+}
+
+/** A peer's last line is how many rows it moved, and in how many seconds. */
+async function runPeer(who: string, rows: number, program: string, args: string[], cwd: string): Promise<Reading> {
+  // The server's own Python is of no use to a peer.
+  const env = { PYTHONHOME: undefined, PYTHONPATH: undefined, SPARK_LOCAL_IP: '127.0.0.1' };
+  const { result, ...reading } = await meter(execa(program, args, { cwd, env }));
+  const [moved, seconds] = result.stdout.split('\n').at(-1)!.split(' ');
+  requireRows(who, moved, rows);
+  return { ...reading, jobSeconds: Number(seconds) };
+}
+
+export const runPython = ({ folder }: Testbed, rows: number, ...args: string[]): Promise<Reading> =>
+  runPeer(
+    'PyIceberg',
+    rows,
+    process.env.PYICEBERG_PYTHON || inCheckout('.tools/pyiceberg/bin/python'),
+    [inCheckout('bench/peer.py'), ...args],
+    folder,
+  );
+
+export async function runSpark({ folder }: Testbed, rows: number, source: string, partitionBy = ''): Promise<Reading> {
+  const java = [
+    ...OPENED.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`),
+    ...['-Xmx2g', `-Djava.io.tmpdir=${folder}`, '-cp', `${inCheckout('.tools/spark')}/*`],
+  ];
+  const args = [
+    inCheckout('bench/SparkInsert.java'),
+    join(folder, 'spark'),
+    source,
+    String(rows),
+    partitionBy,
+    ...CODEC,
+  ];
+  return runPeer('Spark', rows, 'java', [...java, ...args], folder).finally(() =>
+    rm(join(folder, 'spark'), { recursive: true, force: true }),
+  );
+}
+
+export async function runFloor(source: string): Promise<Reading> {
+  const reading = await meter(execa('psql', ['-Xc', `COPY (TABLE ${source}) TO STDOUT CSV`], { stdout: 'ignore' }));
+  return { ...reading, jobSeconds: reading.seconds };
+}
