@@ -8,7 +8,7 @@ JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg lint demo test test-long test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg lint demo test test-long test-install test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -36,6 +36,9 @@ test: build tools pyiceberg
 test-long: build tools
 	$(JEST) --maxWorkers 3 $(LONG)
 
+test-install: build tools
+	$(JEST) --selectProjects install
+
 # Run on the coordinator of a cluster that has a database named ggflow_disposable.
 test-cluster: build tools pyiceberg
 	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand
@@ -60,10 +63,12 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/iceberg-merge
 
-# The last two need a disposable cluster, and say so where there is none.
-bench: build tools pyiceberg
+# Shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
+bench: build tools pyiceberg .tools/spark/fetched
 	node dist/bench/planner.js
-	node dist/bench/writer.js
 	node dist/bench/reading.js
 	node dist/bench/shrink.js
 	node dist/bench/moves.js
+	node dist/bench/workers.js
+	-node dist/bench/insert.js
+	-node dist/bench/load.js

@@ -105,7 +105,7 @@ services:
         FROM node:22-bookworm
         WORKDIR /ggflow
         COPY . .
-        RUN npm ci && npm run build && npm prune --omit=dev
+        RUN npm ci && npm prune --omit=dev
         USER node
         ENTRYPOINT ["node", "dist/cli/ggflow.js"]
     restart: unless-stopped

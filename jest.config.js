@@ -25,6 +25,7 @@ export default {
     project('sandbox', 'sandbox'),
     project('cluster', 'cluster'),
     project('chaos', 'chaos'),
+    project('install', 'install'),
     project('browser', 'browser'),
   ],
 };

@@ -90,7 +90,9 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
 async function examineTemporal(): Promise<Finding> {
   const service = configuredService();
   if (!service) {
-    const faults = findTemporalCli() ? [] : ["Put Temporal's CLI on PATH, or set TEMPORAL_ADDRESS."];
+    const faults = findTemporalCli()
+      ? []
+      : [`Run "ggflow tools --temporal-only" to get Temporal's CLI, or set TEMPORAL_ADDRESS.`];
     return { check: 'A local Temporal server can be started', faults, note: LOCAL_SERVER_IS_OPEN };
   }
   return examine(`Temporal at ${service.connectionOptions.address} answers, and has a worker`, async () => {

@@ -11,6 +11,7 @@ import { addSandboxCommands } from './sandbox.js';
 import { addScheduleCommands } from './schedule.js';
 import { addServiceCommands } from './services.js';
 import { addStatusCommand } from './status.js';
+import { addToolsCommand } from './tools.js';
 
 /** The whole tree of commands. Each needs an `example` in its help, which a test parses. */
 export function ggflowProgram(): Command {
@@ -29,6 +30,7 @@ export function ggflowProgram(): Command {
   addGatewayCommand(program);
   addDoctorCommand(program);
   addSandboxCommands(program);
+  addToolsCommand(program);
   addCompletionCommand(program);
   return program;
 }

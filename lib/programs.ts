@@ -1,10 +1,17 @@
 import { readFileSync } from 'node:fs';
-import { delimiter } from 'node:path';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-/** Folders to look for programs in: PATH, then what `make` installed beside the build. */
+export const ggflowHome = (): string => resolve(process.env.GGFLOW_HOME || join(homedir(), '.ggflow'));
+
+/** Where `ggflow tools` installs. */
+export const toolsFolder = (): string => join(ggflowHome(), 'tools');
+
+/** Folders to look for programs in: PATH, what `ggflow tools` installed, and what `make` did beside the build. */
 export const programFolders = (): string[] => [
   ...(process.env.PATH ?? '').split(delimiter).filter(Boolean),
+  join(toolsFolder(), 'bin'),
   fileURLToPath(new URL('../../.tools/bin', import.meta.url)),
 ];
 

@@ -45,7 +45,7 @@ async function freePort(): Promise<number> {
 /** Starts one that keeps its objects, log and pid in `folder`. It outlives this process. */
 export async function startMinio(folder: string): Promise<Minio> {
   const program = findMinio();
-  if (!program) throw new Refusal('MinIO is not on PATH. Run "make tools", or pass --no-iceberg to go without it.');
+  if (!program) throw new Refusal('MinIO is not on PATH. Run "ggflow tools", or pass --no-iceberg to go without it.');
   const address = `127.0.0.1:${await freePort()}`;
   const minio = {
     endpoint: `http://${address}`,

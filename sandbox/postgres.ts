@@ -6,11 +6,14 @@ import { Refusal } from '../lib/errors.js';
 import { programFolders } from '../lib/programs.js';
 import type { Sandbox } from './sandbox.js';
 
+/** A cluster's environment script puts its own, older libraries first. */
+const PROBING = { reject: false, env: { LD_LIBRARY_PATH: undefined } };
+
 async function isSuitable(bin: string): Promise<boolean> {
   if (!existsSync(join(bin, 'postgres'))) return false;
-  const version = await execa(join(bin, 'postgres'), ['--version'], { reject: false });
+  const version = await execa(join(bin, 'postgres'), ['--version'], PROBING);
   if (!(Number(/\(PostgreSQL\) (\d+)/.exec(version.stdout)?.[1]) >= 14)) return false;
-  const share = await execa(join(bin, 'pg_config'), ['--sharedir'], { reject: false });
+  const share = await execa(join(bin, 'pg_config'), ['--sharedir'], PROBING);
   return ['postgres_fdw', 'dblink'].every((name) => existsSync(`${share.stdout}/extension/${name}.control`));
 }
 
@@ -22,12 +25,14 @@ export async function findPostgres(): Promise<string> {
   for (const bin of [...programFolders(), ...debian, ...redHat]) {
     if (await isSuitable(bin)) return dirname(await realpath(join(bin, 'postgres')));
   }
-  throw new Refusal('The sandbox needs PostgreSQL 14 or later with its contrib modules. Put its programs on PATH.');
+  throw new Refusal(
+    'The sandbox needs PostgreSQL 14 or later with its contrib modules. Run "ggflow tools", or put its programs on PATH.',
+  );
 }
 
 /** An install under root's home is closed to the servers' user, who then gets a copy. */
 export async function reachableBy(sandbox: Sandbox, bin: string): Promise<string> {
-  const { failed } = await execa(join(bin, 'postgres'), ['--version'], { ...sandbox.owner, cwd: '/', reject: false });
+  const { failed } = await execa(join(bin, 'postgres'), ['--version'], { ...sandbox.owner, cwd: '/', ...PROBING });
   if (!failed) return bin;
   const copy = join(sandbox.folder, 'postgresql');
   await execa('cp', ['-a', dirname(bin), copy]);

@@ -1,15 +1,20 @@
 #!/usr/bin/env bash
-# Makes sure of Temporal's CLI, a PostgreSQL server and MinIO: from PATH if suitable, else from conda-forge into .tools.
+# Makes sure of Temporal's CLI, a PostgreSQL server and MinIO: from PATH if suitable, else from conda-forge.
+# Usage: tools.sh [FOLDER [temporal]]
 set -euo pipefail
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+tools=${1:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
+only=${2:-}
 PATH=$PATH:$tools/bin
+# A cluster's environment script sets these for its own programs, and they break others.
+unset LD_LIBRARY_PATH PYTHONHOME PYTHONPATH OPENSSL_CONF
 
 has_temporal() { temporal server start-dev --help >/dev/null 2>&1; }
 
-has_minio() { minio --version >/dev/null 2>&1; }
+has_minio() { [[ $only ]] || minio --version >/dev/null 2>&1; }
 
 # The same search as findPostgres in sandbox/postgres.ts.
 has_postgres() {
+  [[ $only ]] && return
   local folders bin share
   IFS=: read -ra folders <<<"$PATH"
   for bin in "${folders[@]}" /usr/lib/postgresql/*/bin /usr/pgsql-*/bin; do
@@ -44,7 +49,7 @@ if [[ -z $installer ]]; then
 fi
 
 for package in "${missing[@]}"; do
-  echo "Installing $package from conda-forge into .tools" >&2
+  echo "Installing $package from conda-forge into $tools" >&2
   rm -rf "${tools:?}/$package"
   "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$log" 2>&1 || give_up
   case $package in

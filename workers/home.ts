@@ -1,9 +1,9 @@
 import { mkdir, readFile, readdir, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { Refusal } from '../lib/errors.js';
 import { clusterIdentity, coordinatorEndpoint, type Platform } from '../lib/greengage/cluster.js';
 import { serverPlatform, sqlPlatform } from '../lib/greengage/platform.js';
+import { ggflowHome } from '../lib/programs.js';
 import { sandboxPlatform } from '../sandbox/platform.js';
 import { loadSandbox } from '../sandbox/sandbox.js';
 
@@ -12,8 +12,6 @@ export interface ClusterHome {
   readonly identity: string;
   readonly folder: string;
 }
-
-export const ggflowHome = (): string => resolve(process.env.GGFLOW_HOME || join(homedir(), '.ggflow'));
 
 /** A sandbox keeps its state to itself, and so has a Temporal server of its own. */
 const clustersFolder = (): string => join(process.env.GGFLOW_SANDBOX || ggflowHome(), 'clusters');

@@ -89,7 +89,9 @@ const readPorts = (home: ClusterHome): Promise<Ports | undefined> =>
 async function startServer(home: ClusterHome): Promise<void> {
   const temporal = findTemporalCli();
   if (!temporal)
-    throw new Refusal("Temporal's CLI is not on PATH. Install it, or set TEMPORAL_ADDRESS to a running service.");
+    throw new Refusal(
+      `Temporal's CLI is not on PATH. Run "ggflow tools --temporal-only", or set TEMPORAL_ADDRESS to a running service.`,
+    );
   const before = await readPorts(home);
   if (!before && !process.env.GGFLOW_SANDBOX) process.stderr.write(formatLogEntry('WARNING', LOCAL_SERVER_IS_OPEN));
   const ports = await choosePorts(before);
