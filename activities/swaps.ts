@@ -1,8 +1,8 @@
 import prettyBytes from 'pretty-bytes';
 import { probeTopology, readTopology } from '../lib/greengage/catalog.js';
-import { unloggedWarning } from '../lib/greengage/preflight.js';
 import { replayLag } from '../lib/greengage/replication.js';
-import { activeQueries, swapRoles } from '../lib/greengage/role-swap.js';
+import { swapRoles } from '../lib/greengage/role-swap.js';
+import { activeQueries, unloggedWarning } from '../lib/greengage/swap-cost.js';
 import { actingPairs, isInSync } from '../lib/topology/acting-pairs.js';
 import { counted } from '../lib/topology/names.js';
 import { swapsOf, type Swap } from '../lib/topology/plan.js';

@@ -1,7 +1,10 @@
 import { readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isAlive } from '../daemon.js';
+import { groupBy } from '../topology/collections.js';
 import type { Location } from '../topology/model.js';
+import { normalDirectory } from '../topology/names.js';
+import { MOST_RECEIVING_HOSTS } from '../topology/pacing.js';
 import type { Cluster } from './cluster.js';
 import { runUtility } from './utility.js';
 
@@ -50,6 +53,23 @@ async function run(
 /** The utility splits its input on white space and `|`, and pastes paths into shell commands unquoted. */
 export const isSafeForUtilities = (path: string): boolean => /^[\p{L}\p{N}_./+=,:@%-]+$/u.test(path);
 
+/** The utility tidies each path of its input, and then looks for it in the catalog letter for letter. */
+export const isFoundByGprecoverseg = (datadir: string): boolean => datadir === normalDirectory(datadir);
+
+const DEFAULT_HOSTS = 16;
+const DEFAULT_PER_HOST = 64;
+const MOST_PER_HOST = 128;
+
+/** Past its defaults the utility works in waves, while the mirrors of every later wave are already stopped. */
+export function parallelFlags(mirrors: readonly Pick<Location, 'address'>[]): string[] {
+  const counts = [...groupBy(mirrors, ({ address }) => address).values()].map(({ length }) => length);
+  const busiest = Math.max(0, ...counts);
+  return [
+    ...(counts.length > DEFAULT_HOSTS ? ['-B', String(Math.min(counts.length, MOST_RECEIVING_HOSTS))] : []),
+    ...(busiest > DEFAULT_PER_HOST ? ['-b', String(Math.min(busiest, MOST_PER_HOST))] : []),
+  ];
+}
+
 function field({ address, port, datadir }: Location): string {
   if (![address, datadir].every(isSafeForUtilities)) {
     throw new Error(
@@ -67,9 +87,13 @@ export function recoverMirrors(
   options: RecoveryOptions,
 ): Promise<string> {
   const lines = recoveries.map(({ from, to }) => (to ? `${field(from)} ${field(to)}\n` : `${field(from)}\n`));
-  return run(cluster, 'recover', ['-i', 'input', ...(copy === 'full' ? ['-F'] : [])], options, lines.join(''));
+  const flags = [...(copy === 'full' ? ['-F'] : []), ...parallelFlags(recoveries.map(({ from, to }) => to ?? from))];
+  return run(cluster, 'recover', ['-i', 'input', ...flags], options, lines.join(''));
 }
 
 /** Puts every synchronised pair into its preferred roles, and returns the utility's report. */
-export const restorePreferredRoles = (cluster: Cluster, options: RecoveryOptions): Promise<string> =>
-  run(cluster, 'swap', ['-r'], options);
+export const restorePreferredRoles = (
+  cluster: Cluster,
+  demoted: readonly Location[],
+  options: RecoveryOptions,
+): Promise<string> => run(cluster, 'swap', ['-r', ...parallelFlags(demoted)], options);

@@ -13,11 +13,12 @@ import { fillTemplate } from '../topology/steps/templates.js';
 import { checkTarget, givenAddressesOf, targetHostsOf } from '../topology/target.js';
 import { withDeadHosts, type Cluster } from './cluster.js';
 import type { PlannerAnswer } from './planner-thread.js';
-import { unloggedWarning, unreachableHosts } from './preflight.js';
+import { unreachableHosts } from './preflight.js';
 import { accessChangesOf } from './site/access-rules.js';
 import { withMachinesResolved } from './site/machines.js';
 import { misfitWarnings, siteWarnings } from './site/warnings.js';
 import { HOSTS_AT_ONCE, busyPorts, inspectPaths, measureContents } from './survey.js';
+import { unloggedWarning } from './swap-cost.js';
 
 async function solve(cluster: Cluster, ...workerData: [Topology, Target, Survey]): Promise<Plan> {
   const thread = new Worker(new URL('./planner-thread.js', import.meta.url), { workerData });

@@ -6,20 +6,19 @@ import { groupBy } from '../topology/collections.js';
 import { deadHostsIn, hostsMarkedDown, namesOf, rebuildsOf } from '../topology/dead-hosts.js';
 import { ailmentsOf, driftOf } from '../topology/drift.js';
 import { dataSegments, type Topology } from '../topology/model.js';
-import { listOf } from '../topology/names.js';
-import { arrivalsOf, movesOf, swapsOf, type Plan, type Swap } from '../topology/plan.js';
+import { arrivalsOf, movesOf, swapsOf, type Plan } from '../topology/plan.js';
 import { probeTopology } from './catalog.js';
 import { withDeadHosts, type Cluster } from './cluster.js';
 import { diskFaults } from './disk-space.js';
-import { isSafeForUtilities, runningRecovery } from './gprecoverseg.js';
+import { isFoundByGprecoverseg, isSafeForUtilities, runningRecovery } from './gprecoverseg.js';
 import { HostUnreachable } from './hosts.js';
-import { unloggedTablesOn } from './role-swap.js';
 import { queryValue } from './session.js';
 import { archiveCommandOf, archiveFaults } from './site/archiving.js';
 import { proxyFaults, standbyFaults } from './site/health.js';
 import { machineFaults } from './site/machines.js';
 import { newHostFaults } from './site/new-hosts.js';
 import { acrossHosts, siteFaults } from './survey.js';
+import { unloggedWarning } from './swap-cost.js';
 
 export interface PreflightOptions {
   readonly allowUnloggedLoss: boolean;
@@ -36,7 +35,7 @@ export function groupFaults(faults: readonly string[], heading: string): string 
   return [`${heading}:`, ...lines].join('\n  ');
 }
 
-export function refuseAny(faults: readonly string[], heading = 'The rebalance cannot start'): void {
+function refuseAny(faults: readonly string[], heading = 'The rebalance cannot start'): void {
   if (faults.length > 0) throw new Refusal(groupFaults(faults, heading));
 }
 
@@ -86,19 +85,6 @@ function targetFaults(cluster: Cluster, plan: Plan): Promise<string[]> {
   );
 }
 
-/** What these swaps would do to unlogged tables, if anything. */
-export async function unloggedWarning(
-  cluster: Cluster,
-  topology: Topology,
-  swaps: readonly Swap[],
-): Promise<string | undefined> {
-  const pairs = actingPairs(topology);
-  const primaries = [...new Set(swaps.map(({ content }) => pairs.get(content)!.primary))];
-  const tables = await unloggedTablesOn(cluster, primaries);
-  if (tables.length === 0) return undefined;
-  return `A role swap empties unlogged tables on that segment, and these hold rows: ${listOf(tables)}. Copy them to logged tables, or accept the loss with --allow-unlogged-loss.`;
-}
-
 /** Refuses a cluster that is not whole, `excused` contents apart, or that another utility is working on. */
 export async function requireQuietCluster(
   cluster: Cluster,
@@ -141,6 +127,31 @@ export async function hostFaults(cluster: Cluster, plan: Plan, options: Prefligh
   return faults.flat();
 }
 
+/** Why the server's utilities could not work with a plan's directories. */
+export function pathFaults({ stages }: Pick<Plan, 'stages'>, method: PreflightOptions['moveMethod']): string[] {
+  const moves = movesOf(stages);
+  const paths = new Set([...arrivalsOf(stages), ...moves.map(({ from }) => from)].map(({ datadir }) => datadir));
+  const recovered = new Set(
+    moves
+      .filter(({ rebuild }) => !rebuild && method === 'gprecoverseg')
+      .flatMap(({ from, to }) => [from.datadir, to.datadir]),
+  );
+  return [
+    ...[...paths]
+      .filter((path) => !isSafeForUtilities(path))
+      .map(
+        (path) =>
+          `The server's utilities would pass ${JSON.stringify(path)} to a shell unquoted. Use a path without spaces or shell characters.`,
+      ),
+    ...[...recovered]
+      .filter((path) => !isFoundByGprecoverseg(path))
+      .map(
+        (path) =>
+          `gprecoverseg cannot move a mirror from or to ${JSON.stringify(path)}, which has a needless slash or dot. Use --move-method staged.`,
+      ),
+  ];
+}
+
 /** Refuses, having changed nothing in the cluster, a plan that cannot run to its end. */
 export async function preflight(anyHosts: Cluster, plan: Plan, options: PreflightOptions): Promise<void> {
   const cluster = withDeadHosts(anyHosts, namesOf(plan.before, deadHostsIn(plan)));
@@ -160,19 +171,11 @@ export async function preflight(anyHosts: Cluster, plan: Plan, options: Prefligh
   for (const stage of plan.stages)
     if (stage.kind === 'tables') await cluster.tables.check(cluster, stage, options.allowUntestedShrink);
 
-  const paths = [...arrivalsOf(plan.stages), ...movesOf(plan.stages).map(({ from }) => from)].map(
-    ({ datadir }) => datadir,
-  );
   const unlogged = options.allowUnloggedLoss
     ? undefined
     : await unloggedWarning(cluster, topology, swapsOf(plan.stages));
   refuseAny([
-    ...[...new Set(paths)]
-      .filter((path) => !isSafeForUtilities(path))
-      .map(
-        (path) =>
-          `The server's utilities would pass ${JSON.stringify(path)} to a shell unquoted. Use a path without spaces or shell characters.`,
-      ),
+    ...pathFaults(plan, options.moveMethod),
     ...(await targetFaults(cluster, plan)),
     ...(await hostFaults(cluster, plan, options)),
     ...(unlogged ? [unlogged] : []),

@@ -30,7 +30,7 @@ async function alteredGracePeriod(cluster: Cluster, session: Session): Promise<s
     ?.split("'")[1];
 }
 
-/** Undoes what an interrupted takeMirrorsDown left. A base backup would copy it. */
+/** Undoes what an interrupted takeMirrorDown left. A base backup would copy it. */
 export const restoreGracePeriod = (cluster: Cluster, primary: Location): Promise<void> =>
   onPrimary(cluster, primary, async (session) => {
     if ((await alteredGracePeriod(cluster, session)) === '0') await alterGracePeriod(cluster, session, undefined);

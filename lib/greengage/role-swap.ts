@@ -1,15 +1,13 @@
-import pMap from 'p-map';
-import { StalePlan, codeOf } from '../errors.js';
+import { StalePlan } from '../errors.js';
 import { actingPairs } from '../topology/acting-pairs.js';
-import { dataSegments, type Segment } from '../topology/model.js';
+import { dataSegments } from '../topology/model.js';
 import { listOf } from '../topology/names.js';
 import type { Swap } from '../topology/plan.js';
-import { editCatalog, listDatabases, probeTopology, readTopology } from './catalog.js';
+import { editCatalog, probeTopology, readTopology } from './catalog.js';
 import type { Cluster } from './cluster.js';
 import { restorePreferredRoles, type RecoveryOptions } from './gprecoverseg.js';
 import { repairMirrors } from './mirror-repair.js';
 import { awaitCopy, requireSync } from './replication.js';
-import { queryValue, withSession, type Session } from './session.js';
 import { awaitUtility } from './utility.js';
 
 /** Makes these dbids the preferred primaries of their contents. A unique index forces the detour through 't'. */
@@ -88,46 +86,9 @@ export async function swapRoles(
       cluster,
       swaps.map(({ promote }) => promote),
     );
-    report = await restorePreferredRoles(cluster, options);
+    const demoted = waiting.map(({ content }) => pairs.get(content)!.primary);
+    report = await restorePreferredRoles(cluster, demoted, options);
   }
   const faults = await settleSwaps(cluster, swaps, options);
   return new Map([...faults].map(([content, fault]) => [content, `${fault} ${report}`.trim()]));
-}
-
-/** How many clients have a query or a transaction open, which a swap cancels. */
-export const activeQueries = (session: Session): Promise<number> =>
-  queryValue(
-    session,
-    `SELECT count(*)::int FROM pg_stat_activity
-      WHERE state IN ('active', 'idle in transaction') AND datname IS NOT NULL AND application_name NOT LIKE 'ggflow%'`,
-  );
-
-async function filledUnloggedTables(session: Session): Promise<string[]> {
-  const tables = await session.query<{ name: string }>(
-    `SELECT oid::regclass::text AS name FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'`,
-  );
-  await session.execute(`SET lock_timeout = '2s'`);
-  const filled = [];
-  for (const { name } of tables) {
-    // A table that is too busy to read may hold rows. One that was just dropped holds none.
-    const holdsRows = await session
-      .execute(`SELECT 1 FROM ONLY ${name} LIMIT 1`)
-      .catch((error) => codeOf(error) !== '42P01');
-    if (holdsRows) filled.push(name);
-  }
-  return filled;
-}
-
-/** The unlogged tables that hold rows on any of these primaries. A swap empties them there. */
-export async function unloggedTablesOn(cluster: Cluster, primaries: readonly Segment[]): Promise<string[]> {
-  const databases = (await listDatabases(cluster.session)).filter(({ allowsConnections }) => allowsConnections);
-  const look = async ([primary, { name }]: readonly [Segment, { name: string }]): Promise<string[]> => {
-    const tables = await withSession(cluster.connectSegment(primary, name), filledUnloggedTables).catch((error) => {
-      if (codeOf(error) === '3D000') return [];
-      throw error;
-    });
-    return tables.map((table) => `${name}.${table}`);
-  };
-  const places = databases.flatMap((database) => primaries.map((primary) => [primary, database] as const));
-  return [...new Set((await pMap(places, look, { concurrency: 8 })).flat())].sort();
 }

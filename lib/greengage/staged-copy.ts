@@ -103,7 +103,6 @@ export async function forgetCopy(cluster: Cluster, move: Move): Promise<void> {
   await onTarget(cluster, move, 'rm -f -- "$job"/{lock,log,status}; rmdir -- "$job" 2>/dev/null || true');
 }
 
-// No --slot: a backup that holds a slot can become the synchronous standby, and commits would then rely on it.
 const COPY = `${POSTMASTER_OF}
 ! postmaster_of "$dir" >/dev/null || fail "a server is running in $1"
 mkdir -p "$job"
@@ -126,19 +125,11 @@ export async function stageCopy(cluster: Cluster, primary: Segment, move: Move, 
 
   const { xlogEra } = cluster.dialect;
   const flags = [
-    ...[
-      '-h',
-      cluster.hosts.resolve(primary.address),
-      '-p',
-      primary.port,
-      '-U',
-      databaseUser(),
-      '-w',
-      '-c',
-      'fast',
-      '-X',
-      'stream',
-    ],
+    ...['-h', cluster.hosts.resolve(primary.address), '-p', primary.port, '-U', databaseUser(), '-w'],
+    ...['-c', 'fast', '-X', 'stream'],
+    // A backup that holds a slot can become the synchronous standby, and commits would then rely on it.
+    // From version 7 on it takes a temporary one unless told not to.
+    ...(xlogEra ? [] : ['--no-slot']),
     ...['--write-recovery-conf', '--force-overwrite', '--target-gp-dbid', move.dbid],
     ...['./db_dumps', './gpperfmon/data', './gpperfmon/logs', './promote'].flatMap((path) => ['-E', path]),
     ...(options.maxRate ? ['--max-rate', `${Math.round(options.maxRate / 1024)}k`] : []),

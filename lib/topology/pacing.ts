@@ -13,7 +13,11 @@ export interface Pace {
   readonly copiesPerHost: number;
   /** Bytes a second for each copy. */
   readonly maxRate?: number;
+  readonly moveMethod?: 'gprecoverseg' | 'staged';
 }
+
+/** The highest -B that gprecoverseg takes. */
+export const MOST_RECEIVING_HOSTS = 64;
 
 /** Until a copy has been timed, assume a link faster than most, so that only a hopeless step is held back. */
 const UNTIMED_RATE = 1e9;
@@ -33,12 +37,15 @@ export function leastSecondsFor(steps: readonly StepProgress[], maxRate = Infini
 export function nextBatch(candidates: readonly StepProgress[], topology: Topology, pace: Pace): StepProgress[] {
   const pairs = actingPairs(topology);
   const load = new Map<string, number>();
+  const receivers = new Set<string>();
   const batch: StepProgress[] = [];
   // Moves that were begun come first: their contents may be without a mirror.
   for (const step of candidates.toSorted((a, b) => Number(b.attempted) - Number(a.attempted))) {
     const { content, to } = moveOf(step)!;
     const hosts = [...new Set([pairs.get(content)!.primary.host, to.host])];
     if (batch.length >= pace.batchSize || hosts.some((host) => (load.get(host) ?? 0) >= pace.copiesPerHost)) continue;
+    if (pace.moveMethod !== 'staged' && receivers.size >= MOST_RECEIVING_HOSTS && !receivers.has(to.address)) continue;
+    receivers.add(to.address);
     for (const host of hosts) load.set(host, (load.get(host) ?? 0) + 1);
     batch.push(step);
   }

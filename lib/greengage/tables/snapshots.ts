@@ -22,7 +22,7 @@ const QUERY = /^(?:select|with|update|delete|table)\b/i;
  * A queued query takes a new snapshot once it has its locks, unless its transaction is REPEATABLE READ, which cannot
  * be seen from outside. COPY TO and REFRESH keep the old one. Giving way to every waiter would starve a busy table.
  */
-export function isHarmless({ statement, waitsForLock, standsAlone }: SnapshotHolder): boolean {
+function isHarmless({ statement, waitsForLock, standsAlone }: SnapshotHolder): boolean {
   const text = statement.replace(LEADING_COMMENTS, '');
   if (/^(?:auto)?vacuum\b/i.test(text)) return true;
   if (!waitsForLock || KEEPS_SNAPSHOT.test(text)) return false;
