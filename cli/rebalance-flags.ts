@@ -11,7 +11,7 @@ export function parseNumber(text: string): number {
 }
 
 /** The worker has another current folder. */
-export const absolute = (path: string): string => resolve(path);
+const absolute = (path: string): string => resolve(path);
 
 const append = (text: string, earlier?: string): string => (earlier ? `${earlier},${text}` : text);
 
@@ -41,6 +41,7 @@ export const addRequestFlags = (command: Command): Command =>
     .option('--keep-roles', 'never let a mirror become the primary where it lies')
     .option('--inplace-swap-roles', 'allow both copies of a content on one host for a while')
     .option('--skip-rebalance', 'change the number of segments, and move none')
+    .option('--seed <number>', "accepted for upstream's scripts: a request always gets the same plan", parseNumber)
     .option('--plan <file>', 'run exactly this saved plan', absolute)
     .optionsGroup('Method:')
     .addOption(
@@ -76,7 +77,7 @@ export const addRequestFlags = (command: Command): Command =>
     .option('--hba-hostnames', 'write host names, not addresses, in pg_hba.conf')
     .option('--skip-resource-estimation', 'do not measure segments or check disk space')
     .optionsGroup('Consent:')
-    .option('--approve-swap-roles', 'approve every swap round in advance')
+    .option('-y, --approve-swap-roles', 'approve every swap round in advance')
     .option('--non-interactive-mode', 'approve swaps, never prompt, and exit 3 if a step parks')
     .option('--allow-unlogged-loss', 'accept that a swap empties unlogged tables on that segment')
     .option('--allow-untested-shrink', 'shrink in place on a server version where that was never run')

@@ -100,6 +100,8 @@ export const rebalanceInput = z.strictObject({
   rollback: flag,
   clean: flag,
   takeOver: flag,
+  /** Upstream's. It changes nothing, since the planner has no chance in it. */
+  seed: z.number().int().min(0).optional(),
   /** The system identifier of the only cluster that this may run on. */
   cluster: text,
   /** Set by the window of this schedule. */

@@ -38,7 +38,7 @@ afterAll(() => rm(folder, { recursive: true }));
 });
 
 test("upstream's short flags plan the article's first example offline, in two copies", async () => {
-  const flags = '-p -m grouped -x 9 -H sdw1,sdw2,sdw3 -n 4 -B 2 -a -q -S -T 1:30 -l logs'.split(' ');
+  const flags = '-p -m grouped -x 9 -H sdw1,sdw2,sdw3 -n 4 -B 2 -a -q -S -T 1:30 -l logs -y --seed 7'.split(' ');
   const { exitCode, stdout } = await ggrebalance(...flags, '--topology', 'cluster', '--json', '--plan-svg', 'plan.svg');
   const { optimal, moves, layout } = JSON.parse(stdout);
   expect([exitCode, optimal, moves.length, layout.length]).toEqual([0, true, 2, 9]);
