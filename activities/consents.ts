@@ -1,4 +1,4 @@
-import type { Client } from '@temporalio/client';
+import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { Context } from '@temporalio/activity';
 import { recordConsent } from '../lib/ledger/consents.js';
 import { withRun, type Dependencies, type Run } from './attempt.js';
@@ -15,10 +15,20 @@ export interface Consent {
   readonly at: number;
 }
 
+const NOT_FOUND = 5;
+
 /** Workflow code cannot see who sent a message. The history has the identity that the sender's client gave. */
-async function senderOf(client: Client, { message, updateId, runId, eventId }: Consent): Promise<string> {
-  const { workflowId } = Context.current().info.workflowExecution!;
-  const events = (await client.workflow.getHandle(workflowId, runId).fetchHistory()).events ?? [];
+export async function senderOf(client: Client, workflowId: string, consent: Consent): Promise<string> {
+  const { message, updateId, runId, eventId } = consent;
+  const history = await client.workflow
+    .getHandle(workflowId, runId)
+    .fetchHistory()
+    .catch((error: unknown) => {
+      if (!isGrpcServiceError(error) || Number(error.code) !== NOT_FOUND) throw error;
+    });
+  // A run that was continued as new is deleted after the retention period, which an outage can outlast.
+  if (!history) return 'a client that Temporal no longer remembers';
+  const events = history.events ?? [];
   const earlier = events.slice(0, eventId);
   const taken = earlier.slice(earlier.findLastIndex((event) => event.workflowTaskCompletedEventAttributes) + 1);
   const identities = updateId
@@ -44,7 +54,8 @@ export const consentActivities = (dependencies: Dependencies) => ({
   recordConsent: (run: Run, consent: Consent): Promise<void> =>
     withRun(dependencies, run, async ({ cluster }) => {
       const { what, runId, eventId, at } = consent;
-      const who = (await senderOf(dependencies.client, consent)).replace(/\p{Cc}/gu, ' ').slice(0, 200);
+      const { workflowId } = Context.current().info.workflowExecution!;
+      const who = (await senderOf(dependencies.client, workflowId, consent)).replace(/\p{Cc}/gu, ' ').slice(0, 200);
       await recordConsent(cluster.session, run.planId, `${runId} ${eventId} ${what}`, { what, who, at: new Date(at) });
       cluster.log('INFO', `${what}, by ${who}`);
     }),

@@ -87,7 +87,7 @@ export function exportActivities(dependencies: WriterDependencies) {
       onCluster(caller, (cluster) => stageExport(cluster, request, job, `workflow ${caller.workflowId}`)),
 
     planMatch: (caller: ExportCaller, job: Job, keys: readonly Report[], parts: number) =>
-      onCluster(caller, () => planMatch(job, keys, parts)),
+      onCluster(caller, (cluster) => planMatch(cluster, job, keys, parts)),
 
     /** Returns nothing if a merge must match its keys again. */
     commitExport: (caller: ExportCaller, job: Job, work: Work) =>
@@ -112,8 +112,8 @@ export function writerActivities(dependencies: WriterDependencies) {
     writeShare: (caller: ExportCaller, job: Job, share: TableShare) =>
       asWriter(caller, job, (cluster) => writeShare(cluster, job, share)),
 
-    matchKeys: (caller: ExportCaller, job: Job, keys: readonly Report[], basis: Basis, part: number) =>
-      asWriter(caller, job, (cluster) => matchKeys(cluster, job, keys, basis, part)),
+    matchKeys: (caller: ExportCaller, job: Job, basis: Basis, part: number) =>
+      asWriter(caller, job, (cluster) => matchKeys(cluster, job, basis, part)),
   };
 }
 

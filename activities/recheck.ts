@@ -14,11 +14,14 @@ export interface Clearance {
   readonly fault?: string;
 }
 
-/** Later jobs are left out, lest a steady stream of them hold the run up for ever. They follow a segment that moves. */
+/**
+ * Later jobs are left out, lest a steady stream of them hold the run up for ever. They follow a segment that moves.
+ * So is icebergPublish, which outlasts a swap and may wait for its catalog without end.
+ */
 async function icebergJobs(client: Client, startedBefore: number): Promise<string[]> {
   const ids = [];
   for await (const job of client.workflow.list({
-    query: `ExecutionStatus = 'Running' AND WorkflowType STARTS_WITH 'iceberg'`,
+    query: `ExecutionStatus = 'Running' AND WorkflowType IN ('icebergInsert', 'icebergMerge', 'icebergLoad')`,
   }))
     if (job.startTime.getTime() <= startedBefore) ids.push(job.workflowId);
   return ids.length > 0 ? [`Iceberg jobs are at work: ${listOf(ids)}.`] : [];

@@ -20,6 +20,8 @@ import { planOf } from './show-plan.js';
 
 const DEFAULT_NAME = 'rebalance-windows';
 const INVALID_ARGUMENT = 3;
+/** Temporal adds to the name to make workflow ids, for which its SQL stores have 255 characters. */
+const LONGEST_NAME = 200;
 
 interface CreateFlags {
   readonly name: string;
@@ -28,6 +30,8 @@ interface CreateFlags {
 }
 
 async function create({ name, cron, timezone, ...flags }: CreateFlags): Promise<void> {
+  if (!name || Buffer.byteLength(name) > LONGEST_NAME)
+    throw new Refusal(`--name must be 1 to ${LONGEST_NAME} bytes long.`);
   const { duration, ...request } = await requestOf(flags);
   const home = await clusterHome();
   const earlier = await readLedger(latestPlan);
@@ -78,7 +82,8 @@ const connect = async (): Promise<Client> => connectClient(await ensureService(a
 async function list({ json }: { json?: boolean }): Promise<void> {
   const schedules = [];
   for await (const { scheduleId: name, action, memo, state, info } of (await connect()).schedule.list()) {
-    if (action && action.workflowType !== 'rebalanceWindow') continue;
+    // A new schedule is listed without its action at first.
+    if (action ? action.workflowType !== 'rebalanceWindow' : !memo?.cron) continue;
     const { cron, timezone, duration } = (memo ?? {}) as Record<string, string>;
     schedules.push({
       name,

@@ -1,4 +1,4 @@
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { Refusal } from '../lib/errors.js';
 import { probeTopology } from '../lib/greengage/catalog.js';
 import { asksFor, isBare, readTarget } from '../lib/input-files.js';
@@ -59,6 +59,12 @@ async function rejoin(link: RunLink, input: RebalanceInput): Promise<boolean> {
   return true;
 }
 
+/** Temporal answers "not found" to a signal or a terminate for a workflow that has just ended. */
+function unlessEnded(error: unknown): false {
+  if (error instanceof WorkflowNotFoundError) return false;
+  throw error;
+}
+
 /** Returns the exit code. */
 export async function startOrRejoin(input: RebalanceInput): Promise<number> {
   const home = await clusterHome();
@@ -79,7 +85,7 @@ export async function startOrRejoin(input: RebalanceInput): Promise<number> {
       break;
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-      if (await rejoin(link, input)) break;
+      if (await rejoin(link, input).catch(unlessEnded)) break;
     }
   }
   if (link.service.webUi && !input.clean) terminal.say('INFO', `Temporal's web UI is at ${link.service.webUi}`);

@@ -15,6 +15,9 @@ import { causeOf, isRefusal } from './validation.js';
 
 const CLUSTER_RETRY_MS = 10_000;
 
+/** Each try adds to a history that cannot be continued as new just then. At a steady pace it would be full in two days. */
+export const outageWaitMs = (outageMs: number): number => Math.max(CLUSTER_RETRY_MS, Math.round(outageMs / 100));
+
 export const callerOf = (state: RunState): Caller => ({
   runId: workflowInfo().firstExecutionRunId,
   cluster: state.cluster,
@@ -43,17 +46,18 @@ export async function patiently<Result>(
   summary: string,
   call: (all: Activities) => Promise<Result>,
 ): Promise<Result> {
-  for (let held = false; ; held = true) {
+  for (let heldSince: number | undefined; ;) {
     try {
       const result = await call(activities(state, summary));
-      if (held) state.blocker = undefined;
+      if (heldSince) state.blocker = undefined;
       return result;
     } catch (error) {
       if (!(error instanceof ActivityFailure) || isRefusal(error) || isCancellation(error) || state.cancelRequested)
         throw error;
       state.blocker = causeOf(error);
       enter(state, state.phase, state.detail);
-      await condition(() => state.cancelRequested, CLUSTER_RETRY_MS);
+      heldSince ??= Date.now();
+      await condition(() => state.cancelRequested, outageWaitMs(Date.now() - heldSince));
     }
   }
 }

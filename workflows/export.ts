@@ -66,8 +66,10 @@ async function writeShares(run: Run, job: Job, request: ExportRequest): Promise<
   status.writersTotal = shares.length;
   enter(run, 'writing');
   const largestFirst = shares.toSorted((a, b) => b.bytes - a.bytes);
+  // The history holds a copy for each writer, and none of them needs an overwrite's filter, which may be long.
+  const slim = { ...job, overwrite: undefined };
   const written = await inLanes(largestFirst, run.parallel, async (share) => {
-    const files = await writers(run, `Segment ${share.content}: ${share.rows} rows`).writeShare(caller, job, share);
+    const files = await writers(run, `Segment ${share.content}: ${share.rows} rows`).writeShare(caller, slim, share);
     status.writersDone++;
     status.rowsWritten += share.rows;
     return files;
@@ -104,7 +106,7 @@ async function matchAndCommit(run: Run, job: Job, work: Work): Promise<Receipt> 
       run.parallel,
     );
     const reports = await inLanes(range(basis.parts), run.parallel, (part) =>
-      writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, keys, basis, part),
+      writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, basis, part),
     );
     const receipt = await commit(run, job, { ...work, matches: { basis, reports } });
     if (receipt) return receipt;

@@ -2,7 +2,7 @@
 import { defineQuery } from '@temporalio/workflow';
 import { z } from 'zod';
 import { common, text } from './export-contracts.js';
-import { parseInput } from './validation.js';
+import { parseInput, refusal } from './validation.js';
 
 const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster } = common;
 
@@ -32,9 +32,24 @@ const loadInput = z.strictObject({
 
 export type LoadInput = z.infer<typeof loadInput>;
 
-export const parseLoadInput = (raw: unknown): LoadInput => parseInput(loadInput, raw);
-
 export const DEFAULT_READERS = 8;
+
+/** Every part is sent the filter and the columns. Temporal takes 4 MiB of activities at once, and 50 MiB in all. */
+const MOST_SCAN_BYTES = 130_000;
+const MOST_SCAN_BYTES_AT_ONCE = 2_000_000;
+
+export function parseLoadInput(raw: unknown): LoadInput {
+  const input = parseInput(loadInput, raw);
+  const bytes = new TextEncoder().encode(JSON.stringify([input.where, input.select])).length;
+  if (bytes > MOST_SCAN_BYTES)
+    throw refusal(`--where and --select take ${bytes} bytes, and at most ${MOST_SCAN_BYTES} fit. Shorten them.`);
+  const readers = Math.floor(MOST_SCAN_BYTES_AT_ONCE / bytes);
+  if ((input.parallel ?? DEFAULT_READERS) > readers)
+    throw refusal(
+      `--where and --select are too long for so many readers. Shorten them, or give --parallel ${readers}.`,
+    );
+  return input;
+}
 
 export interface LoadStatus {
   phase: 'checking' | 'loading' | 'publishing' | 'cleaning' | 'finished';

@@ -1,5 +1,5 @@
 // Starts the workflow of a request, or joins it, and waits for its result.
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError, type Client } from '@temporalio/client';
 import { CancelledFailure, TerminatedFailure } from '@temporalio/common';
@@ -49,6 +49,15 @@ const TAKEN_UP = 'was cut off, and is taken up';
 const REVIVALS_ALLOWED = 10;
 const UNSERVED_MS = 20_000;
 
+/** Temporal refuses an id of over 1,000 bytes, and its PostgreSQL and MySQL stores one of over 255 characters. */
+const LONGEST_ID = 255;
+
+export function workflowIdOf(workflowType: string, target: string, requestId: string): string {
+  const id = `${workflowType}/${target}/${requestId}`;
+  if (Buffer.byteLength(id) <= LONGEST_ID) return id;
+  return `${workflowType}/${createHash('sha256').update(id).digest('hex')}`;
+}
+
 const isLocalServiceDown = (home: ClusterHome): boolean =>
   !configuredService() && !(localProcesses(home).server && localProcesses(home).worker);
 
@@ -73,7 +82,7 @@ async function startOrJoin<Status>(home: ClusterHome, run: RequestRun<Status>): 
   const mayResume = wasDown && input.requestId === undefined;
   const resumed = mayResume ? await interruptedRequest(client, run, new Date(performance.timeOrigin)) : undefined;
   const requestId = input.requestId ?? resumed ?? randomUUID();
-  const workflowId = `${workflowType}/${target}/${requestId}`;
+  const workflowId = workflowIdOf(workflowType, target, requestId);
   const handle = client.workflow.getHandle(workflowId);
   try {
     await client.workflow.start(workflowType, {

@@ -81,14 +81,13 @@ export async function findRequest<Result>(
   return record;
 }
 
-/** Plain `INSERT`, so that a transaction which publishes a result can record it too. A second one fails on the key. */
-export async function recordRequest(session: Session, request: Request, result?: object): Promise<void> {
+async function recordRequest(session: Session, request: Request): Promise<void> {
   const { target, id, label, fingerprint, holder } = request;
   const token = ((randomBytes(8).readBigUInt64BE() >> 1n) | 1n).toString();
   await session.execute(
     `INSERT INTO ggflow.request (target, id, format, label, fingerprint, state, holder, generation, token, doubts, result)
-     VALUES ($1, $2, ${FORMAT}, $3, $4, $5, $6, 1, $7, 0, $8)`,
-    [target, id, label, fingerprint, result ? 'done' : 'open', holder, token, result ? JSON.stringify(result) : null],
+     VALUES ($1, $2, ${FORMAT}, $3, $4, 'open', $5, 1, $6, 0, NULL)`,
+    [target, id, label, fingerprint, holder, token],
   );
 }
 

@@ -1,13 +1,17 @@
 // These slow or break copies through files in a sandbox host's folder.
+import { randomUUID } from 'node:crypto';
 import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { senderOf } from '../../activities/consents.js';
+import { withSession } from '../../lib/greengage/session.js';
+import { connectClient } from '../../workers/temporal.js';
 import { currentLayout, expectWhole, layoutOf } from '../support/checks.js';
 import { recordHistory } from '../support/histories.js';
 import { openRigWithHolds } from '../support/holds.js';
 import { writePlan } from '../support/plans.js';
 import { eventually, grouped } from '../support/rig.js';
-import { refusal, startPaused, stopping, watchJournal } from '../support/runs.js';
+import { pairOf, refusal, startPaused, stopping, watchJournal } from '../support/runs.js';
 
 let rig;
 let checksum;
@@ -83,4 +87,30 @@ test('one run holds the lease, whatever the workflow id, and a lost Temporal nee
   await logged(/Resuming plan/);
   expect(await currentLayout(rig)).toEqual(layoutOf(after));
   expect(await rig.checksum('orders')).toBe(checksum);
+});
+
+test('a staged copy streams without a slot, so it can never become the synchronous standby', async () => {
+  const { primary } = await pairOf(rig, 0);
+  const { file } = await writePlan(rig, { move: { 0: 'sdw6' } });
+  await setRate('sdw6', '8000k');
+  const run = rig.complete('--plan', file, '--move-method', 'staged');
+  const stream = await withSession(rig.connectSegment(primary), (session) =>
+    eventually('the backup streams WAL', async () => {
+      const [row] = await session.query(
+        `SELECT slot_name FROM pg_stat_replication LEFT JOIN pg_replication_slots ON active_pid = pid
+          WHERE application_name = 'pg_basebackup' AND state = 'streaming'`,
+      );
+      return row;
+    }),
+  );
+  expect(await run).toMatchObject({ outcome: 'done' });
+  await setRate('sdw6');
+  expect(stream).toEqual({ slot_name: null });
+});
+
+test('a consent whose history Temporal has deleted is still recorded', async () => {
+  const client = await connectClient({ connectionOptions: { address: await rig.address() }, namespace: 'default' });
+  const consent = { message: 'pause', runId: randomUUID(), eventId: 9 };
+  const sender = await senderOf(client, 'rebalance', consent).finally(() => client.connection.close());
+  expect(sender).toContain('no longer remembers');
 });

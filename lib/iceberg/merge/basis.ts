@@ -1,8 +1,10 @@
 // What a merge's matching of keys rests on, and whether that still holds when it commits.
+import type { Cluster } from '../../greengage/cluster.js';
 import { fileFilter } from '../commit/file-filter.js';
 import { digestFiles } from '../commit/file-set.js';
 import { headOf } from '../commit/snapshot.js';
 import { readReports, type Report } from '../commit/staged-files.js';
+import { withAttempt } from '../export/attempt.js';
 import { loadJobTable, type Job } from '../export/job.js';
 import { FALSE, and, type Predicate } from '../expression/predicate.js';
 import type { DataFile } from '../format/manifest.js';
@@ -21,6 +23,8 @@ export interface Basis {
   readonly digest: string;
   /** How many activities share the matching. */
   readonly parts: number;
+  /** Every writer's key files in one report. Each part is sent it, and thousands would overfill Temporal's history. */
+  readonly keys: Report;
 }
 
 /** Another commit may have touched the rows. The keys must be matched again. */
@@ -29,6 +33,8 @@ export class StaleMatch extends Error {
 }
 
 const BYTES_PER_PART = 256 * 2 ** 20;
+/** Ten rounds of so many, after 4,096 writers, stay within the 51,200 events of a workflow's history. */
+const MOST_PARTS = 256;
 
 /** The key as it was when the request began, in the columns' present types. */
 export const keyFields = (metadata: TableMetadata, job: Job, schema = currentSchema(metadata)): Field[] =>
@@ -69,13 +75,16 @@ export async function measureBasis(table: Table, job: Job, keyFiles: readonly Da
 export const readKeyFiles = async (table: Table, job: Job, keys: readonly Report[]): Promise<DataFile[]> =>
   (await readReports(table, job.ticket.prefix, keys)).map(({ file }) => file);
 
-export async function planMatch(job: Job, keys: readonly Report[], mostParts: number): Promise<Basis> {
+export async function planMatch(cluster: Cluster, job: Job, keys: readonly Report[], parallel: number): Promise<Basis> {
   const table = await loadJobTable(job);
-  const { digest, files, bytes } = await measureBasis(table, job, await readKeyFiles(table, job, keys));
+  const keyFiles = await readKeyFiles(table, job, keys);
+  const { digest, files, bytes } = await measureBasis(table, job, keyFiles);
+  const entries = keyFiles.map((file) => ({ status: 'added' as const, file }));
   return {
     snapshotId: headOf(table.metadata, job.ticket.branch)?.['snapshot-id'].toString(),
     schemaId: table.metadata['current-schema-id'],
     digest,
-    parts: Math.min(files, mostParts, Math.ceil(bytes / BYTES_PER_PART)),
+    parts: Math.min(files, parallel, MOST_PARTS, Math.ceil(bytes / BYTES_PER_PART)),
+    keys: await withAttempt(cluster, table, job.ticket, 0, () => Promise.resolve(entries)),
   };
 }

@@ -104,7 +104,6 @@ async function rewrite(sink: FileSink, reader: RowReader, fields: readonly Field
 export async function matchKeys(
   cluster: Pick<Cluster, 'session' | 'signal'>,
   job: Job,
-  keys: readonly Report[],
   basis: Basis,
   part: number,
 ): Promise<Report> {
@@ -116,7 +115,7 @@ export async function matchKeys(
   const schema = schemaById(metadata, basis.schemaId);
   const nested = job.merge === 'copy-on-write' && schema.fields.find(({ type }) => !listLeaf(type));
   if (nested) throw new Refusal(`Column "${nested.name}" was added meanwhile, and structs and maps cannot be written.`);
-  const [key, keyFiles] = [keyFields(metadata, job, schema), await readKeyFiles(table, job, keys)];
+  const [key, keyFiles] = [keyFields(metadata, job, schema), await readKeyFiles(table, job, [basis.keys])];
   const filter = keyRange(key, keyFiles);
   const tasks = (await planScan(table, { snapshot, filter }, { signal })).tasks
     .toSorted((a, b) => b.file.sizeInBytes - a.file.sizeInBytes)

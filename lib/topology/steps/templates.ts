@@ -10,7 +10,7 @@ export const completeTemplate = (template: string): string =>
   normalDirectory(template.includes('{content}') ? template : `${template}/gpseg{content}`);
 
 /** The template that this segment's directory seems to follow. */
-export function templateOf({ datadir, content, host }: Segment): string {
+function templateOf({ datadir, content, host }: Segment): string {
   const hostName = new RegExp(`(?<![a-z0-9])${host.replace(/\W/g, '\\$&')}(?![a-z0-9])`, 'gi');
   const path = normalDirectory(datadir).replace(hostName, '{hostname}');
   const cut = path.lastIndexOf('/') + 1;
