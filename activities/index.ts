@@ -11,6 +11,7 @@ import { sequenceActivities } from './sequence.js';
 import { settlingActivities } from './settling.js';
 import { summaryActivities } from './summary.js';
 import { swapActivities } from './swaps.js';
+import { windowActivities } from './windows.js';
 
 export const createActivities = (dependencies: Dependencies) => ({
   ...openingActivities(dependencies),
@@ -22,6 +23,7 @@ export const createActivities = (dependencies: Dependencies) => ({
   ...resizeActivities(dependencies),
   ...settlingActivities(dependencies),
   ...summaryActivities(dependencies),
+  ...windowActivities(dependencies),
   ...exportActivities(dependencies),
   ...loadActivities(dependencies),
   ...publishActivities(dependencies),

@@ -5,7 +5,8 @@ import { movesOf } from '../lib/topology/plan.js';
 import { describeStep, expectedTopology, isOpen, type StepProgress } from '../lib/topology/progress.js';
 import type { Settings } from '../workflows/contracts.js';
 import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
-import { bytesPerSecond, requireFreshPlan } from './sequence.js';
+import { requireFreshPlan } from './drift.js';
+import { bytesPerSecond } from './sequence.js';
 
 export const moveOptions = (settings: Settings): MoveOptions => ({ ...settings, maxRate: bytesPerSecond(settings) });
 

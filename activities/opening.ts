@@ -7,16 +7,7 @@ import { planForCluster, planningOptions } from '../lib/greengage/planning.js';
 import { preflight, requireQuietCluster } from '../lib/greengage/preflight.js';
 import { requireEveryContent } from '../lib/greengage/site/lost-contents.js';
 import { asksFor, readPlanFile, readTarget } from '../lib/input-files.js';
-import {
-  bindToSchedule,
-  insertPlan,
-  isResumable,
-  isScheduleSpent,
-  latestPlan,
-  readLease,
-  saveSettings,
-  setPlanState,
-} from '../lib/ledger/runs.js';
+import { insertPlan, isResumable, latestPlan, readLease, saveSettings, setPlanState } from '../lib/ledger/runs.js';
 import { DROP_LEDGER } from '../lib/ledger/schema.js';
 import { readSteps, stepLedger } from '../lib/ledger/steps.js';
 import { tableQueue } from '../lib/ledger/table-queue.js';
@@ -30,8 +21,8 @@ import { planRollback } from '../lib/topology/rollback.js';
 import { totalsOf } from '../lib/topology/summary.js';
 import type { GivenSettings, RebalanceInput, RebalanceResult } from '../workflows/contracts.js';
 import { loadAttempt, withCluster, withRun, type Caller, type Dependencies, type Run } from './attempt.js';
+import { driftIn } from './drift.js';
 import { acquireLease, checkLease } from './lease.js';
-import { driftIn } from './sequence.js';
 import { firstLines, leftoversOf } from './summary.js';
 
 /** The latest run in the ledger. */
@@ -50,7 +41,7 @@ export interface EarlierRun {
 }
 
 /** Approvals in advance belong to the command that gave them, and are not passed on to a later workflow. */
-const lasting = (given: GivenSettings): GivenSettings => ({
+const withoutAdvanceApprovals = (given: GivenSettings): GivenSettings => ({
   ...given,
   approveSwapRoles: undefined,
   nonInteractiveMode: undefined,
@@ -152,7 +143,7 @@ export function openingActivities(dependencies: Dependencies) {
         const schedule = entry.schedule ?? (undoes || continues ? earlier?.schedule : undefined);
         const inheritsTables = continues && isMidResize(await readSteps(cluster.session, earlier));
         await acquireLease(client, cluster, caller, takeOver, async (session) => {
-          await insertPlan(session, { id: planId, plan, settings: lasting(given), undoes, schedule });
+          await insertPlan(session, { id: planId, plan, settings: withoutAdvanceApprovals(given), undoes, schedule });
           if (inheritsTables) await stepLedger(session, planId).begin(['tables']);
         });
         await rm(draftFile(planId));
@@ -173,7 +164,7 @@ export function openingActivities(dependencies: Dependencies) {
         await acquireLease(client, cluster, run, takeOver, async (session) => {
           if (!resumes) return;
           await setPlanState(session, run.planId, 'open');
-          await saveSettings(session, run.planId, lasting(given));
+          await saveSettings(session, run.planId, withoutAdvanceApprovals(given));
         });
         const { steps, ledger } = await loadAttempt(cluster, run.planId);
         for (const leftover of leftoversOf(steps)) cluster.log('WARNING', `Left by plan ${run.planId}: ${leftover}`);
@@ -201,20 +192,6 @@ export function openingActivities(dependencies: Dependencies) {
         );
         cluster.log('INFO', 'Dropped the schema ggrebalance');
         return { outcome: 'cleaned', summary: ['The ledger was dropped.'] };
-      }),
-
-    retireSchedule: (scheduleId: string): Promise<void> =>
-      client.schedule.getHandle(scheduleId).pause('Its rebalance has ended.'),
-
-    /** Whether a schedule's window has work. */
-    claimWindow: (caller: Caller, input: RebalanceInput, schedule: string): Promise<'open' | 'spent' | 'occupied'> =>
-      withCluster(dependencies, caller, async (cluster) => {
-        if (await isScheduleSpent(cluster.session, schedule)) return 'spent';
-        const earlier = await latestPlan(cluster.session);
-        if (!earlier || !isResumable(earlier) || earlier.schedule === schedule) return 'open';
-        if (await asksFor(earlier.plan, input)) await bindToSchedule(cluster.session, earlier.id, schedule);
-        else if (earlier.state === 'open') return 'occupied';
-        return 'open';
       }),
   };
 }

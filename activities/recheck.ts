@@ -3,9 +3,8 @@ import { groupFaults, hostFaults, otherUtilities } from '../lib/greengage/prefli
 import { readTopology } from '../lib/greengage/catalog.js';
 import { standbyFaults } from '../lib/greengage/site/health.js';
 import { listOf } from '../lib/topology/names.js';
-import { isRebuild, remainderOf, type StepProgress } from '../lib/topology/progress.js';
+import { isRebuild, remainderOf, runnableSteps, type StepProgress } from '../lib/topology/progress.js';
 import { withRun, type Dependencies, type Run } from './attempt.js';
-import { runnableSteps } from './sequence.js';
 
 export interface Clearance {
   /** What will pass by itself. */

@@ -9,7 +9,7 @@ import { counted } from '../lib/topology/names.js';
 import { isOpen } from '../lib/topology/progress.js';
 import type { Settings } from '../workflows/contracts.js';
 import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
-import { requireFreshPlan } from './sequence.js';
+import { requireFreshPlan } from './drift.js';
 
 export interface ResizeResult {
   /** Set if nothing can be done until other sessions give way. */
@@ -42,7 +42,11 @@ async function conclude({ cluster, ledger }: Attempt, queue: TableQueue): Promis
 }
 
 /** A refusal here must park the step for a person, and not end a run that is half done. */
-async function parking(attempt: Attempt, stepId: string, work: () => Promise<ResizeResult>): Promise<ResizeResult> {
+async function parkOnRefusal(
+  attempt: Attempt,
+  stepId: string,
+  work: () => Promise<ResizeResult>,
+): Promise<ResizeResult> {
   if (!attempt.steps.some((step) => step.id === stepId && isOpen(step))) return {};
   try {
     await attempt.ledger.start([stepId]);
@@ -59,7 +63,7 @@ export const resizeActivities = (dependencies: Dependencies) => ({
   /** Works through one batch of the table queue. */
   redistributeTables: (run: Run, secondsLeft?: number): Promise<ResizeResult> =>
     withRun(dependencies, run, (attempt) =>
-      parking(attempt, 'tables', async () => {
+      parkOnRefusal(attempt, 'tables', async () => {
         const { cluster } = attempt;
         const [queue, resize] = [tableQueue(cluster.session, run.planId), resizeOf(attempt)];
         // Only a table that would take twice the time left is sure to be cancelled.
@@ -84,7 +88,7 @@ export const resizeActivities = (dependencies: Dependencies) => ({
   /** The commit point. Tables that were born since the last scan are shrunk on the spot. */
   commitShrink: (run: Run): Promise<ResizeResult> =>
     withRun(dependencies, run, (attempt) =>
-      parking(attempt, 'remove', async () => {
+      parkOnRefusal(attempt, 'remove', async () => {
         const { cluster, ledger } = attempt;
         const [queue, resize, options] = [
           tableQueue(cluster.session, run.planId),

@@ -1,11 +1,7 @@
 import { Context } from '@temporalio/activity';
-import { StalePlan } from '../lib/errors.js';
-import { probeTopology } from '../lib/greengage/catalog.js';
 import { tableQueue } from '../lib/ledger/table-queue.js';
 import { tailOf } from '../lib/log.js';
 import { formatDuration } from '../lib/time.js';
-import { driftOf } from '../lib/topology/drift.js';
-import { listOf } from '../lib/topology/names.js';
 import { leastSecondsFor, nextBatch } from '../lib/topology/pacing.js';
 import {
   describeStep,
@@ -13,12 +9,13 @@ import {
   isFinished,
   isOpen,
   isRebuild,
-  unsettledContents,
+  runnableSteps,
   withDependents,
   type StepProgress,
 } from '../lib/topology/progress.js';
 import type { Choice, Decision, Failure, Settings } from '../workflows/contracts.js';
 import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import { driftIn, driftMessage } from './drift.js';
 
 export type Work =
   | { readonly kind: 'tables'; readonly direction: 'shrink' | 'expand' }
@@ -37,25 +34,6 @@ export interface Standing {
 /** Stands in a decision for the cluster as a whole. */
 const TOPOLOGY = 'topology';
 const FAILURES_SHOWN = 20;
-
-export const driftIn = async ({ cluster, plan, steps }: Attempt): Promise<string[]> =>
-  driftOf(expectedTopology(plan, steps), await probeTopology(cluster), unsettledContents(steps));
-
-const driftMessage = (drift: readonly string[]): string =>
-  `The cluster has changed under the plan: ${listOf(drift)}. ` +
-  'Put it back (gprecoverseg, then gprecoverseg -r) and retry, or cancel and run ggrebalance again. ' +
-  'If a host is lost for good, run ggrebalance --remove-hosts HOST.';
-
-export async function requireFreshPlan(attempt: Attempt): Promise<void> {
-  const drift = await driftIn(attempt);
-  if (drift.length > 0) throw new StalePlan(driftMessage(drift));
-}
-
-/** The steps of the first unfinished stage that are not waiting for a decision. */
-export function runnableSteps(steps: readonly StepProgress[]): StepProgress[] {
-  const stage = steps.find(isOpen)?.stage;
-  return steps.filter((step) => step.stage === stage && (step.state === 'pending' || step.state === 'running'));
-}
 
 function failureOf(step: StepProgress): Failure {
   const { action } = step;

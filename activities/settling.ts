@@ -12,12 +12,11 @@ import { HOSTS_AT_ONCE } from '../lib/greengage/survey.js';
 import { awaitUtility } from '../lib/greengage/utility.js';
 import type { Topology } from '../lib/topology/model.js';
 import { movesOf } from '../lib/topology/plan.js';
-import { isOpen, showsInCatalog, type StepProgress } from '../lib/topology/progress.js';
+import { isOpen, showsInCatalog, runnableSteps, type StepProgress } from '../lib/topology/progress.js';
 import type { Settings } from '../workflows/contracts.js';
 import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
 import { moveOptions, moveTask } from './moves.js';
 import { resizeOf, tableOptions } from './resize.js';
-import { runnableSteps } from './sequence.js';
 import { recordSwaps, swapsIn } from './swaps.js';
 
 /** Completes or undoes one step that was begun, other than a swap. Returns whether it is complete. */

@@ -6,10 +6,10 @@ import { activeQueries, unloggedWarning } from '../lib/greengage/swap-cost.js';
 import { actingPairs, isInSync } from '../lib/topology/acting-pairs.js';
 import { counted } from '../lib/topology/names.js';
 import { swapsOf, type Swap } from '../lib/topology/plan.js';
-import { contentsOf, type StepProgress } from '../lib/topology/progress.js';
+import { contentsOf, runnableSteps, type StepProgress } from '../lib/topology/progress.js';
 import type { ApprovalRequest } from '../workflows/contracts.js';
 import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
-import { requireFreshPlan, runnableSteps } from './sequence.js';
+import { requireFreshPlan } from './drift.js';
 import { firstLines } from './summary.js';
 
 export const swapsIn = (steps: readonly StepProgress[]): Swap[] => swapsOf(steps.map(({ action }) => action));

@@ -10,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import type { Caller, Run } from '../activities/attempt.js';
 import type { Activities } from '../activities/index.js';
-import { enter, settingsOf, waitFor, type RunState } from './control.js';
+import { enter, settingsOf, waitFor, type RunState } from './state.js';
 import { causeOf, isRefusal } from './validation.js';
 
 const CLUSTER_RETRY_MS = 10_000;

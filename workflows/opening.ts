@@ -3,7 +3,7 @@ import { uuid4 } from '@temporalio/workflow';
 import { durationSeconds } from '../lib/time.js';
 import { activities, callerOf, runOf } from './calls.js';
 import type { RebalanceInput, RebalanceResult } from './contracts.js';
-import { enter, type RunState } from './control.js';
+import { enter, type RunState } from './state.js';
 import { refusal } from './validation.js';
 
 const newPlanId = (): string => `${new Date().toISOString().slice(0, 10).replaceAll('-', '')}-${uuid4().slice(0, 8)}`;

@@ -3,28 +3,27 @@ import type { Work } from '../activities/sequence.js';
 import { counted } from '../lib/topology/names.js';
 import { patiently, runOf } from './calls.js';
 import { settingsSchema, type RebalanceResult } from './contracts.js';
+import { listen, resumeRun } from './control.js';
+import { openRun, startRollback } from './opening.js';
+import { isCleared, requestApproval, runResize, runSteps, runSwapRound } from './stages.js';
 import {
   enter,
   initialState,
   isInterrupted,
-  listen,
   mustPause,
   mustTurn,
   noteAdvanceConsent,
   noteConsent,
-  resumeRun,
   secondsLeft,
   waitFor,
   type RunState,
-} from './control.js';
-import { openRun, startRollback } from './opening.js';
-import { isCleared, requestApproval, runResize, runSteps, runSwapRound } from './stages.js';
+} from './state.js';
 import { causeOf, parseRebalanceInput } from './validation.js';
 
 /** Far below Temporal's limit of 51,200, and quick for a new worker to replay. */
 const EVENTS_PER_RUN = 1000;
 
-async function turnRound(state: RunState): Promise<void> {
+async function turnToRollback(state: RunState): Promise<void> {
   enter(state, 'running', 'Planning the rollback');
   const request = state.rollbackRequest!;
   const given = state.given;
@@ -39,7 +38,7 @@ async function turnRound(state: RunState): Promise<void> {
   state.rollbackRequest = undefined;
 }
 
-async function rest(state: RunState): Promise<void> {
+async function pauseUntilResumed(state: RunState): Promise<void> {
   enter(state, 'pausing', 'Waiting for every mirror to be in sync');
   const reason = (): string => (state.pausedByOperator ? 'Paused by the operator' : 'Paused for the deadline');
   const faults = await patiently(state, 'Wait for sync', (all) => all.awaitSync(runOf(state), reason()));
@@ -109,7 +108,7 @@ async function execute(state: RunState): Promise<RebalanceResult> {
       enter(state, 'running', 'Deleting old directories');
       await patiently(state, 'Delete old directories', (all) => all.cleanUp(runOf(state)));
     } else if (state.rollbackRequest && !state.cancelRequested) {
-      await turnRound(state);
+      await turnToRollback(state);
     } else if (state.cancelRequested || work.kind === 'finished') {
       await recordConsents(state);
       const ending = work.kind === 'finished' ? 'done' : 'cancelled';
@@ -119,7 +118,7 @@ async function execute(state: RunState): Promise<RebalanceResult> {
       if (work.kind === 'swaps' && !work.begun) await requestApproval(state, work.round);
       else Object.assign(state, { request: undefined, approval: undefined });
       if (mustTurn(state)) continue;
-      await (mustPause(state) ? rest(state) : perform(state, work));
+      await (mustPause(state) ? pauseUntilResumed(state) : perform(state, work));
     }
   }
 }

@@ -2,7 +2,7 @@
 import { ActivityFailure } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.js';
 import { activities, interruptibly, patiently, runOf } from './calls.js';
-import { enter, isApproved, isInterrupted, secondsLeft, waitFor, type RunState } from './control.js';
+import { enter, isApproved, isInterrupted, secondsLeft, waitFor, type RunState } from './state.js';
 import { causeOf } from './validation.js';
 
 const BUSY_RETRY_MS = 3000;

@@ -15,7 +15,7 @@ import {
   takeMirrorDown,
   type MirroredPair,
 } from './replication.js';
-import { prefer } from './role-swap.js';
+import { preferAsPrimaries } from './role-swap.js';
 import { isRunning, startServer } from './servers.js';
 import { machineFaults } from './site/machines.js';
 import {
@@ -93,7 +93,7 @@ async function moveStaged(cluster: Cluster, task: MoveTask, options: MoveOptions
     if (mirror.status === 'u') await onPrimary(cluster, primary, (session) => requireSynchronousMirror(session, move));
   }
   cluster.log('INFO', `Cutting over to the copy of content ${move.content} on ${move.to.host}`);
-  await (move.rebuild ? prefer(cluster, [primary.dbid]) : stopOldMirror(cluster, task));
+  await (move.rebuild ? preferAsPrimaries(cluster, [primary.dbid]) : stopOldMirror(cluster, task));
   await repointMirror(cluster, move.dbid, move.to);
   await startServer(cluster, move.to);
 }

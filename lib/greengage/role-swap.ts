@@ -11,7 +11,7 @@ import { awaitCopy, requireSync } from './replication.js';
 import { awaitUtility } from './utility.js';
 
 /** Makes these dbids the preferred primaries of their contents. A unique index forces the detour through 't'. */
-export async function prefer(cluster: Cluster, dbids: readonly number[]): Promise<void> {
+export async function preferAsPrimaries(cluster: Cluster, dbids: readonly number[]): Promise<void> {
   await editCatalog(cluster, async (session) => {
     await session.execute(
       `UPDATE gp_segment_configuration SET preferred_role = 't' WHERE dbid = ANY ($1) AND preferred_role = 'm'`,
@@ -36,7 +36,7 @@ export async function settleSwaps(
 ): Promise<Map<number, string>> {
   const topology = actingPairs(await probeTopology(cluster));
   const pairs = swaps.map(({ content }) => topology.get(content)!);
-  await prefer(
+  await preferAsPrimaries(
     cluster,
     pairs.map(({ primary }) => primary.dbid),
   );
@@ -82,7 +82,7 @@ export async function swapRoles(
       cluster,
       waiting.map(({ content }) => content),
     );
-    await prefer(
+    await preferAsPrimaries(
       cluster,
       swaps.map(({ promote }) => promote),
     );

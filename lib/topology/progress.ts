@@ -122,3 +122,9 @@ export function withDependents(skipped: readonly StepProgress[], steps: readonly
     (step) => skipped.includes(step) || (isOpen(step) && contentsOf(step).some((content) => contents.has(content))),
   );
 }
+
+/** The steps of the first unfinished stage that are not waiting for a decision. */
+export function runnableSteps(steps: readonly StepProgress[]): StepProgress[] {
+  const stage = steps.find(isOpen)?.stage;
+  return steps.filter((step) => step.stage === stage && (step.state === 'pending' || step.state === 'running'));
+}
