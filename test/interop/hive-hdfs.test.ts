@@ -2,8 +2,6 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { hadoopCatalog } from '../../lib/iceberg/catalog/hadoop.js';
 import { openCatalog } from '../../lib/iceberg/catalog/open.js';
-import { alterTable } from '../../lib/iceberg/evolve/alter.js';
-import { commitChange } from '../../lib/iceberg/evolve/change.js';
 import { openStorage } from '../../lib/iceberg/storage/open.js';
 import { catalogConformance, freshName } from '../iceberg/support/catalog-suite.js';
 import { portOf, startRelay } from '../iceberg/support/relay.js';
@@ -86,14 +84,6 @@ describe('Hive Metastore 2.3', () => {
     const table = await catalog.createTable(name, definitionOf('id int'));
     await catalog.commit(name, ...(await appendOf(table, []))).finally(() => delete process.env.GGFLOW_HDFS_URL);
     expect(table.metadata.location).toBe(`hdfs://lake/elsewhere/${name.namespace[0]}.db/t`);
-  });
-
-  test('a change of columns that the metastore forbids is refused with its setting', async () => {
-    const name = freshName();
-    await house.hive().createTable(name, definitionOf('at date, id int'));
-    await expect(
-      commitChange(house.hive(), name, (metadata) => alterTable(metadata, { dropColumn: ['at'] })),
-    ).rejects.toThrow('hive.metastore.disallow.incompatible.col.type.changes=false');
   });
 
   test('the error for a metastore that wants SASL names Kerberos', () =>

@@ -140,7 +140,7 @@ export function hiveConformance(open, uriOf) {
     const catalog = open({}, `thrift://127.0.0.1:${await freePort()},thrift://127.0.0.1:${relay.port}`);
     const { name, change } = await created();
     try {
-      relay.loseReplyTo = /\x04lock/;
+      relay.loseReplyTo = /^.{8}lock/s;
       await expect(catalog.commit(name, ...change)).rejects.toThrow('did not answer lock');
       expect(await locksOn(uriOf(), name)).toEqual([]);
       relay.loseReplyTo = /alter_table/;

@@ -4,6 +4,7 @@ import { CommitConflict, CommitUnknown } from '../errors.js';
 import { parseMetadata, serializeMetadata } from '../format/metadata-json.js';
 import { metadataFolder, type TableMetadata } from '../format/metadata.js';
 import { applyUpdates, checkRequirements, newTableMetadata } from '../format/updates.js';
+import { besideMetadata, withBarePaths } from '../storage/bare-paths.js';
 import type { Storage } from '../storage/storage.js';
 import type { Table } from '../table.js';
 import { formatTableName, noSuchTable, tableExists, type Catalog, type TableName } from './catalog.js';
@@ -33,13 +34,14 @@ export const decisive = <Result>(name: TableName, step: Promise<Result>): Promis
 export const readTable = async (storage: Storage, metadataLocation: string): Promise<Table> => ({
   metadata: parseMetadata(await storage.read(metadataLocation), metadataLocation),
   metadataLocation,
-  storage,
+  storage: withBarePaths(storage, metadataLocation),
 });
 
 /** Writes `00007-<uuid>.metadata.json`, which no other writer can also choose. */
 export async function writeUniquely(storage: Storage, base: Table | undefined, next: TableMetadata): Promise<string> {
   const version = Number(/\/v?(\d+)[-.][^/]*$/.exec(base?.metadataLocation ?? '')?.[1] ?? -1) + 1;
-  const location = `${metadataFolder(next)}/${String(version).padStart(5, '0')}-${randomUUID()}.metadata.json`;
+  const folder = besideMetadata(base?.metadataLocation ?? '', metadataFolder(next));
+  const location = `${folder}/${String(version).padStart(5, '0')}-${randomUUID()}.metadata.json`;
   await storage.write(location, serializeMetadata(next));
   return location;
 }
@@ -70,7 +72,7 @@ export function pointerCatalog(pointers: Pointers): Catalog {
       const metadata = applyUpdates(base.metadata, updates, base.metadataLocation);
       const metadataLocation = await pointers.swap(name, base, metadata);
       if (!metadataLocation) throw new CommitConflict(`Another commit to ${formatTableName(name)} came first.`);
-      return { metadata, metadataLocation, storage };
+      return { metadata, metadataLocation, storage: base.storage };
     },
   };
 }

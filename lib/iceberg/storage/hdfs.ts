@@ -60,8 +60,9 @@ export function hdfsStore(properties: Properties): Store {
       return await callHdfs<Readable>(properties, location, { method: 'GET', query }, (response) => response);
     } catch (error) {
       if (isAbsent(error)) throw new MissingFile(location);
-      if (range && error instanceof HdfsError && range.offset >= ((await size(location)) ?? Infinity))
-        return Readable.from([]);
+      // WebHDFS and HttpFS each have their own error for an offset past the end.
+      const length = range && (await size(location).catch(() => undefined));
+      if (length !== undefined && range!.offset >= length) return Readable.from([]);
       throw error;
     }
   };

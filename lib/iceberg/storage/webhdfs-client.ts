@@ -35,7 +35,7 @@ const PAUSES_MS = [200, 1000, 3000, 6000];
 const MOST_REDIRECTS = 3;
 const TRANSIENT = /StandbyException|RetriableException|SafeModeException|ObserverRetryOnActive|in state standby/;
 /** HttpFS answers 500 to these too. */
-const LASTING = /AccessControl|Permission denied|impersonate|Quota|is not a directory|EOF/;
+const LASTING = /AccessControl|Permission denied|impersonate|Quota|is not a directory/;
 
 /** The server that last answered, for each list of servers. */
 const lastActive = new Map<string, string>();

@@ -79,10 +79,14 @@ test("S3's conflict between two conditional writes is tried again", async () => 
 /** A metastore from before Hive 2.3, with one database. `methods` give the fields of a result, or nothing to hang up. */
 async function serveMetastore(folder, methods) {
   const calls = [];
+  let entry;
   const known = {
     set_ugi: () => ({}),
     get_database: () => ({ 0: thrift.struct({ 3: thrift.text(folder) }) }),
-    get_table: () => ({ 2: thrift.struct({}) }),
+    create_table: (args) => ((entry = args[1]), {}),
+    get_table: () => (entry ? { 0: entry } : { 2: thrift.struct({}) }),
+    get_all_tables: () => ({ 0: thrift.list('text', [thrift.text('t')]) }),
+    get_table_objects_by_name: () => ({ 0: thrift.list('struct', [entry]) }),
     lock: () => ({ 0: thrift.struct({ 1: thrift.i32(7), 2: thrift.i32(1) }) }),
     heartbeat: () => ({}),
     unlock: () => ({}),
@@ -106,17 +110,23 @@ const NAME = { namespace: ['db'], name: 't' };
 
 test('an old metastore is read with the calls that it has', async () => {
   const folder = await temporaryFolder();
-  let entry;
-  const { catalog, calls } = await serveMetastore(folder, {
-    create_table: (args) => ((entry = args[1]), {}),
-    get_table: () => (entry ? { 0: entry } : { 2: thrift.struct({}) }),
-    get_all_tables: () => ({ 0: thrift.list('text', [thrift.text('t')]) }),
-    get_table_objects_by_name: () => ({ 0: thrift.list('struct', [entry]) }),
-  });
+  const { catalog, calls } = await serveMetastore(folder);
   const { metadataLocation } = await catalog.createTable(NAME, definitionOf('id int'));
   expect(calls.filter((call) => /lock|create/.test(call))).toEqual(['lock', 'create_table', 'unlock']);
   expect((await catalog.loadTable(NAME)).metadataLocation).toBe(metadataLocation);
   expect(await catalog.listTables(['db'])).toEqual([NAME]);
+  await removeFolder(folder);
+});
+
+test('a change of columns that the metastore forbids is refused with its setting, and unlocks', async () => {
+  const folder = await temporaryFolder();
+  const complaint = thrift.text('The following columns have types incompatible with the existing columns');
+  const { catalog, calls } = await serveMetastore(folder, {
+    alter_table_with_environment_context: () => ({ 1: thrift.struct({ 1: complaint }) }),
+  });
+  await catalog.createTable(NAME, definitionOf('id int'));
+  await expect(catalog.commit(NAME, [], [])).rejects.toThrow('disallow.incompatible.col.type.changes=false');
+  expect(calls.at(-1)).toBe('unlock');
   await removeFolder(folder);
 });
 

@@ -39,6 +39,7 @@ public class Spark {
     site.forEach(conf::set);
     conf.set("hive.metastore.warehouse.dir", "hdfs://lake/test-warehouse");
     conf.set("hive.metastore.schema.verification", "false");
+    conf.set("hive.metastore.disallow.incompatible.col.type.changes", "false");
     conf.set("datanucleus.schema.autoCreateAll", "true");
     return new TUGIBasedProcessor<>(RetryingHMSHandler.getProxy(conf, new HiveMetaStore.HMSHandler("lake", conf, false), false));
   }
