@@ -2,7 +2,7 @@ JEST = npm run --silent jest --
 SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
 SEEDS ?= 1-63
 
-LONG = test/scenarios/hosts test/sandbox/many-tables test/sandbox/windows test/scenarios/dead-host
+LONG = test/sandbox/docs test/scenarios/hosts test/sandbox/many-tables test/sandbox/windows test/scenarios/dead-host
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 
 export AWS_EC2_METADATA_DISABLED = true
@@ -63,10 +63,11 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/iceberg-merge
 
-# Shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
+# Gateway, shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
 bench: build tools pyiceberg .tools/spark/fetched
 	node dist/bench/planner.js
 	node dist/bench/reading.js
+	node dist/bench/gateway.js
 	node dist/bench/shrink.js
 	node dist/bench/moves.js
 	node dist/bench/workers.js

@@ -70,6 +70,8 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
       taskQueue: TASK_QUEUE,
       workflowBundle: { codePath: WORKFLOW_BUNDLE },
       activities: createActivities({ platform, client, workDir: home.folder, identity: home.identity }),
+      // Publications that wait their turn hold a slot each, and a sweep starts hundreds. A rebalance must get past them.
+      maxConcurrentActivityTaskExecutions: 1000,
       // After a crash, the next worker should not have to wait for the dead one's turn to lapse.
       stickyQueueScheduleToStartTimeout: '2s',
     });

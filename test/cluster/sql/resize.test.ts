@@ -5,14 +5,14 @@ import { eventRows, openSqlLake } from '../support/analysts.js';
 test('an attached table serves on through a shrink and an expand, and loses no committed row', async () => {
   const lake = await openSqlLake();
   try {
-    await lake.events('events', { partitionBy: 'bucket(24, event_id)' });
+    await lake.events('events', { partitionBy: 'bucket(8, event_id)' });
     const committed = new Set();
     const doubtful = new Set();
     let [batch, isResizing] = [0, true];
     async function insert() {
       const at = batch++;
       const { exitCode } = await lake.tryPsql(
-        `INSERT INTO lake.events ${eventRows(at * 100, at * 100 + 99)}; SELECT pg_sleep(1)`,
+        `INSERT INTO lake.events ${eventRows(at * 100, at * 100 + 99)}; SELECT pg_sleep(3)`,
       );
       (exitCode === 0 ? committed : doubtful).add(at);
       return exitCode;

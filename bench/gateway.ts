@@ -1,0 +1,85 @@
+// SQL through the gateway, beside the server's own gpfdist on a text file, which converts nothing.
+import { once } from 'node:events';
+import { mkdir, rm } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { execa, type ResultPromise } from 'execa';
+import { queryValue } from '../lib/greengage/session.js';
+import { judge, meter, race, rowCounts, type Reading } from './meter.js';
+import { EVENT_COLUMNS, createEvents, ggflow, localService, onTestbed, type Testbed } from './testbed.js';
+
+const [GATEWAY, GPFDIST] = [`${hostname()}:15888`, `${hostname()}:15889`];
+
+/** Each reading has a new server, so that its peak is its own. */
+async function served(server: ResultPromise, work: () => Promise<unknown>): Promise<Reading> {
+  server.catch(() => undefined);
+  try {
+    await Promise.race([once(server.stdout!, 'data'), server]);
+    const reading = await meter(work(), server.pid);
+    return { ...reading, jobSeconds: reading.seconds };
+  } finally {
+    server.kill('SIGKILL');
+    await server.catch(() => undefined);
+  }
+}
+
+async function measure(bed: Testbed, rows: number) {
+  const { session } = bed;
+  const files = join(bed.folder, `text-${rows}`);
+  const [source, text] = [`bench.events_${rows}`, `bench.text_${rows}`];
+  const location = `(${EVENT_COLUMNS}) LOCATION ('gpfdist://${GPFDIST}/events') FORMAT 'text'`;
+  await createEvents(bed, source, rows);
+  await session.execute(`CREATE EXTERNAL TABLE ${text} ${location};
+                         CREATE WRITABLE EXTERNAL TABLE ${text}_out ${location} DISTRIBUTED BY (subsystem_id)`);
+  const gateway = () => ggflow('gateway', '--listen', GATEWAY) as ResultPromise;
+  const gpfdist = () =>
+    execa('gpfdist', ['-d', files, '-b', hostname(), '-p', GPFDIST.split(':')[1]!]) as ResultPromise;
+  let [round, view] = [0, ''];
+
+  async function count(table: string): Promise<void> {
+    const found = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${table}`);
+    if (found !== rows) throw new Error(`${table} has ${found} rows in place of ${rows}.`);
+  }
+
+  const inserts = await race('INSERT', rows, {
+    async gateway() {
+      view = `bench.ice_${rows}_${++round}`;
+      await ggflow('iceberg', 'create', view, '--like', source, '--partition-by', 'subsystem_id');
+      await ggflow('iceberg', 'attach', view, '--as', view, '--gateway', GATEWAY);
+      const insert = () => session.execute(`INSERT INTO ${view} TABLE ${source}`);
+      return served(gateway(), () => insert().then(() => session.execute('SELECT ggflow.wait()')));
+    },
+    async gpfdist() {
+      await rm(files, { recursive: true, force: true });
+      await mkdir(files);
+      return served(gpfdist(), () => session.execute(`INSERT INTO ${text}_out TABLE ${source}`));
+    },
+  });
+  const selects = await race('SELECT count(*)', rows, {
+    gateway: () => served(gateway(), () => count(view)),
+    gpfdist: () => served(gpfdist(), () => count(text)),
+  });
+  return { INSERT: inserts, SELECT: selects };
+}
+
+if (!process.env.GPHOME) console.log('gateway: skipped, since it needs a real cluster and GPHOME is not set.');
+else {
+  await onTestbed('gateway', async (bed) => {
+    await localService();
+    const results = [];
+    for (const rows of rowCounts()) results.push(await measure(bed, rows));
+    await bed.session.execute('DROP SCHEMA ggflow CASCADE');
+    const [small, large] = [results[0]!, results.at(-1)!];
+    const verdicts = (['INSERT', 'SELECT'] as const).map((statement) => {
+      const { gateway, gpfdist } = large[statement];
+      console.log(`${statement}: time against gpfdist's: ${(gateway.seconds / gpfdist.seconds).toFixed(2)}`);
+      return judge(
+        `${statement}: peak memory against the fewest rows'`,
+        gateway.peakMb / small[statement].gateway.peakMb,
+        'most',
+        1.5,
+      );
+    });
+    return verdicts.every(Boolean);
+  });
+}
