@@ -71,5 +71,4 @@ bench: build tools pyiceberg .tools/spark/fetched
 	node dist/bench/shrink.js
 	node dist/bench/moves.js
 	node dist/bench/workers.js
-	-node dist/bench/insert.js
-	-node dist/bench/load.js
+	node dist/bench/insert.js; missed=$$?; node dist/bench/load.js && exit $$missed

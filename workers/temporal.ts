@@ -157,6 +157,8 @@ export async function ensureService(home: ClusterHome, withWorker: boolean): Pro
         process.execPath,
         [fileURLToPath(new URL('./local-worker.js', import.meta.url))],
         {
+          // Otherwise each thread that compresses keeps a heap of its own.
+          MALLOC_ARENA_MAX: '2',
           ...process.env,
           GGFLOW_CLUSTER_HOME: JSON.stringify(home),
         },

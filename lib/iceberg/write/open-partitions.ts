@@ -4,6 +4,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { minBy, sum } from '../../topology/collections.js';
 import type { DataFile } from '../format/manifest.js';
+import { BufferPool } from './buffer-pool.js';
 import { codecOf } from './parquet/codecs.js';
 import { ParquetFile, fileShape } from './parquet/file.js';
 import type { KeyedPartition } from './partitioner.js';
@@ -27,6 +28,22 @@ const NEAR_ENOUGH = 0.97;
 const SPARE_BYTES = 65_536;
 const bufferBytes = (openPartitions: number): number => (openPartitions < 32 ? 65_536 : 8192);
 
+const largeBuffers = new BufferPool();
+
+/** Two row groups at a time keep a process's threads busy. More would only hold memory. */
+const turns: Promise<unknown>[] = [Promise.resolve(), Promise.resolve()];
+
+function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+  const result = turns.shift()!.then(work);
+  turns.push(
+    result.then(
+      () => undefined,
+      () => undefined,
+    ),
+  );
+  return result;
+}
+
 export async function openPartitions(
   store: FileStore,
   columns: readonly WireColumn[],
@@ -43,8 +60,7 @@ export async function openPartitions(
   const open = new Map<string, OpenPartition>();
   const files: DataFile[] = [];
   // One partition at a time has a buffer for a whole row group, and needs no disk.
-  const large = Buffer.allocUnsafeSlow(rowGroupBytes + SPARE_BYTES);
-  let isLargeFree = true;
+  let holder: OpenPartition | undefined;
 
   async function finishFile(each: OpenPartition): Promise<void> {
     const file = await each.file!.finish();
@@ -57,7 +73,7 @@ export async function openPartitions(
     const { rows, size } = each.spool;
     const file = (each.file ??= new ParquetFile(join(scratch, `${randomUUID()}.parquet`), shape));
     const before = file.size;
-    await file.addGroup(rows, await encode(each.spool.take(), rows));
+    await file.addGroup(rows, await inTurn(() => encode(each.spool.take(), rows)));
     const ratio = (file.size - before) / size;
     if (file.size >= NEAR_ENOUGH * targetFileBytes) await finishFile(each);
     each.fullSize = Math.min(rowGroupBytes, Math.ceil((targetFileBytes - (each.file?.size ?? 0)) / ratio));
@@ -67,7 +83,9 @@ export async function openPartitions(
     if (each.spool.rows > 0) await flush(each);
     if (each.file) await finishFile(each);
     open.delete(each.key);
-    isLargeFree ||= each.spool.buffer === large;
+    if (each !== holder) return;
+    largeBuffers.giveBack(each.spool.buffer);
+    holder = undefined;
   }
 
   return {
@@ -75,10 +93,12 @@ export async function openPartitions(
     files,
     flush,
     start(keyed: KeyedPartition): OpenPartition {
-      const buffer = isLargeFree ? large : Buffer.allocUnsafeSlow(bufferBytes(open.size));
-      isLargeFree = false;
+      const buffer = holder
+        ? Buffer.allocUnsafeSlow(bufferBytes(open.size))
+        : largeBuffers.take(rowGroupBytes + SPARE_BYTES);
       const spool = new Spool(join(scratch, `${randomUUID()}.rows`), buffer);
       const each = { ...keyed, spool, fullSize: rowGroupBytes, file: undefined, lastUsed: 0 };
+      holder ??= each;
       open.set(keyed.key, each);
       return each;
     },

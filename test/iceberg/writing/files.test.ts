@@ -138,6 +138,23 @@ test('fanout keeps within its limits on open partitions and on disk, and loses n
   }
 });
 
+test("writers that work at once in one process do not get each other's rows", async () => {
+  const properties = { 'write.parquet.row-group-size-bytes': '1500000' };
+  const given = range(4).map((writer) =>
+    range(3000).map((at) => [String(at % 2), noise(`${writer} ${at}`).repeat(20)]),
+  );
+  const written = await Promise.all(
+    given.map((rows) => write({ p: 'int', s: 'string' }, [rows], { partitionBy: 'p', properties })),
+  );
+  for (const [at, files] of written.entries())
+    expect(
+      files
+        .flatMap(({ rows }) => rows.map(String))
+        .sort()
+        .join(),
+    ).toBe(given[at].map(String).sort().join());
+});
+
 test('the clustered writer names the partition that comes back, and a source that fails gives no short file', async () => {
   const options = { partitionBy: 'p', strategy: 'clustered' };
   expect(

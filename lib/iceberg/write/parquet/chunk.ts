@@ -1,10 +1,11 @@
 import { ByteWriter } from 'hyparquet-writer';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
 import { sum } from '../../../topology/collections.js';
+import { BufferPool } from '../buffer-pool.js';
 import type { Codec } from './codecs.js';
 import { dictionaryOf } from './dictionary.js';
 import { extremesOf, type Extremes } from './extremes.js';
-import { dataPages, dictionaryPage, type Page } from './pages.js';
+import { PAGE_BYTES, dataPages, dictionaryPage, type Page } from './pages.js';
 import type { ColumnValues } from './values.js';
 
 /** What is known of one column of a row group. */
@@ -26,17 +27,26 @@ export interface Chunk {
 const [DATA_PAGE, DICTIONARY_PAGE] = [0, 2];
 const [PLAIN, PLAIN_DICTIONARY, RLE] = [0, 2, 3];
 
-async function compressPage({ body, entries }: Page, kind: number, encoding: number, codec: Codec) {
-  const [compressed, writer] = [await codec.compress(body), new ByteWriter(64)];
+/** With room for a page's levels. */
+const POOLED_BYTES = 1.125 * PAGE_BYTES;
+const bodies = new BufferPool();
+
+async function compressPage({ pieces, entries }: Page, kind: number, encoding: number, codec: Codec) {
+  const length = sum(pieces.map((piece) => piece.length));
+  const isPooled = length > POOLED_BYTES / 4 && length <= POOLED_BYTES && codec.name !== 'UNCOMPRESSED';
+  const buffer = isPooled ? bodies.take(POOLED_BYTES) : Buffer.allocUnsafe(length);
+  pieces.reduce((at, piece) => at + piece.copy(buffer, at), 0);
+  const [compressed, writer] = [await codec.compress(buffer.subarray(0, length)), new ByteWriter(64)];
+  if (isPooled) bodies.giveBack(buffer);
   serializeTCompactProtocol(writer, {
     field_1: kind,
-    field_2: body.length,
+    field_2: length,
     field_3: compressed.length,
     field_5: kind === DATA_PAGE ? { field_1: entries, field_2: encoding, field_3: RLE, field_4: RLE } : undefined,
     field_7: kind === DICTIONARY_PAGE ? { field_1: entries, field_2: encoding } : undefined,
   });
   const header = writer.getBytes();
-  return { parts: [header, compressed], size: header.length + compressed.length, plain: header.length + body.length };
+  return { parts: [header, compressed], size: header.length + compressed.length, plain: header.length + length };
 }
 
 /** It has done with `values` when it returns, so the next column can be read while this one is compressed. */

@@ -3,13 +3,14 @@ import type { Dictionary } from './dictionary.js';
 import type { ColumnValues } from './values.js';
 
 export interface Page {
-  readonly body: Buffer;
+  /** They may lie in the column's own memory. */
+  readonly pieces: readonly Buffer[];
   readonly entries: number;
 }
 
 type Numbers = Uint8Array | Uint16Array;
 
-const PAGE_BYTES = 2 ** 20;
+export const PAGE_BYTES = 2 ** 20;
 /** The longest packed run whose header fits a byte, and the longest that Java's writer makes. */
 const BLOCK = 504;
 
@@ -66,7 +67,7 @@ function valueBytes(values: ColumnValues, start: number, end: number, dictionary
 }
 
 export const dictionaryPage = (values: ColumnValues, { firsts }: Dictionary): Page => ({
-  body: Buffer.concat(Array.from(firsts, (index) => valueBytes(values, index, index + 1))),
+  pieces: Array.from(firsts, (index) => valueBytes(values, index, index + 1)),
   entries: firsts.length,
 });
 
@@ -79,12 +80,12 @@ export function* dataPages(values: ColumnValues, dictionary?: Dictionary): Gener
     while (leaf.maxRepetition > 0 && end < entries && repetitions[end]! > 0) end++;
     let last = first + end - start;
     if (values.count < entries) for (let at = start; at < end; at++) if (definitions[at]! < leaf.maxDefinition) last--;
-    const body = Buffer.concat([
+    const pieces = [
       ...levelsOf(repetitions.subarray(start, end), leaf.maxRepetition),
       ...levelsOf(definitions.subarray(start, end), leaf.maxDefinition),
       valueBytes(values, first, last, dictionary),
-    ]);
-    yield { body, entries: end - start };
+    ];
+    yield { pieces, entries: end - start };
     [start, first] = [end, last];
   }
 }
