@@ -98,7 +98,7 @@ test("a table's entry in the metastore is the one that Java would make", async (
       { 'format-version': 2 },
       'days(at)',
     ),
-    'INSERT INTO hive.ns.entry_java (id) VALUES (1)',
+    'INSERT INTO hive.ns.entry_java VALUES (1, NULL, NULL, NULL)',
   );
   async function shapeOf(name) {
     const entry = await entryOf(house.metastore, nameOf(name));
@@ -249,6 +249,7 @@ test.each([
   );
   const written = [];
   let isWriting = true;
+  const countBySpark = () => written.filter((id) => id >= 1000).length;
   async function bySpark(first) {
     for (let id = first; isWriting; id++) {
       const started = Date.now();
@@ -262,6 +263,9 @@ test.each([
     for (const id of range(3).map((at) => first + at)) {
       await lake.insert(undefined, { table, catalog, query: `SELECT ${id} AS id` });
       written.push(id);
+      // However quick we are, Spark commits in between. The first to be counted may have landed before ours.
+      const wanted = id === first ? countBySpark() + 2 : 0;
+      while (countBySpark() < wanted) await sleep(50);
     }
   }
   const ours = Promise.all([0, 10].map(byUs)).finally(() => (isWriting = false));
