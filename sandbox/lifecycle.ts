@@ -14,6 +14,7 @@ import { CATALOG_SQL } from './catalog.js';
 import { installGphome } from './gphome.js';
 import { stopIceberg } from './iceberg.js';
 import { sandboxHosts } from './platform.js';
+import { portIfFree } from './ports.js';
 import { findPostgres, reachableBy } from './postgres.js';
 import { descriptionFile, environmentOf, hostRoot, type Sandbox } from './sandbox.js';
 import { connectTo, createPrimary, createSegments, createTemplate, insertSegments } from './servers.js';
@@ -81,6 +82,18 @@ async function populate(sandbox: Sandbox, postgresBin: string, topology: Topolog
   });
 }
 
+/** A real server on this machine holds its port on every address. The coordinator's can be any other. */
+async function withFreePorts(topology: Topology, addresses: Sandbox['addresses']): Promise<Topology> {
+  for (const { address, port } of dataSegments(topology)) {
+    if (!(await portIfFree(addresses[address]!, port)))
+      throw new Refusal(`A server on this machine holds port ${port}. Give --topology a file with other ports.`);
+  }
+  const [coordinator, ...segments] = topology;
+  const address = addresses[coordinator!.address]!;
+  const port = (await portIfFree(address, coordinator!.port)) ?? (await portIfFree(address, 0))!;
+  return [{ ...coordinator!, port }, ...segments];
+}
+
 /** Starts a sandbox in a new temporary folder. Segments start up, in sync and in their preferred roles. */
 export async function createSandbox(layout: Topology, spareHosts: readonly string[] = []): Promise<Sandbox> {
   if (segmentCount(layout) > MAX_CONTENTS) {
@@ -91,17 +104,16 @@ export async function createSandbox(layout: Topology, spareHosts: readonly strin
   }
   const coordinator =
     layout.find(({ content, role }) => content === COORDINATOR_CONTENT && role === 'p') ?? DEFAULT_COORDINATOR;
-  const topology = [
-    coordinator,
-    ...dataSegments(layout).map((segment) => ({ ...segment, role: segment.preferredRole })),
-  ];
-  const escaping = topology.find(({ datadir }) => datadir.split('/').includes('..'));
+  const wanted = [coordinator, ...dataSegments(layout).map((segment) => ({ ...segment, role: segment.preferredRole }))];
+  const escaping = wanted.find(({ datadir }) => datadir.split('/').includes('..'));
   if (escaping) throw new Refusal(`The directory ${escaping.datadir} holds "..". Give its plain path.`);
   const postgresBin = await findPostgres();
+  const addresses = assignAddresses(wanted, spareHosts);
+  const topology = await withFreePorts(wanted, addresses);
   const sandbox: Sandbox = {
-    addresses: assignAddresses(topology, spareHosts),
+    addresses,
     folder: await mkdtemp(join(tmpdir(), 'ggflow-sandbox-')),
-    coordinator: { address: coordinator.address, port: coordinator.port, datadir: coordinator.datadir },
+    coordinator: { address: coordinator.address, port: topology[0]!.port, datadir: coordinator.datadir },
     owner: process.getuid?.() === 0 ? NOBODY : undefined,
   };
   try {

@@ -1,14 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
-import { createServer, type AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
 import { Refusal } from '../lib/errors.js';
 import { tailOf } from '../lib/log.js';
 import { pollUntil } from '../lib/poll.js';
 import { programFolders } from '../lib/programs.js';
+import { portIfFree } from './ports.js';
 
 /** An S3 server on loopback, with one empty bucket and keys of its own. */
 export interface Minio {
@@ -34,19 +33,11 @@ export const minioEnvironment = (minio: Minio): Record<string, string> => ({
   AWS_SECRET_ACCESS_KEY: minio.secretAccessKey,
 });
 
-async function freePort(): Promise<number> {
-  const listener = createServer().listen(0, '127.0.0.1');
-  await once(listener, 'listening');
-  const { port } = listener.address() as AddressInfo;
-  await once(listener.close(), 'close');
-  return port;
-}
-
 /** Starts one that keeps its objects, log and pid in `folder`. It outlives this process. */
 export async function startMinio(folder: string): Promise<Minio> {
   const program = findMinio();
   if (!program) throw new Refusal('MinIO is not on PATH. Run "ggflow tools", or pass --no-iceberg to go without it.');
-  const address = `127.0.0.1:${await freePort()}`;
+  const address = `127.0.0.1:${(await portIfFree('127.0.0.1', 0))!}`;
   const minio = {
     endpoint: `http://${address}`,
     bucket: 'warehouse',
