@@ -20,7 +20,7 @@ export interface Minio {
 const REGION = 'us-east-1';
 const daemonIn = (folder: string): Daemon => ({ folder, name: 'minio' });
 
-export const findMinio = (): string | undefined =>
+const findMinio = (): string | undefined =>
   programFolders()
     .map((folder) => join(folder, 'minio'))
     .find(existsSync);

@@ -16,7 +16,7 @@ import { portOf, startRelay } from '../iceberg/support/relay.js';
 import { freePort } from '../iceberg/support/services.js';
 import { appendOf, definitionOf } from '../iceberg/support/tables.js';
 
-export const metastoreAt = (uri) => ({ label: 'hive', servers: serversOf(uri), user: 'tester', timeoutMs: 60_000 });
+const metastoreAt = (uri) => ({ label: 'hive', servers: serversOf(uri), user: 'tester', timeoutMs: 60_000 });
 
 export const entryOf = (uri, { namespace, name }) =>
   withMetastore(metastoreAt(uri), (call) => findEntry(call, namespace[0], name));

@@ -87,7 +87,7 @@ export async function catalogProperties(choice: CatalogChoice): Promise<{ label:
 }
 
 /** The kind of catalog that is at a URL. */
-export function catalogTypeAt(uri: string): CatalogType {
+function catalogTypeAt(uri: string): CatalogType {
   // Java writes jdbc:postgresql://, and PyIceberg postgresql+psycopg2://.
   const scheme = schemeOf(uri.replace(/^jdbc:/, '')).replace(/\+.*/, '');
   const type = isStorageScheme(scheme) ? 'hadoop' : SERVICES.get(scheme);

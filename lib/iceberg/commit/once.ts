@@ -93,7 +93,7 @@ export function requireBranch(metadata: TableMetadata, branch: string): void {
 }
 
 /** The receipt, if the request is done, which the ledger then has too. */
-export async function confirmLanded(
+async function confirmLanded(
   ledger: Session,
   metadata: TableMetadata,
   ticket: Ticket,

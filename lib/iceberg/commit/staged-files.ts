@@ -34,7 +34,7 @@ export interface Report {
 const FILES_AT_ONCE = 16;
 const NOTE = '.note';
 
-export const scratchLocation = (prefix: string, token: string, name: string): string => `${prefix}${token}.${name}`;
+const scratchLocation = (prefix: string, token: string, name: string): string => `${prefix}${token}.${name}`;
 
 export function beginAttempt(storage: Storage, prefix: string, generation: number): Attempt {
   const token = `${generation}-${randomUUID()}`;

@@ -27,7 +27,7 @@ export interface Work {
 const withTarget = <Result>(ledger: Session, { destination }: Job, work: (target: Target) => Promise<Result>) =>
   withCatalog(destination, (catalog) => work({ catalog, name: parseTableName(destination.table), ledger }));
 
-export const keyReports = (written: readonly Written[]): Report[] => written.flatMap(({ keys }) => keys ?? []);
+const keyReports = (written: readonly Written[]): Report[] => written.flatMap(({ keys }) => keys ?? []);
 
 async function readFiles(table: Table, job: Job, reports: readonly Report[], rows: number): Promise<DataFile[]> {
   const files = (await readReports(table, job.ticket.prefix, reports)).map(({ file }) => file);

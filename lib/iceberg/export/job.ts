@@ -58,7 +58,7 @@ export const loadJobTable = ({ destination, ticket }: Job): Promise<Table> =>
     loadTicketedTable({ catalog, name: parseTableName(destination.table) }, ticket),
   );
 
-export const layoutOf = (table: string, metadata: TableMetadata, ids: Pick<Job, 'schemaId' | 'specId'>): Layout => ({
+const layoutOf = (table: string, metadata: TableMetadata, ids: Pick<Job, 'schemaId' | 'specId'>): Layout => ({
   table,
   schema: schemaById(metadata, ids.schemaId),
   spec: specById(metadata, ids.specId),

@@ -11,7 +11,7 @@ import {
 import { decimalOf, kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
 import { asBuffer, uuidOf, type Value } from './values.js';
 
-export function formatDecimal(unscaled: bigint, scale: number): string {
+function formatDecimal(unscaled: bigint, scale: number): string {
   const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
   return (unscaled < 0n ? '-' : '') + (scale ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits);
 }

@@ -25,8 +25,8 @@ export interface RowOptions extends Partial<Pick<Destination, 'content' | 'equal
 
 type Batches<Batch> = AsyncIterable<Batch> | Iterable<Batch>;
 
-export const MAX_OPEN_PARTITIONS = 4096;
-export const MAX_SPOOL_BYTES = 2 ** 32;
+const MAX_OPEN_PARTITIONS = 4096;
+const MAX_SPOOL_BYTES = 2 ** 32;
 /** Beyond this, a fanout writer may have to close partitions early, unless each one's rows come together. */
 export const UNSORTED_BYTES = MAX_SPOOL_BYTES / 4;
 

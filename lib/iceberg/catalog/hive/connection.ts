@@ -47,7 +47,7 @@ type Method = keyof typeof METHODS;
 type Fault = (typeof METHODS)[Method][number] | 'UnknownMethod' | 'Internal';
 
 /** The metastore answered, with an exception. */
-export class MetastoreError extends Error {
+class MetastoreError extends Error {
   constructor(
     readonly fault: Fault,
     message: string,

@@ -13,7 +13,7 @@ import {
 
 export type Element = ConstructorParameters<typeof ParquetWriter>[0]['schema'][number];
 
-export function physical(type: PrimitiveType): Omit<Element, 'name'> {
+function physical(type: PrimitiveType): Omit<Element, 'name'> {
   const kind = kindOf(type);
   if (kind === 'fixed') return { type: 'FIXED_LEN_BYTE_ARRAY', type_length: fixedLength(type) };
   if (kind === 'uuid') return { type: 'FIXED_LEN_BYTE_ARRAY', type_length: 16, logical_type: { type: 'UUID' } };
@@ -38,7 +38,7 @@ export function physical(type: PrimitiveType): Omit<Element, 'name'> {
   return { type: plain[kind as keyof typeof plain] ?? 'BYTE_ARRAY' };
 }
 
-export function elementsOf({ id, name, required, type }: Field): Element[] {
+function elementsOf({ id, name, required, type }: Field): Element[] {
   const common = { name, field_id: id, repetition_type: required ? 'REQUIRED' : 'OPTIONAL' } as const;
   if (isPrimitive(type)) return [{ ...common, ...physical(type) }];
   return [
