@@ -6,7 +6,6 @@ import { currentSchema } from '../../lib/iceberg/format/metadata.js';
 import { transformer } from '../../lib/iceberg/format/transforms.js';
 import { describeType } from '../../lib/iceberg/format/types.js';
 import { formatValue } from '../../lib/iceberg/format/value-text.js';
-import { range } from '../../lib/topology/collections.js';
 import { COLUMNS, ENTRIES, EXPECTED, IDS, createEveryType } from '../support/lake/every-type.js';
 import { nameOf, openLake, spreadBy } from '../support/lake/lake.js';
 
