@@ -93,11 +93,7 @@ export function requireBranch(metadata: TableMetadata, branch: string): void {
 }
 
 /** The receipt, if the request is done, which the ledger then has too. */
-async function confirmLanded(
-  ledger: Session,
-  metadata: TableMetadata,
-  ticket: Ticket,
-): Promise<Receipt | undefined> {
+async function confirmLanded(ledger: Session, metadata: TableMetadata, ticket: Ticket): Promise<Receipt | undefined> {
   const landed = findReceipt(metadata, ticket.snapshotId);
   return landed ? finishRequest(ledger, ticket, landed) : (await readRequest<Receipt>(ledger, ticket))?.result;
 }

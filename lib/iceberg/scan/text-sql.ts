@@ -93,8 +93,7 @@ function jsonOrNull(type: Type, sql: string, depth: number): string {
 }
 
 /** Integers are bare numbers with every digit, and decimals are strings, as in Iceberg's own JSON. */
-const jsonSql = (type: Type, sql: string, depth = 0): string =>
-  `coalesce(${jsonOrNull(type, sql, depth)}, 'null')`;
+const jsonSql = (type: Type, sql: string, depth = 0): string => `coalesce(${jsonOrNull(type, sql, depth)}, 'null')`;
 
 /** A primitive's text, or JSON for a struct, list or map. Null stays null. */
 export const textSql = (type: Type, sql: string, depth = 0): string =>
