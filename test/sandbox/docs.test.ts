@@ -20,6 +20,7 @@ const EXCUSED = [
   [/^npm /m, 'make test-install does this'],
   [/^(sudo|docker|tctl) /m, 'the sandbox does not have that program'],
   [/^ggflow iceberg attach |icebergPublish/m, 'it needs a real cluster'],
+  [/thrift:\/\//, 'it needs a Hive Metastore'],
 ];
 const examplesOf = (page) =>
   Array.from(textOf(page).matchAll(/^```sh\n(.*?)^```/gms), ([, script]) => script).filter(
