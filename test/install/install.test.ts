@@ -9,13 +9,16 @@ import { execa } from 'execa';
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 const USER = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
 const HAS_SYSTEMD = !(await execa('systemd-analyze', ['--version'], { reject: false })).failed;
+// `npm run` exports its own user's folders, which another user cannot write to.
+const OF_THIS_USER = /^(npm_(?!config_(registry|cafile|\w*proxy)$)|GGFLOW_(HOME|SANDBOX)$|NODE_OPTIONS$)/;
+const UNSET = Object.fromEntries(Object.keys(process.env).flatMap((name) => (OF_THIS_USER.test(name) ? [[name]] : [])));
 let home;
 
 const asUser = (script, env) =>
   execa('bash', ['-ec', script], {
     ...USER,
     cwd: home,
-    env: { HOME: home, GGFLOW_HOME: undefined, GGFLOW_SANDBOX: undefined, NODE_OPTIONS: undefined, ...env },
+    env: { ...UNSET, HOME: home, ...env },
   });
 
 /** Like a real server's, it puts first a PostgreSQL that is too old, libraries that fit nothing else, and a Python. */
