@@ -2,8 +2,8 @@ JEST = npm run --silent jest --
 SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
 SEEDS ?= 1-63
 
-LONG = test/sandbox/docs test/scenarios/hosts test/sandbox/many-tables test/sandbox/windows test/scenarios/dead-host \
-	test/scenarios/iceberg-rerun test/scenarios/iceberg-edges test/scenarios/iceberg-padding
+LONG = sandbox-only/docs sandbox-only/many-tables sandbox-only/windows scenarios/rebalance/hosts scenarios/rebalance/dead-host \
+	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
 
@@ -36,7 +36,7 @@ demo: build tools
 	@node dist/sandbox/demo.js
 
 test: build tools pyiceberg
-	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit iceberg gateway scenarios sandbox chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit integration scenarios sandbox-only chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
 
 test-long: build tools
 	$(JEST) --maxWorkers 3 $(LONG)
@@ -71,7 +71,7 @@ test-ui: build tools
 
 chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
-	MODEL_ROUNDS=5 $(JEST) test/scenarios/iceberg-merge
+	MODEL_ROUNDS=5 $(JEST) test/scenarios/transfer/merge
 
 # Gateway, shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
 bench: build tools pyiceberg .tools/spark/fetched

@@ -7,25 +7,25 @@ const common = {
   transform: { '\\.ts$': ['ts-jest', { useESM: true, diagnostics: false }] },
   roots: ['<rootDir>/test'],
 };
-const project = (displayName, ...folders) => ({
+const project = (displayName, pattern) => ({
   ...common,
   displayName,
-  testMatch: folders.map((folder) => `<rootDir>/test/${folder}/**/*.test.ts`),
+  testMatch: [`<rootDir>/test/${pattern}`],
 });
+const suite = (name) => project(name, `${name}/**/*.test.ts`);
+
+/** These folders mirror the source. */
+const MIRROR = '{activities,cli,lib,sandbox,workers,workflows}';
 
 export default {
   testTimeout: 900_000,
   projects: [
-    project('unit', 'unit'),
+    project('unit', `${MIRROR}/**/!(*.integration).test.ts`),
+    // These start servers or read whole tables, and need no cluster.
+    project('integration', `${MIRROR}/**/*.integration.test.ts`),
     // Scenarios run on the sandbox, or on the real cluster that the environment names.
-    project('scenarios', 'scenarios'),
-    project('iceberg', 'iceberg'),
-    project('gateway', 'gateway'),
-    project('interop', 'interop'),
-    project('sandbox', 'sandbox'),
-    project('cluster', 'cluster'),
-    project('chaos', 'chaos'),
-    project('install', 'install'),
-    project('browser', 'browser'),
+    project('scenarios', 'scenarios/{rebalance,transfer}/*.test.ts'),
+    project('sandbox-only', 'scenarios/sandbox-only/*.test.ts'),
+    ...['browser', 'chaos', 'cluster', 'install', 'interop'].map(suite),
   ],
 };

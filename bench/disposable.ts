@@ -1,7 +1,7 @@
 import { tmpdir } from 'node:os';
-import { Refusal, messageOf } from '../lib/errors.js';
-import { listDatabases } from '../lib/greengage/catalog.js';
-import { openCluster, type Cluster } from '../lib/greengage/cluster.js';
+import { Refusal, messageOf } from '../lib/base/errors.js';
+import { listDatabases } from '../lib/greengage/cluster/catalog.js';
+import { openCluster, type Cluster } from '../lib/greengage/cluster/cluster.js';
 import { serverPlatform } from '../lib/greengage/platform.js';
 
 /** A database of this name marks a cluster on which nothing matters. */

@@ -4,7 +4,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { execa, type ResultPromise } from 'execa';
-import { queryValue } from '../lib/greengage/session.js';
+import { queryValue } from '../lib/postgres/session.js';
 import { judge, meter, race, rowCounts, type Reading } from './meter.js';
 import { EVENT_COLUMNS, createEvents, ggflow, localService, onTestbed, type Testbed } from './testbed.js';
 

@@ -1,10 +1,10 @@
 import Table from 'cli-table3';
-import { range } from '../lib/topology/collections.js';
-import type { Role, Segment, Topology } from '../lib/topology/model.js';
-import type { Survey, Target } from '../lib/topology/plan.js';
+import { range } from '../lib/base/collections.js';
+import type { Role, Segment, Topology } from '../lib/topology/model/topology.js';
+import type { Survey, Target } from '../lib/topology/model/plan.js';
 import { planRebalance } from '../lib/topology/planner.js';
-import { totalsOf } from '../lib/topology/summary.js';
-import { violationsOf } from '../lib/topology/verify.js';
+import { totalsOf } from '../lib/topology/review/summary.js';
+import { violationsOf } from '../lib/topology/review/verify.js';
 
 const SIZES = [
   { segments: 1000, hosts: 50, seconds: 10 },

@@ -2,17 +2,17 @@
 import { randomUUID } from 'node:crypto';
 import type { Catalog } from '../lib/iceberg/catalog/catalog.js';
 import { writeSnapshot } from '../lib/iceberg/commit/snapshot.js';
-import { withDuck } from '../lib/iceberg/duckdb.js';
+import { withDuck } from '../lib/iceberg/duckdb/duckdb.js';
 import { changeColumns } from '../lib/iceberg/evolve/columns.js';
 import type { DataFile } from '../lib/iceberg/format/manifest.js';
 import { currentSchema, currentSpec, newSnapshotId } from '../lib/iceberg/format/metadata.js';
 import type { Field, PrimitiveType } from '../lib/iceberg/format/types.js';
 import { serializeValue, type Value } from '../lib/iceberg/format/values.js';
-import { parsePartitionBy } from '../lib/iceberg/partition-by.js';
+import { parsePartitionBy } from '../lib/iceberg/evolve/partition-by.js';
 import { FILE_PATH_ID, POSITION_ID } from '../lib/iceberg/scan/delete-index.js';
-import type { Table } from '../lib/iceberg/table.js';
+import type { Table } from '../lib/iceberg/table/table.js';
 import { fileSink } from '../lib/iceberg/write/sink.js';
-import { range } from '../lib/topology/collections.js';
+import { range } from '../lib/base/collections.js';
 
 const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
 const MICROS_PER_DAY = 86_400_000_000n;

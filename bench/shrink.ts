@@ -1,10 +1,10 @@
 // Times a shrink by one segment beside a full rewrite of the same table. Needs a disposable cluster.
 import { parseArgs } from 'node:util';
-import { Refusal } from '../lib/errors.js';
-import { readTopology } from '../lib/greengage/catalog.js';
-import type { Cluster } from '../lib/greengage/cluster.js';
-import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
-import { segmentCount } from '../lib/topology/model.js';
+import { Refusal } from '../lib/base/errors.js';
+import { readTopology } from '../lib/greengage/cluster/catalog.js';
+import type { Cluster } from '../lib/greengage/cluster/cluster.js';
+import { queryValue, withSession, type Session } from '../lib/postgres/session.js';
+import { segmentCount } from '../lib/topology/model/topology.js';
 import { DATABASE, benchOnCluster } from './disposable.js';
 
 const REQUIRED_RATIO = 2;

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { runCommand } from './exit.js';
+import { runCommand } from './shared/exit.js';
 import { ggflowProgram } from './program.js';
 
 await runCommand(ggflowProgram());

@@ -1,17 +1,17 @@
 import { Command } from 'commander';
-import { packageVersion } from '../lib/programs.js';
+import { packageVersion } from '../lib/base/programs.js';
 import { addCompletionCommand } from './completion.js';
-import { addControlCommands } from './control.js';
-import { addDoctorCommand } from './doctor.js';
-import { example } from './exit.js';
-import { addGatewayCommand } from './gateway.js';
-import { addIcebergCommands } from './iceberg/index.js';
-import { defineRebalance } from './rebalance.js';
-import { addSandboxCommands } from './sandbox.js';
-import { addScheduleCommands } from './schedule.js';
-import { addServiceCommands } from './services.js';
-import { addStatusCommand } from './status.js';
-import { addToolsCommand } from './tools.js';
+import { addControlCommands } from './rebalance/control.js';
+import { addDoctorCommand } from './services/doctor.js';
+import { example } from './shared/exit.js';
+import { addGatewayCommand } from './services/gateway.js';
+import { addIcebergCommands } from './iceberg/commands.js';
+import { defineRebalance } from './rebalance/commands.js';
+import { addSandboxCommands } from './services/sandbox.js';
+import { addScheduleCommands } from './rebalance/schedule.js';
+import { addServiceCommands } from './services/commands.js';
+import { addStatusCommand } from './rebalance/status.js';
+import { addToolsCommand } from './services/tools.js';
 
 /** The whole tree of commands. Each needs an `example` in its help, which a test parses. */
 export function ggflowProgram(): Command {

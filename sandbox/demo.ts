@@ -4,9 +4,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
-import { messageOf } from '../lib/errors.js';
-import { shellQuote } from '../lib/shell.js';
-import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
+import { messageOf } from '../lib/base/errors.js';
+import { shellQuote } from '../lib/base/shell.js';
+import { queryValue, withSession, type Session } from '../lib/postgres/session.js';
 import { loadSandbox } from './sandbox.js';
 import { connectTo } from './servers.js';
 

@@ -1,12 +1,12 @@
 // The sandbox's FTS, a process of its own: it promotes mirrors, marks them down and up, and switches synchronous commit.
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, messageOf } from '../lib/errors.js';
-import { readTopology } from '../lib/greengage/catalog.js';
-import { MIRROR_SLOT } from '../lib/greengage/servers.js';
-import { queryValue, withSession, type Session } from '../lib/greengage/session.js';
-import { pollUntil } from '../lib/poll.js';
-import { actingPairs, type ActingPair } from '../lib/topology/acting-pairs.js';
+import { codeOf, messageOf } from '../lib/base/errors.js';
+import { readTopology } from '../lib/greengage/cluster/catalog.js';
+import { MIRROR_SLOT } from '../lib/greengage/cluster/servers.js';
+import { queryValue, withSession, type Session } from '../lib/postgres/session.js';
+import { pollUntil } from '../lib/base/poll.js';
+import { actingPairs, type ActingPair } from '../lib/topology/model/acting-pairs.js';
 import { GRACE_PERIOD } from './platform.js';
 import { descriptionFile, loadSandbox } from './sandbox.js';
 import { connectTo } from './servers.js';

@@ -2,11 +2,11 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { program } from 'commander';
-import { messageOf } from '../lib/errors.js';
-import { readTopology } from '../lib/greengage/catalog.js';
-import { inTransaction, queryValue } from '../lib/greengage/session.js';
-import { actingPairs } from '../lib/topology/acting-pairs.js';
-import type { Role, Segment } from '../lib/topology/model.js';
+import { messageOf } from '../lib/base/errors.js';
+import { readTopology } from '../lib/greengage/cluster/catalog.js';
+import { inTransaction, queryValue } from '../lib/postgres/session.js';
+import { actingPairs } from '../lib/topology/model/acting-pairs.js';
+import type { Role, Segment } from '../lib/topology/model/topology.js';
 import { sandboxHosts } from './platform.js';
 import { environmentOf, loadSandbox } from './sandbox.js';
 import { buildMirror, connectTo, createPrimary, insertSegments } from './servers.js';

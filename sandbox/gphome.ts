@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { shellQuote } from '../lib/shell.js';
+import { shellQuote } from '../lib/base/shell.js';
 import { gphomeOf, type Sandbox } from './sandbox.js';
 
 /** Takes Greengage's extra flags. A file `copy-rate` in the host's folder slows copies to that rate. */

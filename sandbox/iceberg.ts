@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { withSession } from '../lib/greengage/session.js';
+import { withSession } from '../lib/postgres/session.js';
 import { minioEnvironment, startMinio, stopMinio } from './minio.js';
 import { SUPERUSER, type Sandbox } from './sandbox.js';
 import { connectTo } from './servers.js';

@@ -1,4 +1,4 @@
-import type { Segment, Topology } from '../lib/topology/model.js';
+import type { Segment, Topology } from '../lib/topology/model/topology.js';
 
 /** For each content: its primary's host, dbid and port, then its mirror's. */
 export type PairRow = readonly [string, number, number, string, number, number];

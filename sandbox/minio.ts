@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
-import { Refusal } from '../lib/errors.js';
-import { tailOf } from '../lib/log.js';
-import { pollUntil } from '../lib/poll.js';
-import { programFolders } from '../lib/programs.js';
+import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/base/daemon.js';
+import { Refusal } from '../lib/base/errors.js';
+import { tailOf } from '../lib/base/log.js';
+import { pollUntil } from '../lib/base/poll.js';
+import { programFolders } from '../lib/base/programs.js';
 import { portIfFree } from './ports.js';
 
 /** An S3 server on loopback, with one empty bucket and keys of its own. */

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Platform } from '../lib/greengage/cluster.js';
-import type { Dialect } from '../lib/greengage/dialect.js';
-import { HostUnreachable, runScript, serverEnvironment, type Hosts } from '../lib/greengage/hosts.js';
-import { shellQuote } from '../lib/shell.js';
+import type { Platform } from '../lib/greengage/cluster/cluster.js';
+import type { Dialect } from '../lib/greengage/cluster/dialect.js';
+import { HostUnreachable, runScript, serverEnvironment, type Hosts } from '../lib/greengage/cluster/hosts.js';
+import { shellQuote } from '../lib/base/shell.js';
 import { SUPERUSER, gphomeOf, hostRoot, type Sandbox } from './sandbox.js';
 import { sandboxStaging } from './staging.js';
 import { sandboxTables } from './tables.js';

@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { Refusal } from '../lib/errors.js';
-import { programFolders } from '../lib/programs.js';
+import { Refusal } from '../lib/base/errors.js';
+import { programFolders } from '../lib/base/programs.js';
 import type { Sandbox } from './sandbox.js';
 
 /** A cluster's environment script puts its own, older libraries first. */

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Refusal } from '../lib/errors.js';
+import { Refusal } from '../lib/base/errors.js';
 
 /** What `sandbox up` decided. It is kept in the sandbox's folder as sandbox.json. */
 export interface Sandbox {

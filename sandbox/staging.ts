@@ -1,5 +1,5 @@
-import type { Staging, TableLayout } from '../lib/greengage/export/staging.js';
-import { queryValue, type Session } from '../lib/greengage/session.js';
+import type { Staging, TableLayout } from '../lib/greengage/cluster/staging.js';
+import { queryValue, type Session } from '../lib/postgres/session.js';
 
 /** The partitions of the table $1, each with its content and its name on that segment. */
 const PARTS = `

@@ -1,6 +1,6 @@
-import { codeOf } from '../lib/errors.js';
-import type { Redistribution, Relation } from '../lib/greengage/redistribution.js';
-import { inTransaction, queryValue } from '../lib/greengage/session.js';
+import { codeOf } from '../lib/base/errors.js';
+import type { Redistribution, Relation } from '../lib/greengage/cluster/redistribution.js';
+import { inTransaction, queryValue } from '../lib/postgres/session.js';
 
 /**
  * `PARTITION BY HASH` stands for `DISTRIBUTED BY`: such a table gets one foreign partition on each segment.

@@ -1,7 +1,7 @@
 // Requests that were running when the local service went down, and that no command had on record.
 import type { Client } from '@temporalio/client';
-import { openCluster } from '../lib/greengage/cluster.js';
-import { withSession, type Session } from '../lib/greengage/session.js';
+import { openCluster } from '../lib/greengage/cluster/cluster.js';
+import { withSession, type Session } from '../lib/postgres/session.js';
 import { ensureUnreported, firstReleaseKey, recordUnreported, type Unreported } from '../lib/ledger/unreported.js';
 import { sqlOnlyPlatform } from './home.js';
 

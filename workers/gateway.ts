@@ -1,19 +1,19 @@
 // The gateway's process: its two fronts, and its link to Temporal, without which inserts still commit.
 import type { AddressInfo } from 'node:net';
 import type { Client } from '@temporalio/client';
-import { messageOf } from '../lib/errors.js';
-import type { ServedCatalog } from '../lib/gateway/catalogs.js';
-import { LEDGER_DATABASE, openConnections } from '../lib/gateway/connections.js';
-import type { Gateway } from '../lib/gateway/gateway.js';
+import { messageOf } from '../lib/base/errors.js';
+import type { ServedCatalog } from '../lib/gateway/shared/catalogs.js';
+import { LEDGER_DATABASE, openConnections } from '../lib/gateway/shared/connections.js';
+import type { Gateway } from '../lib/gateway/shared/gateway.js';
 import { gpfdistFront } from '../lib/gateway/gpfdist/front.js';
-import { addressList, admitting, isLoopback, segmentAddresses } from '../lib/gateway/http/admission.js';
+import { addressList, admitting, isLoopback, segmentAddresses } from '../lib/gateway/shared/admission.js';
 import { streamCapacity } from '../lib/gateway/http/capacity.js';
 import { listen, type Listening } from '../lib/gateway/http/server.js';
 import { pxfFront } from '../lib/gateway/pxf/front.js';
-import { ensureGatewayTables } from '../lib/gateway/tables.js';
-import { together } from '../lib/gateway/together.js';
-import { removeDeadScratch } from '../lib/iceberg/scratch.js';
-import type { Log } from '../lib/log.js';
+import { ensureGatewayTables } from '../lib/ledger/gateway-tables.js';
+import { together } from '../lib/base/single-flight.js';
+import { removeDeadScratch } from '../lib/base/scratch.js';
+import type { Log } from '../lib/base/log.js';
 import { clusterHome, type ClusterHome } from './home.js';
 import { ensureSweep, startPublishing } from './outbox.js';
 import { configuredService, connectClient, ensureService, localProcesses, wasStopped } from './temporal.js';

@@ -5,8 +5,8 @@ import {
   WorkflowExecutionAlreadyStartedError,
   type Client,
 } from '@temporalio/client';
-import { TASK_QUEUE } from '../workflows/contracts.js';
-import { publishWorkflowId, type PublishInput, type SweepInput } from '../workflows/publish-contracts.js';
+import { TASK_QUEUE } from '../workflows/rebalance/contracts.js';
+import { publishWorkflowId, type PublishInput, type SweepInput } from '../workflows/transfer/publish-contracts.js';
 
 export async function ensureSweep(client: Client, input: SweepInput): Promise<void> {
   const scheduleId = `iceberg-outbox/${input.database}`;

@@ -9,12 +9,12 @@ import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { lock } from 'proper-lockfile';
-import { formatLogEntry } from '../lib/admin-log.js';
-import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/daemon.js';
-import { Refusal, messageOf } from '../lib/errors.js';
-import { tailOf } from '../lib/log.js';
-import { pollUntil } from '../lib/poll.js';
-import { programFolders } from '../lib/programs.js';
+import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
+import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/base/daemon.js';
+import { Refusal, messageOf } from '../lib/base/errors.js';
+import { tailOf } from '../lib/base/log.js';
+import { pollUntil } from '../lib/base/poll.js';
+import { programFolders } from '../lib/base/programs.js';
 import { recordCutOffRequests } from './cut-off.js';
 import { currentPlatform, type ClusterHome } from './home.js';
 

@@ -8,14 +8,14 @@ import {
   makeTelemetryFilterString,
   type WorkerOptions,
 } from '@temporalio/worker';
-import { writerActivities } from '../activities/export.js';
-import { createActivities } from '../activities/index.js';
-import { readerActivities } from '../activities/load.js';
-import { Refusal, messageOf } from '../lib/errors.js';
-import { removeDeadScratch } from '../lib/iceberg/scratch.js';
-import { pollUntil } from '../lib/poll.js';
-import { packageVersion } from '../lib/programs.js';
-import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/contracts.js';
+import { writerActivities } from '../activities/transfer/insert.js';
+import { createActivities } from '../activities/rebalance/index.js';
+import { readerActivities } from '../activities/transfer/load.js';
+import { Refusal, messageOf } from '../lib/base/errors.js';
+import { removeDeadScratch } from '../lib/base/scratch.js';
+import { pollUntil } from '../lib/base/poll.js';
+import { packageVersion } from '../lib/base/programs.js';
+import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/rebalance/contracts.js';
 import { currentPlatform, sqlOnlyPlatform, type ClusterHome } from './home.js';
 import type { TemporalService } from './temporal.js';
 

@@ -1,5 +1,5 @@
-export { icebergInsert, icebergMerge } from './export.js';
-export { icebergLoad } from './load.js';
-export { icebergPublish, icebergSweep } from './publish.js';
-export { rebalance } from './rebalance.js';
-export { rebalanceWindow } from './window.js';
+export { icebergInsert, icebergMerge } from './transfer/insert.js';
+export { icebergLoad } from './transfer/load.js';
+export { icebergPublish, icebergSweep } from './transfer/publish.js';
+export { rebalance } from './rebalance/rebalance.js';
+export { rebalanceWindow } from './rebalance/window.js';

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { Refusal } from '../../lib/errors.js';
+import { Refusal } from '../../lib/base/errors.js';
 import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
 import { withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import { alterTable, type Alteration } from '../../lib/iceberg/evolve/alter.js';
@@ -8,7 +8,7 @@ import { currentSchema, currentSpec, type Properties } from '../../lib/iceberg/f
 import { withoutTypes } from '../../lib/iceberg/format/partition.js';
 import { dottedName, pathTo } from '../../lib/iceberg/format/schema.js';
 import { describeType } from '../../lib/iceberg/format/types.js';
-import { example } from '../exit.js';
+import { example } from '../shared/exit.js';
 import { addProperty } from './create.js';
 import { emitJson, gridPrinter, warn } from './output.js';
 

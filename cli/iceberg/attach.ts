@@ -1,13 +1,13 @@
 import { Option, type Command } from 'commander';
 import { attach, detach, type AttachRequest } from '../../lib/gateway/attached/attach.js';
-import { defaultDatabase } from '../../lib/greengage/export/source.js';
-import { openSession, withSession } from '../../lib/greengage/session.js';
+import { defaultDatabase } from '../../lib/postgres/types.js';
+import { openSession, withSession } from '../../lib/postgres/session.js';
 import { clusterHome } from '../../workers/home.js';
 import { ensureSweep } from '../../workers/outbox.js';
 import { connectClient, ensureService } from '../../workers/temporal.js';
-import { example, printJson } from '../exit.js';
-import { DEFAULT_GATEWAY, commaSeparated, formatHostAndPort, parseHostAndPort } from '../gateway-address.js';
-import { withFilter } from './table-flags.js';
+import { example, printJson } from '../shared/exit.js';
+import { DEFAULT_GATEWAY, commaSeparated, formatHostAndPort, parseHostAndPort } from '../shared/gateway-address.js';
+import { withFilter } from './flags.js';
 
 interface Common {
   readonly database?: string;

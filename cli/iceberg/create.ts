@@ -1,13 +1,13 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { openCluster } from '../../lib/greengage/cluster.js';
-import { connectSource, defaultDatabase } from '../../lib/greengage/export/source.js';
+import { openCluster } from '../../lib/greengage/cluster/cluster.js';
+import { connectSource, defaultDatabase } from '../../lib/postgres/types.js';
 import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
 import { refuseSecretIn, withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
-import { defineLike } from '../../lib/iceberg/export/create.js';
+import { defineLike } from '../../lib/transfer/insert/create.js';
 import { currentSchema, refuseEncrypted, type Properties } from '../../lib/iceberg/format/metadata.js';
-import { counted } from '../../lib/topology/names.js';
+import { counted } from '../../lib/topology/model/names.js';
 import { sqlOnlyPlatform } from '../../workers/home.js';
-import { example, printJson } from '../exit.js';
+import { example, printJson } from '../shared/exit.js';
 import { warn } from './output.js';
 
 interface Flags extends CatalogChoice {

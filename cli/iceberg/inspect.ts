@@ -6,10 +6,10 @@ import { ancestorsOf, snapshotOfRef, specById } from '../../lib/iceberg/format/m
 import { partitionText } from '../../lib/iceberg/format/partition.js';
 import { planScan } from '../../lib/iceberg/scan/plan.js';
 import { chooseSnapshot, schemaFor, type ScanRequest } from '../../lib/iceberg/scan/view.js';
-import { entryOf } from '../../lib/topology/collections.js';
-import { example } from '../exit.js';
+import { entryOf } from '../../lib/base/collections.js';
+import { example } from '../shared/exit.js';
 import { emitJson, gridPrinter } from './output.js';
-import { openTable, withFilter, withTableArgument, type TableFlags } from './table-flags.js';
+import { openTable, withFilter, withTableArgument, type TableFlags } from './flags.js';
 
 interface Flags extends TableFlags, ScanRequest {
   readonly json?: boolean;

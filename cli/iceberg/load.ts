@@ -1,20 +1,20 @@
 import type { Command } from 'commander';
-import { defaultDatabase } from '../../lib/greengage/export/source.js';
+import { defaultDatabase } from '../../lib/postgres/types.js';
 import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import { isTablePath } from '../../lib/iceberg/scan/open-table.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
-import { counted } from '../../lib/topology/names.js';
+import { counted } from '../../lib/topology/model/names.js';
 import {
   DEFAULT_READERS,
   parseLoadInput,
   type LoadInput,
   type LoadResult,
   type LoadStatus,
-} from '../../workflows/load-contracts.js';
-import { example } from '../exit.js';
-import { parseNumber } from '../rebalance-flags.js';
+} from '../../workflows/transfer/load-contracts.js';
+import { example } from '../shared/exit.js';
+import { parseNumber } from '../rebalance/flags.js';
 import { runRequest, withRequestFlags } from './request-run.js';
-import { tableArgument, withScanFlags, withTableArgument } from './table-flags.js';
+import { tableArgument, withScanFlags, withTableArgument } from './flags.js';
 
 type Flags = Partial<LoadInput> & { readonly json?: boolean; readonly detach?: boolean };
 

@@ -1,14 +1,14 @@
 import { Argument, type Command } from 'commander';
-import { Refusal } from '../../lib/errors.js';
+import { Refusal } from '../../lib/base/errors.js';
 import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
 import { withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import { commitChange, type Change } from '../../lib/iceberg/evolve/change.js';
 import { createRef, dropRef, fastForward, rollBack } from '../../lib/iceberg/evolve/refs.js';
 import { MAIN_BRANCH, type TableMetadata } from '../../lib/iceberg/format/metadata.js';
 import { chooseSnapshot, type TimeTravel } from '../../lib/iceberg/scan/view.js';
-import { example } from '../exit.js';
+import { example } from '../shared/exit.js';
 import { emitJson, gridPrinter, warn } from './output.js';
-import { openTable, withTimeTravel } from './table-flags.js';
+import { openTable, withTimeTravel } from './flags.js';
 
 const ACTIONS = ['list', 'create-branch', 'create-tag', 'drop', 'fast-forward', 'rollback'] as const;
 type Action = (typeof ACTIONS)[number];

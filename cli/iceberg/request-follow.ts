@@ -1,7 +1,7 @@
 // Shows a request's progress until its workflow ends, and starts the local service again if that ends first.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultPayloadConverter, fromPayloadsAtIndex } from '@temporalio/common';
-import type { Heartbeat } from '../../activities/supervision.js';
+import type { Heartbeat } from '../../activities/shared/supervision.js';
 import type { ClusterHome } from '../../workers/home.js';
 import {
   configuredService,
@@ -11,8 +11,8 @@ import {
   wasStopped,
   workerLog,
 } from '../../workers/temporal.js';
-import { EXIT } from '../exit.js';
-import { isRunning, within, type RunLink } from '../run-link.js';
+import { EXIT } from '../shared/exit.js';
+import { isRunning, within, type RunLink } from '../shared/run-link.js';
 
 const REVIVALS_ALLOWED = 10;
 const UNSERVED_MS = 20_000;

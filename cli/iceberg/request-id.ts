@@ -1,7 +1,7 @@
 // Which request a command stands for: the one that it names, one whose outcome was never reported, or a new one.
 import { randomUUID } from 'node:crypto';
-import { messageOf } from '../../lib/errors.js';
-import { withSession } from '../../lib/greengage/session.js';
+import { messageOf } from '../../lib/base/errors.js';
+import { withSession } from '../../lib/postgres/session.js';
 import {
   attend,
   attendOrphan,

@@ -1,18 +1,18 @@
 import { Option, type Command } from 'commander';
 import prettyBytes from 'pretty-bytes';
-import { withDuck } from '../../lib/iceberg/duckdb.js';
+import { withDuck } from '../../lib/iceberg/duckdb/duckdb.js';
 import { checkReadable } from '../../lib/iceberg/scan/file-format.js';
 import { bytesOf, fragmentsOf, sharesOf } from '../../lib/iceberg/scan/fragments.js';
 import { cellsLine, csvHeader, csvLine, jsonLine, readLines, type Lines } from '../../lib/iceberg/scan/lines.js';
 import { planScan, type ScanPlan } from '../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../lib/iceberg/scan/reader.js';
 import { resolveView, type ScanRequest, type View } from '../../lib/iceberg/scan/view.js';
-import { sum } from '../../lib/topology/collections.js';
-import { counted } from '../../lib/topology/names.js';
-import { DEFAULT_READERS } from '../../workflows/load-contracts.js';
-import { example } from '../exit.js';
+import { sum } from '../../lib/base/collections.js';
+import { counted } from '../../lib/topology/model/names.js';
+import { DEFAULT_READERS } from '../../workflows/transfer/load-contracts.js';
+import { example } from '../shared/exit.js';
 import { emit, emitJson, gridPrinter } from './output.js';
-import { openTable, wholeNumber, withScanFlags, withTableArgument, type TableFlags } from './table-flags.js';
+import { openTable, wholeNumber, withScanFlags, withTableArgument, type TableFlags } from './flags.js';
 
 interface Flags extends TableFlags, ScanRequest {
   readonly format: 'table' | 'csv' | 'jsonl';

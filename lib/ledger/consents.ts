@@ -1,5 +1,5 @@
 // Who approved or decided what.
-import type { Session } from '../greengage/session.js';
+import type { Session } from '../postgres/session.js';
 
 export interface ConsentRecord {
   readonly what: string;

@@ -1,8 +1,8 @@
 // Request ids, kept for good: what makes a job happen once, however often it is asked for.
 import { createHash, randomBytes } from 'node:crypto';
-import { Refusal } from '../errors.js';
-import { ensureOwnSchema } from '../greengage/own-schema.js';
-import { inTransaction, type Session } from '../greengage/session.js';
+import { Refusal } from '../base/errors.js';
+import { ensureOwnSchema } from '../postgres/own-schema.js';
+import { inTransaction, type Session } from '../postgres/session.js';
 
 const FORMAT = 1;
 

@@ -1,7 +1,7 @@
-import { Refusal } from '../errors.js';
-import { inTransaction, queryValue, type Session } from '../greengage/session.js';
-import type { Plan } from '../topology/plan.js';
-import { stepsOf } from '../topology/progress.js';
+import { Refusal } from '../base/errors.js';
+import { inTransaction, queryValue, type Session } from '../postgres/session.js';
+import type { Plan } from '../topology/model/plan.js';
+import { stepsOf } from '../topology/run/progress.js';
 import { hasLedger, lockLedger, requireKnownVersion } from './schema.js';
 
 /** The workflow that may change the cluster. */

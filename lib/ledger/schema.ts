@@ -1,5 +1,5 @@
-import { Refusal } from '../errors.js';
-import type { Session } from '../greengage/session.js';
+import { Refusal } from '../base/errors.js';
+import type { Session } from '../postgres/session.js';
 
 const VERSION = 1;
 

@@ -1,5 +1,5 @@
-import type { Session } from '../greengage/session.js';
-import { stepsOf, type StepProgress } from '../topology/progress.js';
+import type { Session } from '../postgres/session.js';
+import { stepsOf, type StepProgress } from '../topology/run/progress.js';
 import type { PlanRecord } from './runs.js';
 
 export async function readSteps(session: Session, { id, plan }: PlanRecord): Promise<StepProgress[]> {

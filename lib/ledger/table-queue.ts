@@ -1,6 +1,6 @@
-import type { Database } from '../greengage/catalog.js';
-import type { Relation } from '../greengage/redistribution.js';
-import { queryValue, type Session } from '../greengage/session.js';
+import type { Database } from '../greengage/cluster/catalog.js';
+import type { Relation } from '../greengage/cluster/redistribution.js';
+import { queryValue, type Session } from '../postgres/session.js';
 
 export interface QueuedRelation extends Relation {
   readonly databaseOid: number;

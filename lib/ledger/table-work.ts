@@ -1,11 +1,11 @@
-import { codeOf, messageOf } from '../errors.js';
-import { listDatabases } from '../greengage/catalog.js';
-import type { Cluster } from '../greengage/cluster.js';
-import { heldByExport } from '../greengage/export/staging.js';
-import type { Resize, ResizeOptions } from '../greengage/redistribution.js';
-import { queryValue, withSession, type Session } from '../greengage/session.js';
-import { connectDatabase } from '../greengage/tables/databases.js';
-import { tailOf } from '../log.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { listDatabases } from '../greengage/cluster/catalog.js';
+import type { Cluster } from '../greengage/cluster/cluster.js';
+import { heldByExport } from '../greengage/cluster/staging.js';
+import type { Resize, ResizeOptions } from '../greengage/cluster/redistribution.js';
+import { queryValue, withSession, type Session } from '../postgres/session.js';
+import { connectDatabase } from '../greengage/resize/databases.js';
+import { tailOf } from '../base/log.js';
 import type { QueuedRelation, TableQueue } from './table-queue.js';
 
 export interface TableWorkOptions extends ResizeOptions {

@@ -1,6 +1,6 @@
 // Requests whose id a command made up, and whose outcome nobody has been told. The same command takes one up.
-import { ensureOwnSchema } from '../greengage/own-schema.js';
-import { queryValue, type Session } from '../greengage/session.js';
+import { ensureOwnSchema } from '../postgres/own-schema.js';
+import { queryValue, type Session } from '../postgres/session.js';
 import { fingerprintOf } from './requests.js';
 
 const FORMAT = 1;

@@ -1,20 +1,20 @@
-import { Refusal } from '../errors.js';
-import { minBy } from './collections.js';
-import { deadHostsOf } from './dead-hosts.js';
-import { hostPairOf, nearestMode, pairsOf, type HostPair } from './layout.js';
-import { dataSegments, type Topology } from './model.js';
-import { listOf } from './names.js';
+import { Refusal } from '../base/errors.js';
+import { minBy } from '../base/collections.js';
+import { deadHostsOf } from './model/dead-hosts.js';
+import { hostPairOf, nearestMode, pairsOf, type HostPair } from './model/layout.js';
+import { dataSegments, type Topology } from './model/topology.js';
+import { listOf } from './model/names.js';
 import { finalLayoutOf } from './placement/final-layout.js';
-import { movesOf, type Plan, type Survey, type Target } from './plan.js';
-import { planWithRebuilds } from './rebuild.js';
-import { sizesAfterResize } from './sizes.js';
+import { movesOf, type Plan, type Survey, type Target } from './model/plan.js';
+import { planWithRebuilds } from './steps/rebuild.js';
+import { sizesAfterResize } from './model/sizes.js';
 import { Disks } from './steps/disks.js';
 import { resizeStages } from './steps/resize.js';
 import { routeOf } from './steps/route.js';
 import { scheduleJourneys, type Journey } from './steps/schedule.js';
 import { Sites } from './steps/sites.js';
-import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './target.js';
-import { topologyFault } from './well-formed.js';
+import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './model/target.js';
+import { topologyFault } from './model/well-formed.js';
 
 /** The steps from `topology` to `target` with the fewest copies. The same input always gives the same plan. */
 export async function planRebalance(topology: Topology, target: Target, survey: Survey = {}): Promise<Plan> {

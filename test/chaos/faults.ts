@@ -2,10 +2,10 @@
 import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isAlive } from '../../lib/daemon.js';
-import { isRunning, startServer } from '../../lib/greengage/servers.js';
-import { pollUntil } from '../../lib/poll.js';
-import { dataSegments } from '../../lib/topology/model.js';
+import { isAlive } from '../../lib/base/daemon.js';
+import { isRunning, startServer } from '../../lib/greengage/cluster/servers.js';
+import { pollUntil } from '../../lib/base/poll.js';
+import { dataSegments } from '../../lib/topology/model/topology.js';
 import { IS_REAL } from '../support/rig.js';
 import { crash } from '../support/runs.js';
 

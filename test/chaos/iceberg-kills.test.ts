@@ -2,9 +2,9 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { isAlive } from '../../lib/daemon.js';
-import { pollUntil } from '../../lib/poll.js';
-import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
+import { isAlive } from '../../lib/base/daemon.js';
+import { pollUntil } from '../../lib/base/poll.js';
+import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
 import { eventually } from '../support/rig.js';
 

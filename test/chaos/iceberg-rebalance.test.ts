@@ -1,6 +1,6 @@
 // Exports that race changes of topology. The cluster ends with 8 segments. Runs with ICEBERG_CHAOS=all.
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { segmentCount } from '../../lib/topology/model.js';
+import { segmentCount } from '../../lib/topology/model/topology.js';
 import { expectArticlesExperiment } from '../support/lake/experiment.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
 import { DATADIRS, IS_REAL, eventually, grouped } from '../support/rig.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
-import { ailmentsOf } from '../../lib/topology/drift.js';
+import { ailmentsOf } from '../../lib/topology/run/drift.js';
 import { eventually } from '../support/rig.js';
 
 /** Repairs the cluster as its own utilities would have a person do. */

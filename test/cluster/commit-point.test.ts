@@ -1,9 +1,9 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { editCatalog, readTopology } from '../../lib/greengage/catalog.js';
-import { removeSegments } from '../../lib/greengage/segment-removal.js';
-import { queryValue, withSession } from '../../lib/greengage/session.js';
-import { segmentCount } from '../../lib/topology/model.js';
+import { editCatalog, readTopology } from '../../lib/greengage/cluster/catalog.js';
+import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
+import { queryValue, withSession } from '../../lib/postgres/session.js';
+import { segmentCount } from '../../lib/topology/model/topology.js';
 import { requireDisposable } from './support/disposable.js';
 import * as fixture from './support/fixture.js';
 import { prepareKills } from './support/kills.js';

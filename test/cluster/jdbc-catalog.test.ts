@@ -1,9 +1,9 @@
 // A JDBC catalog whose tables are on the cluster's own coordinator.
 import { afterAll, beforeAll } from '@jest/globals';
-import { openSession, withSession } from '../../lib/greengage/session.js';
+import { openSession, withSession } from '../../lib/postgres/session.js';
 import { jdbcCatalog } from '../../lib/iceberg/catalog/jdbc.js';
-import { catalogConformance } from '../iceberg/support/catalog-suite.js';
-import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
+import { catalogConformance } from '../support/iceberg/catalog-suite.js';
+import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { requireDisposable } from './support/disposable.js';
 
 const DATABASE = 'ggflow_catalog';

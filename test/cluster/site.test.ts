@@ -1,10 +1,10 @@
 // What a production site has that a tidy cluster does not.
 import { lookup } from 'node:dns/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { openCluster } from '../../lib/greengage/cluster.js';
+import { openCluster } from '../../lib/greengage/cluster/cluster.js';
 import { serverPlatform } from '../../lib/greengage/platform.js';
-import { newHostFaults } from '../../lib/greengage/site/new-hosts.js';
-import { dataSegments } from '../../lib/topology/model.js';
+import { newHostFaults } from '../../lib/greengage/preflight/new-hosts.js';
+import { dataSegments } from '../../lib/topology/model/topology.js';
 import { currentLayout, expectRunsToPlan } from '../support/checks.js';
 import { DATADIRS, openRig } from '../support/rig.js';
 import { expectRollsBackTo, refusal } from '../support/runs.js';

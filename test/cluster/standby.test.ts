@@ -1,8 +1,8 @@
 import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { stopServer } from '../../lib/greengage/servers.js';
-import { withSession } from '../../lib/greengage/session.js';
-import { dataSegments, segmentCount, standbyOf } from '../../lib/topology/model.js';
+import { stopServer } from '../../lib/greengage/cluster/servers.js';
+import { withSession } from '../../lib/postgres/session.js';
+import { dataSegments, segmentCount, standbyOf } from '../../lib/topology/model/topology.js';
 import { DATADIRS, built, eventually, openRig } from '../support/rig.js';
 import { crash, refusal, watchJournal } from '../support/runs.js';
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { queryValue } from '../../lib/greengage/session.js';
+import { queryValue } from '../../lib/postgres/session.js';
 import { requireDisposable } from './support/disposable.js';
 import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';
 import * as fixture from './support/fixture.js';

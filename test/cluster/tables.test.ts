@@ -1,10 +1,10 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
-import { listDatabases } from '../../lib/greengage/catalog.js';
-import { dialectOf } from '../../lib/greengage/dialect.js';
-import { inTransaction, queryValue, withSession } from '../../lib/greengage/session.js';
-import { withCatalogEditor } from '../../lib/greengage/tables/catalog-edit.js';
-import { connectDatabase } from '../../lib/greengage/tables/databases.js';
-import { serverRedistribution } from '../../lib/greengage/tables/server.js';
+import { listDatabases } from '../../lib/greengage/cluster/catalog.js';
+import { dialectOf } from '../../lib/greengage/cluster/dialect.js';
+import { inTransaction, queryValue, withSession } from '../../lib/postgres/session.js';
+import { withCatalogEditor } from '../../lib/greengage/resize/catalog-edit.js';
+import { connectDatabase } from '../../lib/greengage/resize/databases.js';
+import { serverRedistribution } from '../../lib/greengage/resize/server.js';
 import { requireDisposable } from './support/disposable.js';
 import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';
 import {

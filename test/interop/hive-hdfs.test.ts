@@ -3,11 +3,11 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { hadoopCatalog } from '../../lib/iceberg/catalog/hadoop.js';
 import { openCatalog } from '../../lib/iceberg/catalog/open.js';
 import { openStorage } from '../../lib/iceberg/storage/open.js';
-import { catalogConformance, freshName } from '../iceberg/support/catalog-suite.js';
-import { portOf, startRelay } from '../iceberg/support/relay.js';
-import { freePort, startPostgres } from '../iceberg/support/services.js';
-import { storageConformance } from '../iceberg/support/storage-suite.js';
-import { appendOf, definitionOf } from '../iceberg/support/tables.js';
+import { catalogConformance, freshName } from '../support/iceberg/catalog-suite.js';
+import { portOf, startRelay } from '../support/iceberg/relay.js';
+import { freePort, startPostgres } from '../support/iceberg/services.js';
+import { storageConformance } from '../support/iceberg/storage-suite.js';
+import { appendOf, definitionOf } from '../support/iceberg/tables.js';
 import { hiveConformance } from './hive-suite.js';
 import { startLakehouse } from './lakehouse.js';
 

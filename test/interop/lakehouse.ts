@@ -2,8 +2,8 @@
 // To keep them between runs, start Hadoop.java and Spark.java, and name a file of their merged JSON in LAKEHOUSE.
 import { readFile } from 'node:fs/promises';
 import { hiveCatalog } from '../../lib/iceberg/catalog/hive/catalog.js';
-import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
-import { jsonLines } from '../iceberg/support/tables.js';
+import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
+import { jsonLines } from '../support/iceberg/tables.js';
 import { startJava } from './java.js';
 
 async function post(url, body) {

@@ -1,8 +1,8 @@
 // Old releases of Hadoop, among them one that decodes a WebHDFS path twice.
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { openStorage } from '../../lib/iceberg/storage/open.js';
-import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
-import { storageConformance } from '../iceberg/support/storage-suite.js';
+import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
+import { storageConformance } from '../support/iceberg/storage-suite.js';
 import { startJava } from './java.js';
 
 /** Each is what another would become if it were decoded twice. */

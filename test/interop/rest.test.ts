@@ -3,11 +3,11 @@ import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { jdbcCatalog } from '../../lib/iceberg/catalog/jdbc.js';
 import { restCatalog } from '../../lib/iceberg/catalog/rest.js';
-import { CommitUnknown } from '../../lib/iceberg/errors.js';
-import { catalogConformance, freshName } from '../iceberg/support/catalog-suite.js';
-import { portOf, startRelay } from '../iceberg/support/relay.js';
-import { removeFolder, startPostgres, temporaryFolder } from '../iceberg/support/services.js';
-import { appendOf, definitionOf } from '../iceberg/support/tables.js';
+import { CommitUnknown } from '../../lib/iceberg/format/errors.js';
+import { catalogConformance, freshName } from '../support/iceberg/catalog-suite.js';
+import { portOf, startRelay } from '../support/iceberg/relay.js';
+import { removeFolder, startPostgres, temporaryFolder } from '../support/iceberg/services.js';
+import { appendOf, definitionOf } from '../support/iceberg/tables.js';
 import { java } from './java.js';
 
 let folder, postgres, server, uri;

@@ -1,12 +1,12 @@
 // Tables that Apache Iceberg's Java library writes, and ours as it reads them.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { hadoopCatalog } from '../../lib/iceberg/catalog/hadoop.js';
-import { openDuck } from '../../lib/iceberg/duckdb.js';
+import { openDuck } from '../../lib/iceberg/duckdb/duckdb.js';
 import { planScan } from '../../lib/iceberg/scan/plan.js';
 import { resolveView } from '../../lib/iceberg/scan/view.js';
-import { range } from '../../lib/topology/collections.js';
-import { removeFolder, temporaryFolder } from '../iceberg/support/services.js';
-import { buildTable, scanRows } from '../iceberg/support/tables.js';
+import { range } from '../../lib/base/collections.js';
+import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
+import { buildTable, scanRows } from '../support/iceberg/tables.js';
 import { java } from './java.js';
 
 let folder, duck, catalog;

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { portOf, startRelay } from '../iceberg/support/relay.js';
-import { removeFolder, startPostgres, temporaryFolder } from '../iceberg/support/services.js';
-import { definitionOf } from '../iceberg/support/tables.js';
+import { portOf, startRelay } from '../support/iceberg/relay.js';
+import { removeFolder, startPostgres, temporaryFolder } from '../support/iceberg/services.js';
+import { definitionOf } from '../support/iceberg/tables.js';
 import { nameOf, openLake, unmirrored } from '../support/lake/lake.js';
 import { java } from './java.js';
 

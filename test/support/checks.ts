@@ -1,8 +1,8 @@
 import { expect } from '@jest/globals';
-import { withSession } from '../../lib/greengage/session.js';
-import { ailmentsOf } from '../../lib/topology/drift.js';
-import { distanceFrom, hostPairOf, isBalanced, pairsOf } from '../../lib/topology/layout.js';
-import { dataSegments, locationOf } from '../../lib/topology/model.js';
+import { withSession } from '../../lib/postgres/session.js';
+import { ailmentsOf } from '../../lib/topology/run/drift.js';
+import { distanceFrom, hostPairOf, isBalanced, pairsOf } from '../../lib/topology/model/layout.js';
+import { dataSegments, locationOf } from '../../lib/topology/model/topology.js';
 import { IS_REAL } from './rig.js';
 
 /** In the form of `--show-plan --json`. */

@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatPlanFile } from '../../lib/topology/files/plan-file.js';
-import { pairsOf } from '../../lib/topology/layout.js';
-import { locationOf } from '../../lib/topology/model.js';
-import { applyStages, movesOf } from '../../lib/topology/plan.js';
+import { pairsOf } from '../../lib/topology/model/layout.js';
+import { locationOf } from '../../lib/topology/model/topology.js';
+import { applyStages, movesOf } from '../../lib/topology/model/plan.js';
 
 /**
  * Writes a plan file that no planner would make, and returns its path. Each stage is

@@ -1,7 +1,7 @@
 // Moves that several tests make on a run.
 import { expect } from '@jest/globals';
-import { POSTMASTER_OF } from '../../lib/greengage/servers.js';
-import { pairsOf } from '../../lib/topology/layout.js';
+import { POSTMASTER_OF } from '../../lib/greengage/cluster/servers.js';
+import { pairsOf } from '../../lib/topology/model/layout.js';
 import { currentLayout, expectWhole } from './checks.js';
 import { eventually } from './rig.js';
 

@@ -1,21 +1,21 @@
 // Attaching a table: a view over a readable external table, with a rule that sends inserts to a writable one.
 import { randomBytes } from 'node:crypto';
-import { Refusal, codeOf, messageOf } from '../../errors.js';
-import { describeSelect } from '../../greengage/export/source.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../greengage/session.js';
+import { Refusal, codeOf, messageOf } from '../../base/errors.js';
+import { describeSelect } from '../../postgres/types.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { resolveCatalogChoice, withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
-import { tableIdentity } from '../../iceberg/commit/once.js';
-import { keySql, type KeyPart } from '../../iceberg/export/partition-sql.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
+import { keySql, type KeyPart } from '../../transfer/insert/partition-sql.js';
 import { currentSpec, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { parseTransform } from '../../iceberg/format/transforms.js';
-import { checkedName, oidOf, qualifiedName, sqlTypeOf } from '../../iceberg/load/destination.js';
+import { checkedName, oidOf, qualifiedName, sqlTypeOf } from '../../transfer/load/destination.js';
 import { resolveView, type ScanRequest } from '../../iceberg/scan/view.js';
-import { listLeaf } from '../../iceberg/write/columns.js';
+import { listLeaf } from '../../transfer/types/columns.js';
 import { requireWritable } from '../../iceberg/write/settings.js';
-import { FORMAT, TAKE_TURN, ensureGatewayTables, makePrivate } from '../tables.js';
+import { FORMAT, TAKE_TURN, ensureGatewayTables, makePrivate } from '../../ledger/gateway-tables.js';
 import { attachmentPath, type Definition } from './attachment.js';
-import { sentCell } from './binary-cells.js';
+import { sentCell } from '../../transfer/types/binary-cells.js';
 import { defineFunctions } from './functions.js';
 
 export interface AttachRequest extends CatalogChoice, Omit<ScanRequest, 'select'> {

@@ -1,10 +1,10 @@
 // What `attach` records about a view, for the gateways to read.
-import { Refusal, codeOf } from '../../errors.js';
-import type { SqlType } from '../../greengage/export/source.js';
-import { queryValue, type Session } from '../../greengage/session.js';
+import { Refusal, codeOf } from '../../base/errors.js';
+import type { SqlType } from '../../postgres/types.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { FORMAT } from '../tables.js';
+import { FORMAT } from '../../ledger/gateway-tables.js';
 
 /** Plain JSON, without secrets. */
 export interface Definition extends CatalogChoice {

@@ -1,8 +1,8 @@
 // The functions and the view that attached tables rest on, and that analysts call.
-import type { Session } from '../../greengage/session.js';
-import { bucketFunctions } from '../../iceberg/export/partition-sql.js';
-import { insertLock } from '../publication/ledger.js';
-import { THIS_SESSION } from '../tables.js';
+import type { Session } from '../../postgres/session.js';
+import { bucketFunctions } from '../../transfer/insert/partition-sql.js';
+import { insertLock } from '../../transfer/publication/records.js';
+import { THIS_SESSION } from '../../ledger/gateway-tables.js';
 import { LAST_ERROR } from './last-error.js';
 import { READ_AT } from './read-at.js';
 import { tagSql } from './tag.js';

@@ -5,11 +5,11 @@
 // halves are the view's oid. The lower half is, from the top: 11 bits of serial number, 1 that is set for a
 // transaction's choice, 2 of kind, 2 that number the lock, and 16 of the 64-bit value.
 import { createHash } from 'node:crypto';
-import { Refusal } from '../../errors.js';
-import type { Session } from '../../greengage/session.js';
+import { Refusal } from '../../base/errors.js';
+import type { Session } from '../../postgres/session.js';
 import { MAIN_BRANCH, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { TimeTravel } from '../../iceberg/scan/view.js';
-import { SESSION_ID } from '../tables.js';
+import { SESSION_ID } from '../../ledger/gateway-tables.js';
 
 const KINDS = ['latest', 'snapshot', 'time', 'ref'] as const;
 const heldOn = (view: string): string => `locktype = 'advisory' AND objsubid = 1 AND classid = ${view}`;

@@ -1,8 +1,8 @@
 // The body of an insert's POST, in COPY's text format, as the writer's tuples. No value becomes a string on the way.
 import { isUtf8 } from 'node:buffer';
-import { Refusal } from '../../errors.js';
-import { TUPLE_HEADER, type Tuples } from '../../greengage/export/tuples.js';
-import { malformedRow, type SentColumn } from '../attached/binary-cells.js';
+import { Refusal } from '../../base/errors.js';
+import { TUPLE_HEADER, type Tuples } from '../../postgres/tuples.js';
+import { malformedRow, type SentColumn } from '../../transfer/types/binary-cells.js';
 
 export interface BodyLayout {
   /** Every row starts with it, and then has its route. */

@@ -1,7 +1,7 @@
 // The front for attached tables, which speaks the protocol of the server's own gpfdist.
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { parseAttachmentPath } from '../attached/attachment.js';
-import type { Gateway } from '../gateway.js';
+import type { Gateway } from '../shared/gateway.js';
 import { header, optionalHeader, type Front } from '../http/exchange.js';
 import { Rejection } from '../http/rejection.js';
 import { attachedInserts } from './insert.js';

@@ -1,23 +1,23 @@
 // SELECT from an attached table: each segment asks once, and gets its share of one snapshot.
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { parseFilter } from '../../iceberg/expression/bind.js';
 import { MAIN_BRANCH, currentSchema, refByName } from '../../iceberg/format/metadata.js';
 import { fieldById } from '../../iceberg/format/schema.js';
-import { cellSql } from '../../iceberg/load/copy-sql.js';
+import { cellSql } from '../../transfer/types/copy-sql.js';
 import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
 import { planScan } from '../../iceberg/scan/plan.js';
 import type { TimeTravel, View } from '../../iceberg/scan/view.js';
-import type { Table } from '../../iceberg/table.js';
-import { pollUntil } from '../../poll.js';
+import type { Table } from '../../iceberg/table/table.js';
+import { pollUntil } from '../../base/poll.js';
 import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
 import { readChoice, travelOf } from '../attached/read-at.js';
-import type { Gateway } from '../gateway.js';
+import type { Gateway } from '../shared/gateway.js';
 import { header, placeOf, send, type Exchange } from '../http/exchange.js';
 import { Rejection } from '../http/rejection.js';
-import { pinVersion, type Version } from '../pins.js';
-import { unpublished } from '../publication/ledger.js';
-import { deliverRows, type Reading } from '../rows.js';
-import { together } from '../together.js';
+import { pinVersion, type Version } from '../shared/pins.js';
+import { unpublished } from '../../transfer/publication/records.js';
+import { deliverRows, type Reading } from '../shared/rows.js';
+import { together } from '../../base/single-flight.js';
 import { loadAttached, outdated, type Address } from './table.js';
 
 interface Query extends Address {

@@ -1,9 +1,9 @@
-import { Refusal } from '../../errors.js';
-import { tableIdentity } from '../../iceberg/commit/once.js';
-import type { Table } from '../../iceberg/table.js';
+import { Refusal } from '../../base/errors.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
+import type { Table } from '../../iceberg/table/table.js';
 import type { Attachment } from '../attached/attachment.js';
-import { loadTable, pickCatalog } from '../catalogs.js';
-import type { Gateway } from '../gateway.js';
+import { loadTable, pickCatalog } from '../shared/catalogs.js';
+import type { Gateway } from '../shared/gateway.js';
 
 /** What an attached table's URL names. */
 export interface Address {

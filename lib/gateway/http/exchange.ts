@@ -1,7 +1,7 @@
 // Reading a segment's request, and answering it at the segment's own pace.
 import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 
 export interface Exchange {
   readonly request: IncomingMessage;

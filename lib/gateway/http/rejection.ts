@@ -1,4 +1,4 @@
-import { Refusal, messageOf } from '../../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
 
 /** A refusal with a status of its own. Never 408, which makes a segment send its request again. */
 export class Rejection extends Refusal {

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Socket } from 'node:net';
-import { Refusal, messageOf } from '../../errors.js';
-import type { Log } from '../../log.js';
-import type { Admission } from './admission.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import type { Admission } from '../shared/admission.js';
 import type { Exchange, Front } from './exchange.js';
 import { Rejection, explanationOf, statusOf } from './rejection.js';
 

@@ -1,5 +1,5 @@
 // PXF's filters, which are postfix: `event_id < 1000` is `a0c23s4d1000o1`.
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 
 const OPERATORS = [
   'lt',

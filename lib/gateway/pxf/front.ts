@@ -1,6 +1,6 @@
 // The front for foreign tables of pxf_fdw, in place of a PXF server.
-import { Refusal } from '../../errors.js';
-import type { Gateway } from '../gateway.js';
+import { Refusal } from '../../base/errors.js';
+import type { Gateway } from '../shared/gateway.js';
 import { optionalHeader, type Front } from '../http/exchange.js';
 import { foreignInserts } from './insert.js';
 import { foreignReads } from './read.js';

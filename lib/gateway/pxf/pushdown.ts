@@ -1,6 +1,6 @@
 // A PXF filter as an Iceberg predicate. The server checks every row again, so the predicate may let too many through,
 // and must never hold one back: whatever could mean something else to the server is left out.
-import type { SqlType } from '../../greengage/export/source.js';
+import type { SqlType } from '../../postgres/types.js';
 import { TRUE, junction, opposite, type Predicate, type Test } from '../../iceberg/expression/predicate.js';
 import { isPrimitive, kindOf, type Field, type Kind, type PrimitiveType } from '../../iceberg/format/types.js';
 import { parseValue } from '../../iceberg/format/value-text.js';

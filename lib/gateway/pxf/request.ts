@@ -1,13 +1,13 @@
 // What pxf_fdw says in its headers: the foreign table's columns and options, and whose statement it is.
-import { Refusal } from '../../errors.js';
-import type { SourceColumn, SqlType } from '../../greengage/export/source.js';
-import { MOST_TABLE_COLUMNS } from '../../greengage/export/staging.js';
+import { Refusal } from '../../base/errors.js';
+import type { SourceColumn, SqlType } from '../../postgres/types.js';
+import { MOST_TABLE_COLUMNS } from '../../greengage/cluster/staging.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { catalogTypeOf } from '../../iceberg/catalog/java-classes.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { TimeTravel } from '../../iceberg/scan/view.js';
-import { range } from '../../topology/collections.js';
-import { pickCatalog, type ServedCatalog } from '../catalogs.js';
+import { range } from '../../base/collections.js';
+import { pickCatalog, type ServedCatalog } from '../shared/catalogs.js';
 import { header, optionalHeader, placeOf, type Exchange, type Place } from '../http/exchange.js';
 
 export interface PxfRequest extends Place {

@@ -2,8 +2,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import { parse } from 'csv-parse/sync';
-import { Refusal, codeOf } from '../../errors.js';
-import { parseCopyText, type TextRow } from '../../greengage/export/copy-text.js';
+import { Refusal, codeOf } from '../../base/errors.js';
+import { parseCopyText, type TextRow } from '../../postgres/copy-text.js';
 import { Rejection } from '../http/rejection.js';
 
 const LONGEST_ROW = 64 * 2 ** 20;

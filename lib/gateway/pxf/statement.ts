@@ -1,9 +1,9 @@
 // What the coordinator knows of a PXF request's statement, and the request gets wrong or leaves out.
-import { Refusal } from '../../errors.js';
-import { resolveType, type SourceColumn, type SqlType } from '../../greengage/export/source.js';
-import type { Session } from '../../greengage/session.js';
-import { LEDGER_DATABASE, type Connections } from '../connections.js';
-import { SESSION_ID } from '../tables.js';
+import { Refusal } from '../../base/errors.js';
+import { resolveType, type SourceColumn, type SqlType } from '../../postgres/types.js';
+import type { Session } from '../../postgres/session.js';
+import { LEDGER_DATABASE, type Connections } from '../shared/connections.js';
+import { SESSION_ID } from '../../ledger/gateway-tables.js';
 import { countOrs, type Filter } from './filter-syntax.js';
 import type { PxfRequest } from './request.js';
 

@@ -1,8 +1,8 @@
-import { Refusal } from '../../errors.js';
-import { NoSuchTable, TableExists } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { NoSuchTable, TableExists } from '../format/errors.js';
 import type { Requirement, TableDefinition, Update } from '../format/updates.js';
 import { joinLocation } from '../storage/storage.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 
 export type Namespace = readonly string[];
 

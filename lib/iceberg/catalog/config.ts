@@ -3,8 +3,8 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { LineCounter, parseDocument, visit, type ErrorCode } from 'yaml';
 import { z } from 'zod';
-import { Refusal } from '../../errors.js';
-import { readInputFile } from '../../input-files.js';
+import { Refusal } from '../../base/errors.js';
+import { readInputFile } from '../../greengage/planning/input-files.js';
 import type { Properties } from '../format/metadata.js';
 
 export interface CatalogConfig {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { serializeMetadata } from '../format/metadata-json.js';
 import type { Properties, TableMetadata } from '../format/metadata.js';
 import { withHdfsAt } from '../storage/hdfs-settings.js';

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 
 export type CatalogType = 'hive' | 'rest' | 'jdbc' | 'hadoop';

@@ -2,8 +2,8 @@
 import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
-import { Refusal, codeOf, messageOf } from '../../errors.js';
-import { openSession, queryValue, type Session } from '../../greengage/session.js';
+import { Refusal, codeOf, messageOf } from '../../base/errors.js';
+import { openSession, queryValue, type Session } from '../../postgres/session.js';
 import type { Properties } from '../format/metadata.js';
 import { reportUnknownKeys, type Warn } from './keys.js';
 

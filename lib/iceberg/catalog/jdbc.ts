@@ -1,6 +1,6 @@
-import { Refusal, codeOf, messageOf } from '../../errors.js';
-import { withSession, type Session } from '../../greengage/session.js';
-import { CommitUnknown } from '../errors.js';
+import { Refusal, codeOf, messageOf } from '../../base/errors.js';
+import { withSession, type Session } from '../../postgres/session.js';
+import { CommitUnknown } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { openStorage } from '../storage/open.js';
 import { defaultLocation, type Catalog, type TableName } from './catalog.js';

@@ -1,5 +1,5 @@
 // The keys that a catalog's configuration may have. No other is passed over in silence.
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 import type { CatalogType } from './java-classes.js';
 

@@ -5,8 +5,8 @@
 // - `version-hint.text`, which is written after a commit. It may lag, but what it names was committed.
 // - Files such as `00007-<uuid>.metadata.json`, which a catalog service points at. One may be a failed commit,
 //   or belong to another table that had the same folder.
-import { Refusal } from '../../errors.js';
-import { MissingVersion } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { MissingVersion } from '../format/errors.js';
 import { parseMetadata } from '../format/metadata-json.js';
 import type { TableMetadata } from '../format/metadata.js';
 import { fileNameOf, folderOf, readIfThere, type Storage, type StoredFile } from '../storage/storage.js';

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
-import { Refusal } from '../../errors.js';
-import { whileWaiting } from '../../progress.js';
+import { Refusal } from '../../base/errors.js';
+import { whileWaiting } from '../../base/progress.js';
 import type { Properties } from '../format/metadata.js';
 import { isStorageScheme } from '../storage/open.js';
 import { schemeOf } from '../storage/storage.js';

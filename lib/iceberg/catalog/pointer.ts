@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { messageOf } from '../../errors.js';
-import { CommitConflict, CommitUnknown, MissingFile } from '../errors.js';
+import { messageOf } from '../../base/errors.js';
+import { CommitConflict, CommitUnknown, MissingFile } from '../format/errors.js';
 import { parseMetadata, serializeMetadata } from '../format/metadata-json.js';
 import { metadataFolder, type TableMetadata } from '../format/metadata.js';
 import { applyUpdates, checkRequirements, newTableMetadata } from '../format/updates.js';
 import { besideMetadata, withBarePaths } from '../storage/bare-paths.js';
 import { folderOf, withoutScheme, type Storage } from '../storage/storage.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import { formatTableName, noSuchTable, tableExists, type Catalog, type TableName } from './catalog.js';
 
 /** A catalog that only knows which metadata file is current, and leaves the rest to its clients. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Refusal, messageOf } from '../../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
 import { parseJson, stringifyJson } from '../format/json.js';
 import type { Properties } from '../format/metadata.js';
 

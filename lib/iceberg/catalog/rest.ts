@@ -1,12 +1,12 @@
-import { Refusal } from '../../errors.js';
-import { CommitConflict, CommitUnknown } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { CommitConflict, CommitUnknown } from '../format/errors.js';
 import { metadataFromJson, snapshotToJson } from '../format/metadata-json.js';
 import type { Properties } from '../format/metadata.js';
 import { withoutTypes } from '../format/partition.js';
 import { newTableMetadata, type Update } from '../format/updates.js';
 import { isStorageScheme, openStorage } from '../storage/open.js';
 import { schemeOf } from '../storage/storage.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import {
   defaultLocation,
   formatTableName,

@@ -1,4 +1,4 @@
-import { entryOf } from '../../topology/collections.js';
+import { entryOf } from '../../base/collections.js';
 import { complement, decide, type Predicate, type Test } from '../expression/predicate.js';
 import { matchesPartition, projectInclusive } from '../expression/project.js';
 import { fileExtentsOf, fileMightMatch } from '../expression/statistics.js';

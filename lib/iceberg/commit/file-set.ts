@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { DataFile } from '../format/manifest.js';
 import type { Snapshot } from '../format/metadata.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import { liveEntries } from './snapshot.js';
 
 /**

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import { currentSchema, schemaById, type TableMetadata } from '../format/metadata.js';
 import { allFields } from '../format/schema.js';

@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../../topology/collections.js';
+import { groupBy, sum } from '../../base/collections.js';
 import { encodeManifestList, hasNoLiveFiles, liveFileCount, type ManifestFile } from '../format/manifest-list.js';
 import { encodeManifest, type DataFile, type ManifestEntry, type NewEntry } from '../format/manifest.js';
 import {
@@ -12,9 +12,9 @@ import {
   type TableMetadata,
 } from '../format/metadata.js';
 import type { PartitionSpec } from '../format/partition.js';
-import { readManifest, readManifestList, type Table } from '../table.js';
+import { readManifest, readManifestList, type Table } from '../table/table.js';
 import { writeSettings } from '../write/settings.js';
-import { manifestKind, type Attempt } from './staged-files.js';
+import { manifestKind, type Attempt } from '../write/staged-files.js';
 import { summaryTally } from './summary.js';
 
 /** What a snapshot does to its parent. */

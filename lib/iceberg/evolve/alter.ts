@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import {
   currentSchema,
   currentSpec,
@@ -10,7 +10,7 @@ import {
 import { withoutTypes, type PartitionField } from '../format/partition.js';
 import { dottedName, fieldById, highestFieldId, pathTo, type Schema } from '../format/schema.js';
 import type { Update } from '../format/updates.js';
-import { parsePartitionBy, type PartitionTerm } from '../partition-by.js';
+import { parsePartitionBy, type PartitionTerm } from './partition-by.js';
 import type { Change } from './change.js';
 import { followSchema, type PropertyChanges } from './column-properties.js';
 import { changeColumns, type ColumnChanges } from './columns.js';

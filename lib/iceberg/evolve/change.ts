@@ -1,8 +1,8 @@
 import { formatTableName, type Catalog, type TableName } from '../catalog/catalog.js';
-import { CommitConflict } from '../errors.js';
+import { CommitConflict } from '../format/errors.js';
 import { refuseEncrypted, type TableMetadata } from '../format/metadata.js';
 import { assertSameTable, type Requirement, type Update } from '../format/updates.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 
 /** A commit that touches only metadata. */
 export interface Change {

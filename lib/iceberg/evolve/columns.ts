@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { Tokens } from '../expression/tokens.js';
 import { dottedName, resolveColumn, withFreshIds, type Schema } from '../format/schema.js';
 import { canPromote, describeType, isPrimitive, type Field, type StructType } from '../format/types.js';

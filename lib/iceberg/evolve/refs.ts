@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import {
   MAIN_BRANCH,
   ancestorsOf,

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { Comparison } from './predicate.js';
 import { Tokens } from './tokens.js';
 

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 
 export interface Token {
   /** A `word` is a keyword or a bare name. A `name` was in double quotes. */

@@ -4,8 +4,8 @@ import avro from 'avsc';
 import { decompress } from 'fzstd';
 import bzip2 from 'seek-bzip';
 import snappy from 'snappyjs';
-import { Refusal, messageOf } from '../../errors.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { BrokenFile } from './errors.js';
 import { asBuffer } from './values.js';
 
 // avsc's own container streams drop `field-id` from the schema and pass over a truncated last block.

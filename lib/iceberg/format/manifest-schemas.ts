@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { AvroComplex, AvroField, AvroSchema } from './avro.js';
 import type { TypedSpec } from './partition.js';
 import { decimalOf, fixedLength, kindOf, type PrimitiveType } from './types.js';

@@ -1,5 +1,5 @@
-import { Refusal } from '../../errors.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { BrokenFile } from './errors.js';
 import { openAvro, writeAvro } from './avro.js';
 import { stringifyJson } from './json.js';
 import type { FieldSummary, ManifestFile } from './manifest-list.js';

@@ -1,6 +1,6 @@
 import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { Refusal, messageOf } from '../../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
 import { parseJson, stringifyJson } from './json.js';
 import { MAIN_BRANCH, currentSchema, refByName, type Snapshot, type TableMetadata } from './metadata.js';
 import { FIRST_PARTITION_FIELD_ID } from './partition.js';

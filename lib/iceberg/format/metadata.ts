@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { withTypes, type PartitionSpec, type TypedSpec } from './partition.js';
 import type { Schema } from './schema.js';
 

@@ -1,6 +1,6 @@
 // The table property that gives field ids to the columns of files which were written without them.
 import { z } from 'zod';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { TableMetadata } from './metadata.js';
 
 const mappedField = z.object({

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { childrenOf, isPrimitive, type Field, type StructType, type Type } from './types.js';
 
 export interface Schema extends StructType {

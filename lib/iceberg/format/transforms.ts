@@ -1,5 +1,5 @@
 import murmurhash from 'murmurhash';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { civilOf, floorDiv } from './calendar.js';
 import { isFloating, kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
 import { serializeValue, type Value } from './values.js';

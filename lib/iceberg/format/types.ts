@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 
 // Types and schemas keep the spec's JSON shape, so they pass to and from metadata files and REST unchanged.
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { Refusal } from '../../errors.js';
-import { CommitConflict } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { CommitConflict } from './errors.js';
 import {
   MAIN_BRANCH,
   refByName,

@@ -1,5 +1,5 @@
-import { Refusal } from '../../errors.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { BrokenFile } from '../format/errors.js';
 import { blockDecoder, brokenAvro, readAvroHeader, readBlockStart, type AvroHeader } from '../format/avro.js';
 import { avroColumns } from './avro-columns.js';
 import { memberName, openDecoded, type DecodedFile, type FileBytes, type Rows } from './decoded-rows.js';

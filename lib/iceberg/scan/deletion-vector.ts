@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { BrokenFile } from '../errors.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { Storage } from '../storage/storage.js';
 

@@ -1,4 +1,4 @@
-import { BrokenFile } from '../errors.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { Field } from '../format/types.js';
 import { columnName, duckType } from './duck-sql.js';

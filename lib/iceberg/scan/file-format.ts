@@ -1,6 +1,6 @@
 // The seam between reading a table and reading one kind of file.
-import { Refusal } from '../../errors.js';
-import type { Duck } from '../duckdb.js';
+import { Refusal } from '../../base/errors.js';
+import type { Duck } from '../duckdb/duckdb.js';
 import type { Extent } from '../expression/bounds.js';
 import type { DataFile } from '../format/manifest.js';
 import type { PrimitiveType } from '../format/types.js';

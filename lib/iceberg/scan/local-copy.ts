@@ -4,9 +4,9 @@ import { rm, symlink, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pMap from 'p-map';
-import { messageOf } from '../../errors.js';
-import { whileWaiting } from '../../progress.js';
-import { MissingFile } from '../errors.js';
+import { messageOf } from '../../base/errors.js';
+import { whileWaiting } from '../../base/progress.js';
+import { MissingFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
 

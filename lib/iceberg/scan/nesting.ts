@@ -1,5 +1,5 @@
 // How deep a column's type may be. DuckDB's work to prepare a query doubles with each list or map around another.
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { childrenOf, isPrimitive, type Type } from '../format/types.js';
 
 const MOST_LEVELS = 64;

@@ -1,9 +1,9 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { parseTableName } from '../catalog/catalog.js';
 import { refuseSecretIn, storageProperties, withCatalog, type CatalogChoice } from '../catalog/open.js';
 import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import { openTablePath } from './table-path.js';
 
 /** A table to read. It holds no secret, so it may be a workflow's input. */

@@ -1,5 +1,5 @@
-import { Refusal, messageOf } from '../../errors.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import { STREAM, decodeFooter, decodePostScript, decodeStripeFooter, type Stripe } from '../format/orc/footers.js';
 import { ByteStream, CODECS, INFLATERS, type Inflate } from '../format/orc/streams.js';

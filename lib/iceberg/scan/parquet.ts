@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
-import { Refusal, messageOf } from '../../errors.js';
-import { duckString, type Duck } from '../duckdb.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { duckString, type Duck } from '../duckdb/duckdb.js';
+import { BrokenFile } from '../format/errors.js';
 import { ANYTHING, type Extent } from '../expression/bounds.js';
 import type { DataFile } from '../format/manifest.js';
 import type { PrimitiveType } from '../format/types.js';

@@ -1,5 +1,5 @@
 import { pMapIterable } from 'p-map';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { Predicate } from '../expression/predicate.js';
 import { matchesPartition, projectInclusive } from '../expression/project.js';
 import { fileExtentsOf, fileMightMatch, manifestMightMatch } from '../expression/statistics.js';
@@ -7,7 +7,7 @@ import { hasNoLiveFiles, type ManifestFile } from '../format/manifest-list.js';
 import type { DataFile, ManifestEntry } from '../format/manifest.js';
 import { specById, type Snapshot } from '../format/metadata.js';
 import type { TypedSpec } from '../format/partition.js';
-import { readManifest, readManifestList, type Table } from '../table.js';
+import { readManifest, readManifestList, type Table } from '../table/table.js';
 import { indexDeletes } from './delete-index.js';
 
 /** A data file's manifest entry, and the delete files that apply to it. */

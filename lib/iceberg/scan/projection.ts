@@ -1,6 +1,6 @@
 // Finds a table's fields among a file's columns, by the spec's rules for column projection.
-import { Refusal } from '../../errors.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal } from '../../base/errors.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { TypedSpec } from '../format/partition.js';
 import {

@@ -1,11 +1,11 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
-import { Refusal } from '../../errors.js';
-import type { Duck } from '../duckdb.js';
+import { Refusal } from '../../base/errors.js';
+import type { Duck } from '../duckdb/duckdb.js';
 import { TRUE, termsOf } from '../expression/predicate.js';
 import { schemasNewestFirst } from '../format/metadata.js';
 import { pathTo } from '../format/schema.js';
 import type { Field } from '../format/types.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import { columnName, predicateSql } from './duck-sql.js';
 import { EqualityDeletes, equalityDeletesOf } from './equality-deletes.js';
 import type { Fragment } from './fragments.js';

@@ -1,10 +1,10 @@
 // Tables opened by where they lie, with no catalog.
 import { resolve } from 'node:path';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { currentFile, gatherEvidence } from '../catalog/metadata-folder.js';
 import { readTable } from '../catalog/pointer.js';
 import { fileNameOf, folderOf, joinLocation, schemeOf, withoutScheme, type Storage } from '../storage/storage.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 
 async function metadataIn(
   storage: Storage,

@@ -1,4 +1,4 @@
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import { parseFilter } from '../expression/bind.js';
 import { termsOf, type Predicate } from '../expression/predicate.js';
 import { Tokens } from '../expression/tokens.js';

@@ -1,6 +1,6 @@
 // Which WebHDFS servers stand for an HDFS location, and who we are to them.
 import { userInfo } from 'node:os';
-import { Refusal } from '../../errors.js';
+import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { schemeOf } from './storage.js';
 

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
 import { copyFile, link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { Refusal, codeOf } from '../../errors.js';
-import { MissingFile } from '../errors.js';
+import { Refusal, codeOf } from '../../base/errors.js';
+import { MissingFile } from '../format/errors.js';
 import type { Store, StoredFile } from './storage.js';
 
 function pathOf(location: string): string {

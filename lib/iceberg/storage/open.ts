@@ -1,6 +1,6 @@
-import { Refusal, messageOf } from '../../errors.js';
-import { waitingOnEach, whileWaiting } from '../../progress.js';
-import { BrokenFile } from '../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { waitingOnEach, whileWaiting } from '../../base/progress.js';
+import { BrokenFile } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { hdfsStore } from './hdfs.js';
 import { localStore } from './local.js';

@@ -6,8 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { S3, paginateListObjectsV2, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import pMap from 'p-map';
-import { Refusal, messageOf } from '../../errors.js';
-import { MissingFile } from '../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { MissingFile } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import type { Store } from './storage.js';
 

@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import { MissingFile } from '../errors.js';
+import { MissingFile } from '../format/errors.js';
 
 export interface ByteRange {
   readonly offset: number;

@@ -4,7 +4,7 @@ import { request as httpsRequest } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Refusal, messageOf } from '../../errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { hadoopUser, serversFor, splitHdfsLocation } from './hdfs-settings.js';
 

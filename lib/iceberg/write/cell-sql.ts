@@ -1,7 +1,7 @@
 // Values in DuckDB as cells.
 import { isFloating, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
 import type { Value } from '../format/values.js';
-import { valueOfCell } from './cells.js';
+import { valueOfCell } from '../../transfer/types/cells.js';
 
 function cellSql(type: PrimitiveType, value: string): string {
   if (type === 'date') return `(${value} - DATE '1970-01-01')`;

@@ -1,7 +1,7 @@
 // DuckDB writes all bytes as BYTE_ARRAY, which other readers reject for fixed[N]. Such files are encoded a second time.
 import { gzipSync } from 'node:zlib';
 import { ParquetWriter, fileWriter } from 'hyparquet-writer';
-import { duckName, duckString, type Duck } from '../duckdb.js';
+import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
 import { isPrimitive, type Field, type ListType, type Type } from '../format/types.js';
 import { textSql, valueOfText } from './cell-sql.js';
 import { schemaOf } from './parquet/schema.js';

@@ -1,5 +1,5 @@
 import { stat } from 'node:fs/promises';
-import { duckName, duckString, type Duck } from '../duckdb.js';
+import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
 import type { DataFile } from '../format/manifest.js';
 import { allFields } from '../format/schema.js';
 import { isFloating, isPrimitive, type Field, type PrimitiveType } from '../format/types.js';

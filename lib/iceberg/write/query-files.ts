@@ -1,9 +1,9 @@
 // The result of a query in DuckDB as Parquet files, for a merge that rewrites a file or lists positions in it.
 import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../errors.js';
-import { sum } from '../../topology/collections.js';
-import { duckName, duckString, type Duck } from '../duckdb.js';
+import { messageOf } from '../../base/errors.js';
+import { sum } from '../../base/collections.js';
+import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
 import { allFields } from '../format/schema.js';
 import { childrenOf, isPrimitive, kindOf, type Field } from '../format/types.js';
 import { measureFile, type LocalFile } from './metrics.js';

@@ -1,5 +1,5 @@
-import { Refusal } from '../../errors.js';
-import { MOST_TABLE_COLUMNS } from '../../greengage/export/staging.js';
+import { Refusal } from '../../base/errors.js';
+import { MOST_TABLE_COLUMNS } from '../../greengage/cluster/staging.js';
 import { currentSchema, refuseEncrypted, type Properties, type TableMetadata } from '../format/metadata.js';
 import type { Field } from '../format/types.js';
 

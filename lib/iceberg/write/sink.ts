@@ -1,12 +1,12 @@
 import pMap from 'p-map';
-import type { Attempt } from '../commit/staged-files.js';
-import type { Duck } from '../duckdb.js';
+import type { Attempt } from './staged-files.js';
+import type { Duck } from '../duckdb/duckdb.js';
 import { pad } from '../format/calendar.js';
 import type { DataFile } from '../format/manifest.js';
 import { dataFolder } from '../format/metadata.js';
 import { partitionPath, type Partition, type TypedSpec } from '../format/partition.js';
 import { joinLocation } from '../storage/storage.js';
-import type { Table } from '../table.js';
+import type { Table } from '../table/table.js';
 import type { LocalFile } from './metrics.js';
 import { withParquet, type Rows } from './query-files.js';
 import { writeSettings, type WriteSettings } from './settings.js';

@@ -1,6 +1,6 @@
-import { Refusal } from '../../errors.js';
-import { directoryFault, formatHostEntry, malformedNameIn, parseHostEntry, type HostEntry } from '../names.js';
-import { linesOf, refusalAt } from './text.js';
+import { Refusal } from '../../base/errors.js';
+import { directoryFault, formatHostEntry, malformedNameIn, parseHostEntry, type HostEntry } from '../model/names.js';
+import { linesOf, refusalAt } from './lines.js';
 
 /** The entries of a flag's value or of a file, each with the means to refuse it. */
 function entriesOf(text: string, source: string, separator: RegExp) {

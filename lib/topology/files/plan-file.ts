@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { messageOf, Refusal } from '../../errors.js';
-import { movesOf, type Plan } from '../plan.js';
-import { pointOfNoReturn, totalsOf } from '../summary.js';
-import { checkTarget } from '../target.js';
-import { safetyViolationsOf } from '../verify.js';
+import { messageOf, Refusal } from '../../base/errors.js';
+import { movesOf, type Plan } from '../model/plan.js';
+import { pointOfNoReturn, totalsOf } from '../review/summary.js';
+import { checkTarget } from '../model/target.js';
+import { safetyViolationsOf } from '../review/verify.js';
 
 const FORMAT = 'ggflow-plan';
 const VERSION = 1;

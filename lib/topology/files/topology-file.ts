@@ -1,10 +1,10 @@
 import { parse } from 'csv-parse/sync';
-import { Refusal } from '../../errors.js';
-import { minBy } from '../collections.js';
-import { COORDINATOR_CONTENT, MAX_SEGMENTS, type Segment, type Topology } from '../model.js';
-import { isHostName } from '../names.js';
-import { topologyFault } from '../well-formed.js';
-import { linesOf, refusalAt, type Line } from './text.js';
+import { Refusal } from '../../base/errors.js';
+import { minBy } from '../../base/collections.js';
+import { COORDINATOR_CONTENT, MAX_SEGMENTS, type Segment, type Topology } from '../model/topology.js';
+import { isHostName } from '../model/names.js';
+import { topologyFault } from '../model/well-formed.js';
+import { linesOf, refusalAt, type Line } from './lines.js';
 
 const STATE_COLUMNS = ['dbid', 'content', 'role', 'preferred_role', 'mode', 'status'] as const;
 const GPARRAY_COLUMNS = [...STATE_COLUMNS, 'hostname', 'address', 'port', 'datadir'] as const;

@@ -1,4 +1,4 @@
-import { entryOf } from '../collections.js';
+import { entryOf } from '../../base/collections.js';
 import { LOOSE_POOL, type Formulation, type Pool } from './formulation.js';
 import type { Cohort, Problem, Slot } from './problem.js';
 

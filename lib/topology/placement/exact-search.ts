@@ -1,4 +1,4 @@
-import { range, sum } from '../collections.js';
+import { range, sum } from '../../base/collections.js';
 import { assignSlots } from './assignment.js';
 import { Formulation, type Link } from './formulation.js';
 import { scaleOf, shapeOf, type Cohort, type Problem, type Slot } from './problem.js';

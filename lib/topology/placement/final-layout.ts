@@ -1,8 +1,8 @@
-import { Refusal } from '../../errors.js';
-import { range } from '../collections.js';
-import { distanceFrom, isBalanced, type HostPair } from '../layout.js';
-import { counted, listOf } from '../names.js';
-import type { MirrorMode, Target } from '../plan.js';
+import { Refusal } from '../../base/errors.js';
+import { range } from '../../base/collections.js';
+import { distanceFrom, isBalanced, type HostPair } from '../model/layout.js';
+import { counted, listOf } from '../model/names.js';
+import type { MirrorMode, Target } from '../model/plan.js';
 import { placeNewcomers } from './newcomers.js';
 import type { Slot } from './problem.js';
 import { findPlacement } from './search.js';

@@ -1,4 +1,4 @@
-import { entryOf, range } from '../collections.js';
+import { entryOf, range } from '../../base/collections.js';
 import {
   anchorsOf,
   isAllowed,

@@ -1,4 +1,4 @@
-import { entryOf, groupBy, range, sum } from '../collections.js';
+import { entryOf, groupBy, range, sum } from '../../base/collections.js';
 import { anchorsOf, isAllowed, shapeOf, type Problem } from './problem.js';
 import { Program, type Entry } from './program.js';
 

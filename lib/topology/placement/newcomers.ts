@@ -1,6 +1,6 @@
-import { minBy } from '../collections.js';
-import type { HostPair } from '../layout.js';
-import type { MirrorMode } from '../plan.js';
+import { minBy } from '../../base/collections.js';
+import type { HostPair } from '../model/layout.js';
+import type { MirrorMode } from '../model/plan.js';
 
 /** Adds contents up to `count` on the least loaded hosts, and moves none. With no `mode` they get no mirrors. */
 export function placeNewcomers(

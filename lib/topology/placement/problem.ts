@@ -1,5 +1,5 @@
-import { groupBy, sum } from '../collections.js';
-import type { MirrorMode } from '../plan.js';
+import { groupBy, sum } from '../../base/collections.js';
+import type { MirrorMode } from '../model/plan.js';
 
 /** Two hosts by index: a primary's, then its mirror's. Indices from `hostCount` up are hosts that must be left. */
 export type Slot = readonly [primary: number, mirror: number];

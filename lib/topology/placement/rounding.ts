@@ -1,4 +1,4 @@
-import { range } from '../collections.js';
+import { range } from '../../base/collections.js';
 import { shapeOf, type Cohort, type Problem } from './problem.js';
 import type { Keep, Sketch } from './sketch.js';
 

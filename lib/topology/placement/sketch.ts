@@ -1,4 +1,4 @@
-import { range, sum } from '../collections.js';
+import { range, sum } from '../../base/collections.js';
 import { anchorsOf, scaleOf, shapeOf, staysOf, type Cohort, type Problem, type Stay } from './problem.js';
 import { Program, type Entry } from './program.js';
 

@@ -1,4 +1,4 @@
-import { range, sum } from '../collections.js';
+import { range, sum } from '../../base/collections.js';
 import { scaleOf, type Cohort, type Problem, type Slot } from './problem.js';
 import { roundSketch } from './rounding.js';
 import type { Sketch } from './sketch.js';

@@ -1,7 +1,7 @@
 import prettyBytes from 'pretty-bytes';
-import { Refusal } from '../../errors.js';
-import type { Survey } from '../plan.js';
-import { withMargin } from '../sizes.js';
+import { Refusal } from '../../base/errors.js';
+import type { Survey } from '../model/plan.js';
+import { withMargin } from '../model/sizes.js';
 
 /** Free space on each host as a plan goes on. A host that was not surveyed has room for anything. */
 export class Disks {

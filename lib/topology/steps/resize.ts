@@ -1,7 +1,7 @@
-import { groupBy, sum } from '../collections.js';
-import type { HostPair } from '../layout.js';
-import { dataSegments, segmentCount, type Segment, type Topology } from '../model.js';
-import type { Stage, Survey } from '../plan.js';
+import { groupBy, sum } from '../../base/collections.js';
+import type { HostPair } from '../model/layout.js';
+import { dataSegments, segmentCount, type Segment, type Topology } from '../model/topology.js';
+import type { Stage, Survey } from '../model/plan.js';
 import type { Disks } from './disks.js';
 import type { Arrival, Sites } from './sites.js';
 

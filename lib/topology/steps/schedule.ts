@@ -1,6 +1,6 @@
-import { groupBy, minBy, sum } from '../collections.js';
-import { locationOf, type Segment } from '../model.js';
-import type { Move, Stage, Swap } from '../plan.js';
+import { groupBy, minBy, sum } from '../../base/collections.js';
+import { locationOf, type Segment } from '../model/topology.js';
+import type { Move, Stage, Swap } from '../model/plan.js';
 import type { Resources } from './resize.js';
 import type { Leg } from './route.js';
 

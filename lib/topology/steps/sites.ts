@@ -1,9 +1,9 @@
-import { Refusal } from '../../errors.js';
-import { entryOf, groupBy, minBy } from '../collections.js';
-import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model.js';
-import { isPort, isWithin, normalDirectory } from '../names.js';
-import type { Survey, Target } from '../plan.js';
-import { givenAddressesOf } from '../target.js';
+import { Refusal } from '../../base/errors.js';
+import { entryOf, groupBy, minBy } from '../../base/collections.js';
+import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model/topology.js';
+import { isPort, isWithin, normalDirectory } from '../model/names.js';
+import type { Survey, Target } from '../model/plan.js';
+import { givenAddressesOf } from '../model/target.js';
 import { completeTemplate, examplesByRole, fillTemplate } from './templates.js';
 
 /** A copy that needs a place on `host`. */

@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { withSession } from '../../../lib/greengage/session.js';
+import { withSession } from '../../../lib/postgres/session.js';
 import { startGateway } from '../../support/gateway/gateway.js';
 import { nameOf } from '../../support/lake/lake.js';
 import { eventRows, openSqlLake } from '../support/analysts.js';

@@ -1,6 +1,6 @@
-import { Refusal } from '../../../lib/errors.js';
-import { connectReader, coordinatorEndpoint } from '../../../lib/greengage/cluster.js';
-import { queryValue, withSession } from '../../../lib/greengage/session.js';
+import { Refusal } from '../../../lib/base/errors.js';
+import { connectReader, coordinatorEndpoint } from '../../../lib/greengage/cluster/cluster.js';
+import { queryValue, withSession } from '../../../lib/postgres/session.js';
 
 /** These tests remove segments and kill sessions, so the cluster must say that it may be lost. */
 export async function requireDisposable(): Promise<void> {

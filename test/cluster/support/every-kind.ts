@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { queryValue, type Session } from '../../../lib/greengage/session.js';
+import { queryValue, type Session } from '../../../lib/postgres/session.js';
 
 const ROWS = `SELECT g AS id, 'row ' || g AS note FROM generate_series(1, 600) g`;
 const COLUMNS = '(id int, note text)';

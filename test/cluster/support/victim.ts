@@ -1,10 +1,10 @@
 // Runs one piece of work in a process of its own, and is killed at a chosen statement. See kills.ts.
 import { tmpdir } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openCluster } from '../../../lib/greengage/cluster.js';
+import { openCluster } from '../../../lib/greengage/cluster/cluster.js';
 import { serverPlatform } from '../../../lib/greengage/platform.js';
-import { removeSegments } from '../../../lib/greengage/segment-removal.js';
-import { queryValue, type Session } from '../../../lib/greengage/session.js';
+import { removeSegments } from '../../../lib/greengage/resize/segment-removal.js';
+import { queryValue, type Session } from '../../../lib/postgres/session.js';
 import type { Kill } from './kills.js';
 
 const kill: Kill = JSON.parse(process.argv[2]);

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { expect } from '@jest/globals';
-import { pollUntil } from '../../../lib/poll.js';
+import { pollUntil } from '../../../lib/base/poll.js';
 import { straysOf } from '../lake/lake.js';
 import { IS_REAL, eventually } from '../rig.js';
 

@@ -4,10 +4,10 @@ import { request } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { attachmentPath } from '../../../lib/gateway/attached/attachment.js';
 import { defineFunctions } from '../../../lib/gateway/attached/functions.js';
-import { withSession } from '../../../lib/greengage/session.js';
-import { tableIdentity } from '../../../lib/iceberg/commit/once.js';
+import { withSession } from '../../../lib/postgres/session.js';
+import { tableIdentity } from '../../../lib/transfer/once/commit-once.js';
 
-export const RECORDING = new URL('../../gateway/recorded-requests.json.gz', import.meta.url);
+export const RECORDING = new URL('../../lib/gateway/recorded-requests.json.gz', import.meta.url);
 /** Stands in a recording for the catalog's location. */
 export const WAREHOUSE = 'WAREHOUSE';
 

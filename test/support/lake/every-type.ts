@@ -1,4 +1,4 @@
-import { range } from '../../../lib/topology/collections.js';
+import { range } from '../../../lib/base/collections.js';
 import { spreadBy } from './lake.js';
 
 const same = (...texts) => texts.map((text) => [text, text]);

@@ -1,7 +1,7 @@
 // Random inserts, merges, spec changes and schema changes, done both to a table and to a Map.
 import { expect } from '@jest/globals';
 import fc from 'fast-check';
-import { withDuck } from '../../../lib/iceberg/duckdb.js';
+import { withDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { cellsLine, readLines } from '../../../lib/iceberg/scan/lines.js';

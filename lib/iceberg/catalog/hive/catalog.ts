@@ -1,5 +1,5 @@
-import { Refusal, messageOf } from '../../../errors.js';
-import { CommitUnknown } from '../../errors.js';
+import { Refusal, messageOf } from '../../../base/errors.js';
+import { CommitUnknown } from '../../format/errors.js';
 import type { Properties } from '../../format/metadata.js';
 import { hadoopUser } from '../../storage/hdfs-settings.js';
 import { openStorage } from '../../storage/open.js';

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { Refusal, messageOf } from '../../../errors.js';
+import { Refusal, messageOf } from '../../../base/errors.js';
 import {
   asNumber,
   asStruct,

@@ -7,7 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { CommitUnknown } from '../../errors.js';
+import { CommitUnknown } from '../../format/errors.js';
 import { isFault, unless, withMetastore, type Call, type Metastore } from './connection.js';
 import { asList, asNumber, asStruct, asText, i32, list, struct, text, type Wire } from './thrift.js';
 

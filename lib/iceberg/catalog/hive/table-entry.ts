@@ -9,7 +9,7 @@ import {
 } from '../../format/metadata.js';
 import { withoutTypes } from '../../format/partition.js';
 import { childrenOf, isPrimitive, kindOf, type Kind, type Type } from '../../format/types.js';
-import type { Table } from '../../table.js';
+import type { Table } from '../../table/table.js';
 import { asList, asStruct, asText, asTextMap, i32, list, struct, text, textMap, type Struct } from './thrift.js';
 
 const TABLE = { name: 1, database: 2, owner: 3, created: 4, accessed: 5, retention: 6, storage: 7, parameters: 9 };

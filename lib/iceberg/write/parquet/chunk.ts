@@ -1,7 +1,7 @@
 import { ByteWriter } from 'hyparquet-writer';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
-import { sum } from '../../../topology/collections.js';
-import { BufferPool } from '../buffer-pool.js';
+import { sum } from '../../../base/collections.js';
+import { BufferPool } from '../../../base/buffer-pool.js';
 import type { Codec } from './codecs.js';
 import { dictionaryOf } from './dictionary.js';
 import { extremesOf, type Extremes } from './extremes.js';

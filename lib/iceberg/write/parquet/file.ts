@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { ByteWriter } from 'hyparquet-writer';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
-import { sum } from '../../../topology/collections.js';
+import { sum } from '../../../base/collections.js';
 import { isPrimitive, type Field } from '../../format/types.js';
 import { compareValues, type Value } from '../../format/values.js';
 import { lowerBound, upperBound } from '../bounds.js';

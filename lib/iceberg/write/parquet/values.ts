@@ -1,4 +1,4 @@
-import { viewOf } from '../../../greengage/export/tuples.js';
+import { viewOf } from '../../../postgres/tuples.js';
 import { kindOf } from '../../format/types.js';
 import { deserializeValue, serializeValue, unscaledBytes, type Value } from '../../format/values.js';
 import { WIDEST_BOUND } from '../bounds.js';

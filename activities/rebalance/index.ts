@@ -1,0 +1,32 @@
+import type { Dependencies } from './attempt.js';
+import { consentActivities } from './consents.js';
+import { exportActivities } from '../transfer/insert.js';
+import { loadActivities } from '../transfer/load.js';
+import { moveActivities } from './moves.js';
+import { openingActivities } from './opening.js';
+import { publishActivities } from '../transfer/publish.js';
+import { recheckActivities } from './recheck.js';
+import { resizeActivities } from './resize.js';
+import { sequenceActivities } from './sequence.js';
+import { settlingActivities } from './settling.js';
+import { summaryActivities } from './summary.js';
+import { swapActivities } from './swaps.js';
+import { windowActivities } from './windows.js';
+
+export const createActivities = (dependencies: Dependencies) => ({
+  ...openingActivities(dependencies),
+  ...sequenceActivities(dependencies),
+  ...recheckActivities(dependencies),
+  ...consentActivities(dependencies),
+  ...moveActivities(dependencies),
+  ...swapActivities(dependencies),
+  ...resizeActivities(dependencies),
+  ...settlingActivities(dependencies),
+  ...summaryActivities(dependencies),
+  ...windowActivities(dependencies),
+  ...exportActivities(dependencies),
+  ...loadActivities(dependencies),
+  ...publishActivities(dependencies),
+});
+
+export type Activities = ReturnType<typeof createActivities>;

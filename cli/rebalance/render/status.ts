@@ -1,0 +1,68 @@
+import prettyBytes from 'pretty-bytes';
+import type { TableProgress } from '../../../lib/ledger/table-queue.js';
+import { formatDuration } from '../../../lib/base/time.js';
+import { counted } from '../../../lib/topology/model/names.js';
+import type { ApprovalRequest, Failure, RebalanceStatus } from '../../../workflows/rebalance/contracts.js';
+import type { LedgerReport } from '../report.js';
+
+const joined = (lines: readonly (string | false | undefined)[]): string[] =>
+  lines.filter((line): line is string => Boolean(line));
+
+/** Table names and logs are quoted here, and must not steer the terminal. */
+const printable = (text: string): string => text.replace(/[^\P{Cc}\n]/gu, ' ');
+
+export const renderApproval = ({ round, swapCount, swaps, activeQueries, unloggedLoss }: ApprovalRequest): string =>
+  printable(
+    joined([
+      `Swap round ${round} swaps ${counted(swapCount, 'segment')}, and would cancel ${counted(activeQueries, 'running query', 'running queries')}:`,
+      ...swaps.map(({ content, from, to }) => `  content ${content}: primary from ${from} to ${to}`),
+      swapCount > swaps.length && `  and ${swapCount - swaps.length} more`,
+      unloggedLoss,
+    ]).join('\n'),
+  );
+
+export const renderFailure = ({ stepId, cause }: Failure): string => printable(`${stepId} is parked. ${cause}`);
+
+/** What the run is doing or waiting for, and what a person can do about it. */
+export const renderWaiting = (status: RebalanceStatus): string =>
+  joined([
+    `Plan ${status.planId ?? '(none yet)'}${status.isRollback ? ', a rollback' : ''}: ${status.phase}, ${status.stepsDone} of ${counted(status.stepsTotal, 'step')} done. ${status.detail}.`,
+    status.deadline &&
+      status.phase !== 'paused' &&
+      `It pauses in ${formatDuration((Date.parse(status.deadline) - Date.now()) / 1000)}.`,
+    status.blocker && printable(`Held up by: ${status.blocker}`),
+    status.rollbackRefusal && `The rollback was refused: ${status.rollbackRefusal}`,
+    status.approval && `${renderApproval(status.approval)}\nApprove it with "ggflow approve".`,
+    ...status.failures.map(
+      (failure) =>
+        `${renderFailure(failure)}\nAnswer with "ggflow decide ${failure.choices.join('|')} --step ${failure.stepId}".`,
+    ),
+    status.phase === 'paused' && 'Resume it with a bare "ggrebalance".',
+  ]).join('\n');
+
+const tableFigures = ({ tablesDone, tablesLeft, bytesDone, bytesLeft, bytesPerSecond }: TableProgress): string[] =>
+  joined([
+    `${tablesDone} of ${counted(tablesDone + tablesLeft, 'table')}`,
+    `${prettyBytes(bytesDone)} of ${prettyBytes(bytesDone + bytesLeft)}`,
+    bytesPerSecond !== null && `${prettyBytes(bytesPerSecond)}/s`,
+  ]);
+
+export const renderFigures = (ledger: LedgerReport | undefined): string =>
+  joined([
+    ...(ledger?.tables?.tablesLeft ? tableFigures(ledger.tables) : []),
+    ledger?.secondsLeft !== undefined && `about ${formatDuration(ledger.secondsLeft)} left`,
+  ]).join(', ');
+
+export const renderSteps = (steps: LedgerReport['steps']): string[] =>
+  steps.map(({ id, state, description, unmirroredSeconds }) =>
+    printable(
+      `  ${id.padEnd(12)} ${state.padEnd(8)} ${description}${unmirroredSeconds ? ` (unmirrored ${unmirroredSeconds.toFixed(1)} s)` : ''}`,
+    ),
+  );
+
+export function renderProgress(status: RebalanceStatus, ledger: LedgerReport | undefined, detailed: boolean): string[] {
+  const headline = `[${status.stepsDone}/${status.stepsTotal}] ${status.detail}`;
+  if (!detailed) return [joined([headline, renderFigures(ledger)]).join(': ')];
+  const running = ledger?.steps.filter(({ state }) => state === 'running') ?? [];
+  return joined([headline, ...renderSteps(running.slice(0, 16)), renderFigures(ledger)]);
+}

@@ -1,0 +1,84 @@
+// One snapshot for a whole query, whichever gateways its segments ask, and however late they do.
+import { createHash } from 'node:crypto';
+import { Refusal } from '../../base/errors.js';
+import type { Session } from '../../postgres/session.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
+import { schemaById, type Snapshot, type TableMetadata } from '../../iceberg/format/metadata.js';
+import type { Schema } from '../../iceberg/format/schema.js';
+import { chooseSnapshot, schemaFor, type TimeTravel } from '../../iceberg/scan/view.js';
+import type { Table } from '../../iceberg/table/table.js';
+import { packageVersion } from '../../base/programs.js';
+import type { Connections } from './connections.js';
+import { insertNew } from '../../transfer/publication/records.js';
+import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
+
+interface Pin {
+  readonly identity: string;
+  readonly snapshotId?: string;
+  readonly schemaId: number;
+  /** Another release may divide the files differently. */
+  readonly release: string;
+}
+
+export interface Version {
+  readonly table: Table;
+  /** Undefined for a table that has none yet. */
+  readonly snapshot: Snapshot | undefined;
+  readonly schema: Schema;
+}
+
+export interface PinRequest {
+  readonly database: string;
+  /** Tells this query's reading of this table from all others since the coordinator started. */
+  readonly query: readonly string[];
+  load(): Promise<Table>;
+  /** Asked only if no gateway has pinned the query yet. It may give a later version of the table. */
+  choose(table: Table): Promise<{ table: Table; travel: TimeTravel }>;
+}
+
+const KEY = `$1::text || ' ' || ${COORDINATOR_START}`;
+
+async function readPin(session: Session, query: string): Promise<Pin | undefined> {
+  const [row] = await session.query<{ choice: string }>(`SELECT choice FROM ggflow.pin WHERE query = (SELECT ${KEY})`, [
+    query,
+  ]);
+  return row && (JSON.parse(row.choice) as Pin);
+}
+
+function pinOf(metadata: TableMetadata, travel: TimeTravel): Pin {
+  const snapshot = chooseSnapshot(metadata, travel);
+  return {
+    identity: tableIdentity(metadata),
+    snapshotId: snapshot && String(snapshot['snapshot-id']),
+    schemaId: schemaFor(metadata, travel, snapshot)['schema-id'],
+    release: packageVersion(),
+  };
+}
+
+function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pin): Version {
+  if (release !== packageVersion()) throw new Refusal('Run the same release of ggflow on all gateways of a cluster.');
+  if (identity !== tableIdentity(table.metadata))
+    throw new Refusal('The Iceberg table was dropped and created again meanwhile. Run the query again.');
+  const snapshot = snapshotId === undefined ? undefined : chooseSnapshot(table.metadata, { snapshotId });
+  return { table, snapshot, schema: schemaById(table.metadata, schemaId) };
+}
+
+export async function pinVersion(connections: Connections, request: PinRequest): Promise<Version> {
+  const query = createHash('sha256').update(JSON.stringify(request.query)).digest('base64');
+  const read = (): Promise<Pin | undefined> =>
+    connections.shared(request.database, (session) => readPin(session, query));
+  const earlier = await read();
+  if (earlier) return versionOf(await request.load(), earlier);
+
+  const { table, travel } = await request.choose(await request.load());
+  const pin = pinOf(table.metadata, travel);
+  const isFirst = await connections.shared(request.database, (session) =>
+    insertNew(session, `INSERT INTO ggflow.pin (query, choice) VALUES ((SELECT ${KEY}), $2)`, [
+      query,
+      JSON.stringify(pin),
+    ]),
+  );
+  if (isFirst) return versionOf(table, pin);
+  const winner = (await read())!;
+  return versionOf(await request.load(), winner);
+}

@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Refusal } from '../../base/errors.js';
+import { entryOf } from '../../base/collections.js';
+import type { Connections } from './connections.js';
+import { endedInserts } from '../../transfer/publication/records.js';
+
+const POLL_MS = 100;
+const RETRY_MS = 2000;
+
+/** Gives a signal that fires when an insert's transaction has ended. Segments say nothing of that, nor of an abort. */
+export type Watch = (database: string, id: string) => AbortSignal;
+
+export function transactionWatch(connections: Connections, onEnd: (database: string, id: string) => void): Watch {
+  const watched = new Map<string, Map<string, AbortController>>();
+
+  async function poll(database: string, inserts: Map<string, AbortController>): Promise<void> {
+    do {
+      await sleep(POLL_MS);
+      const ended = await connections
+        .shared(database, (session) => endedInserts(session, [...inserts.keys()]))
+        .catch(() => sleep(RETRY_MS, []));
+      for (const id of ended) {
+        inserts.get(id)!.abort(new Refusal("The insert's transaction has ended."));
+        inserts.delete(id);
+        onEnd(database, id);
+      }
+    } while (inserts.size > 0);
+    watched.delete(database);
+  }
+
+  return (database, id) => {
+    const isNew = !watched.has(database);
+    const inserts = entryOf(watched, database, () => new Map<string, AbortController>());
+    if (isNew) void poll(database, inserts);
+    return entryOf(inserts, id, () => new AbortController()).signal;
+  };
+}

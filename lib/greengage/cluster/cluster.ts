@@ -1,0 +1,164 @@
+import type pg from 'pg';
+import { Refusal, codeOf, messageOf } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import type { Location } from '../../topology/model/topology.js';
+import type { Dialect } from './dialect.js';
+import type { Staging } from './staging.js';
+import { shunning, type Hosts } from './hosts.js';
+import type { Redistribution } from './redistribution.js';
+import { openSession, queryValue, withSession, type Session } from '../../postgres/session.js';
+
+/** Everything that depends on what kind of cluster this is. */
+export interface Platform {
+  readonly gphome: string;
+  readonly hosts: Hosts;
+  dialect(version: string): Dialect;
+  redistribution(dialect: Dialect): Redistribution;
+  staging(dialect: Dialect): Staging;
+}
+
+export interface ClusterOptions {
+  readonly log: Log;
+  /** A folder on the coordinator for utilities' input, logs and lock. */
+  readonly workDir: string;
+  readonly signal?: AbortSignal;
+  /** Follows "ggflow" in each session's application_name. */
+  readonly tag?: string;
+  /** A utility does not start once an attempt with a higher number has begun. Default: the time now. */
+  readonly fence?: number;
+}
+
+/** One piece of work's connection to the cluster. Closing it closes every session it opened. */
+export interface Cluster extends Required<ClusterOptions> {
+  /** The coordinator's system identifier, which a standby shares. */
+  readonly identity: string;
+  readonly coordinatorDir: string;
+  readonly gphome: string;
+  readonly dialect: Dialect;
+  readonly hosts: Hosts;
+  readonly tables: Redistribution;
+  readonly staging: Staging;
+  /** A session on the `postgres` database for single statements. Open another for a transaction. */
+  readonly session: Session;
+  connect(database?: string, user?: string): Promise<Session>;
+  /** A utility-mode session on one primary, or on the coordinator. */
+  connectSegment(location: Location, database?: string, user?: string): Promise<Session>;
+  /** Throws if the work was cancelled, or a newer attempt has ended this one's sessions. Call before each change. */
+  guard(): Promise<void>;
+  close(): Promise<void>;
+}
+
+// A role's or database's own defaults must not cut our work short, or put users' objects ahead of the catalog's.
+const DEFAULTS = Object.entries({
+  statement_timeout: '0',
+  lock_timeout: '0',
+  search_path: 'pg_catalog',
+  default_transaction_isolation: 'read committed',
+  default_transaction_read_only: 'off',
+});
+const SESSION_DEFAULTS = DEFAULTS.map(([name, value]) => `SET ${name} = '${value}'`).join('; ');
+const STARTUP_DEFAULTS = DEFAULTS.map(([name, value]) => `-c ${name}=${value.replace(' ', '\\ ')}`).join(' ');
+
+async function readIdentity(session: Session): Promise<string> {
+  if ((await queryValue(session, 'SHOW is_superuser')) !== 'on') {
+    throw new Refusal("This database role is not a superuser. Run as the cluster's owner, or set PGUSER.");
+  }
+  const bytes = await queryValue<Buffer>(session, `SELECT pg_read_binary_file('global/pg_control', 0, 8)`);
+  return bytes.readBigUInt64LE().toString();
+}
+
+export const coordinatorEndpoint = (): string => `${process.env.PGHOST ?? 'localhost'}:${process.env.PGPORT ?? 5432}`;
+
+async function connectCoordinator(config: pg.ClientConfig): Promise<Session> {
+  try {
+    return await openSession(config);
+  } catch (error) {
+    const advice = 'Check that the cluster is running, and PGHOST and PGPORT.';
+    throw new Error(`Cannot connect to the coordinator at ${coordinatorEndpoint()}: ${messageOf(error)}. ${advice}`);
+  }
+}
+
+/** gpinitstandby on 6 admits the standby to no segment, and only direct sessions notice once it has taken over. */
+function explainNotAdmitted(error: Error): never {
+  if (codeOf(error) === '28000')
+    error.message += ". Admit this machine in every segment's pg_hba.conf, then run gpstop -u";
+  throw error;
+}
+
+/** A light session on the `postgres` database, for reading. */
+export const connectReader = (): Promise<Session> =>
+  connectCoordinator({ database: 'postgres', application_name: 'ggflow reader', statement_timeout: 10_000 });
+
+export const clusterIdentity = (): Promise<string> => withSession(connectReader(), readIdentity);
+
+/**
+ * A SET on the coordinator starts a process on every segment, which work that runs once for each segment cannot afford.
+ * With `sparesSegments`, the first session gets its settings as it connects.
+ */
+export async function openCluster(
+  platform: Platform,
+  options: ClusterOptions,
+  sparesSegments = false,
+): Promise<Cluster> {
+  const { signal = new AbortController().signal, tag = '', fence = Date.now() } = options;
+  const application_name = `ggflow ${tag}`.trim();
+  const open = new Set<Session>();
+  const close = async (): Promise<void> => void (await Promise.all([...open].map((session) => session.close())));
+  const adopt = async (session: Session, isSet = false): Promise<Session> => {
+    open.add(session);
+    if (!isSet) await session.execute(SESSION_DEFAULTS);
+    return { ...session, close: () => (open.delete(session), session.close()) };
+  };
+  try {
+    const session = await adopt(
+      await connectCoordinator({
+        database: 'postgres',
+        application_name,
+        ...(sparesSegments && { options: `${process.env.PGOPTIONS ?? ''} ${STARTUP_DEFAULTS}` }),
+      }),
+      sparesSegments,
+    );
+    const dialect = platform.dialect(await queryValue(session, 'SELECT version()'));
+    const connect = async (config: pg.ClientConfig): Promise<Session> => {
+      // An attempt that was cut off must not come back through a new connection.
+      await session.execute('SELECT 1');
+      return adopt(await openSession({ application_name, ...config }));
+    };
+    return {
+      ...options,
+      signal,
+      tag,
+      fence,
+      session,
+      dialect,
+      identity: await readIdentity(session),
+      coordinatorDir: await queryValue(session, 'SHOW data_directory'),
+      gphome: platform.gphome,
+      hosts: platform.hosts,
+      tables: platform.redistribution(dialect),
+      staging: platform.staging(dialect),
+      connect: (database = 'postgres', user) => connect({ database, ...(user && { user }) }),
+      connectSegment: ({ address, port }, database = 'postgres', user) =>
+        connect({
+          ...(user && { user }),
+          host: platform.hosts.resolve(address),
+          port,
+          database,
+          options: dialect.utilityMode,
+        }).catch(explainNotAdmitted),
+      guard: async () => {
+        signal.throwIfAborted();
+        await session.execute('SELECT 1');
+      },
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+export const withDeadHosts = (cluster: Cluster, names: readonly string[]): Cluster => ({
+  ...cluster,
+  hosts: shunning(cluster.hosts, names),
+});

@@ -1,0 +1,47 @@
+import type { Cluster } from './cluster.js';
+import type { Session } from '../../postgres/session.js';
+
+export interface Resize {
+  readonly direction: 'shrink' | 'expand';
+  readonly segmentCount: number;
+}
+
+/** What one transaction redistributes: a table, or a whole partition tree. */
+export interface Relation {
+  readonly oid: number;
+  /** Qualified and quoted, for people to read. It may be out of date: only the OID is relied on. */
+  readonly name: string;
+  /** Size on all segments. May be an estimate. */
+  readonly bytes: number;
+}
+
+export interface ResizeOptions {
+  /** How long to wait for a table's lock before giving way. */
+  readonly lockTimeoutMs: number;
+  readonly analyze: boolean;
+}
+
+export type ResizeOutcome =
+  /** Also when it had the right size already. */
+  | { readonly state: 'done'; readonly warning?: string }
+  | { readonly state: 'dropped' }
+  /** Nothing changed. `blocker` describes the sessions in the way, without their query text. */
+  | { readonly state: 'busy'; readonly blocker: string };
+
+/** The table operations that differ between servers. Each session is connected to the relation's database. */
+export interface Redistribution {
+  /** Throws a Refusal if this server cannot do it, or only by a method that was never run on its version. */
+  check(cluster: Cluster, resize: Resize, allowUntested: boolean): Promise<void>;
+  /** Relations that still span more segments (shrink) or fewer (expand). Takes no lock on them. No temp tables. */
+  pending(cluster: Cluster, session: Session, resize: Resize): Promise<Relation[]>;
+  /** Redistributes one relation in one transaction, or throws having changed nothing. Safe to repeat. */
+  resize(
+    cluster: Cluster,
+    session: Session,
+    oid: number,
+    resize: Resize,
+    options: ResizeOptions,
+  ): Promise<ResizeOutcome>;
+  /** Describes each session whose temp tables span more than `segmentCount` segments. */
+  temporaryTableOwners(session: Session, segmentCount: number): Promise<string[]>;
+}

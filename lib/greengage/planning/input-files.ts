@@ -1,0 +1,82 @@
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { deadHostsIn, onlyChangesHosts } from '../../topology/model/dead-hosts.js';
+import { parseDatadirs, parseHostList } from '../../topology/files/lists.js';
+import { parsePlanFile } from '../../topology/files/plan-file.js';
+import { decodeText } from '../../topology/files/lines.js';
+import type { Plan, Target } from '../../topology/model/plan.js';
+import { checkTarget, isNameOf } from '../../topology/model/target.js';
+
+const MAX_BYTES = 16 * 2 ** 20;
+
+/** The text of a file that an operator named. It may be a pipe. */
+export async function readInputFile(file: string): Promise<string> {
+  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: unknown) => {
+    throw new Refusal(`Cannot read ${file}: ${messageOf(error)}. Check the path.`);
+  });
+  if (bytes.length > MAX_BYTES)
+    throw new Refusal(`${file} is over 16 MiB, more than any cluster needs. Check the path.`);
+  return decodeText(bytes);
+}
+
+const LISTS = {
+  targetHosts: ['--target-hosts', parseHostList],
+  addHosts: ['--add-hosts', parseHostList],
+  removeHosts: ['--remove-hosts', parseHostList],
+  targetDatadirs: ['--target-datadirs', parseDatadirs],
+} as const;
+type ListKey = keyof typeof LISTS;
+
+/** A target as it is typed: each list is text, an array, or a file. */
+export type TargetInput = Omit<Target, ListKey> & { readonly [Key in ListKey]?: string | readonly string[] } & {
+  readonly [Key in ListKey as `${Key}File`]?: string;
+};
+
+/** Reads and checks the target among these options. It holds only what was asked for, so equal targets are equal JSON. */
+export async function readTarget(input: TargetInput): Promise<Target> {
+  const { targetSegmentCount, expand, mirrorMode, keepRoles, inplaceSwapRoles, skipRebalance } = input;
+  const target: Record<string, unknown> = {
+    targetSegmentCount,
+    expand,
+    mirrorMode,
+    keepRoles,
+    inplaceSwapRoles,
+    skipRebalance,
+  };
+  for (const key of Object.keys(LISTS) as ListKey[]) {
+    const [flag, parse] = LISTS[key];
+    const [list, file] = [input[key], input[`${key}File`]];
+    if (list !== undefined && file !== undefined)
+      throw new Refusal(`${flag} cannot be used with ${flag}-file. Drop one of them.`);
+    if (list !== undefined) target[key] = parse([list].flat().join(','), flag);
+    if (file !== undefined) target[key] = parse(await readInputFile(file), file);
+  }
+  const given: Target = Object.fromEntries(
+    Object.entries(target).filter(([, value]) => value !== undefined && value !== false),
+  );
+  checkTarget(given);
+  return given;
+}
+
+export const readPlanFile = async (file: string): Promise<Plan> => parsePlanFile(await readInputFile(file), file);
+
+type Request = TargetInput & { readonly plan?: string };
+
+export const isBare = async (input: Request): Promise<boolean> =>
+  !input.plan && Object.keys(await readTarget(input)).length === 0;
+
+/** Whether a request is for this plan: it names no target, the same target, its dead hosts, or a file with the same steps. */
+export async function asksFor(plan: Plan, input: Request): Promise<boolean> {
+  if (input.plan) return isDeepStrictEqual((await readPlanFile(input.plan)).stages, plan.stages);
+  const target = await readTarget(input);
+  const namesItsDead = target.removeHosts?.some((name) =>
+    deadHostsIn(plan).some((host) => isNameOf(plan.before, host, name)),
+  );
+  return (
+    Object.keys(target).length === 0 ||
+    isDeepStrictEqual(target, plan.target) ||
+    (Boolean(namesItsDead) && onlyChangesHosts(target))
+  );
+}

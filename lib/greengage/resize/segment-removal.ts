@@ -1,0 +1,152 @@
+import { StalePlan, codeOf } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import { segmentCount as countSegments } from '../../topology/model/topology.js';
+import { listDatabases, readTopology, type Database } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { isLockFailure, listBlockers, lockHolders } from './blockers.js';
+import { connectDatabase, recloseDatabases } from './databases.js';
+import { lockTimeout } from './locks.js';
+
+export type RemovalOutcome =
+  | { readonly state: 'removed' }
+  /** Nothing changed. Shrink what is pending, then try again. */
+  | { readonly state: 'tablesRemain' }
+  /** Nothing changed. */
+  | { readonly state: 'busy'; readonly blocker: string };
+
+const NO_SUCH_DATABASE = '3D000';
+const BUMP = 'SELECT gp_expand_bump_version()';
+
+/** What in one database still needs the departing segments, if anything. */
+async function obstacleIn(cluster: Cluster, session: Session, segmentCount: number) {
+  const pending = await cluster.tables.pending(cluster, session, { direction: 'shrink', segmentCount });
+  if (pending.length > 0) return { state: 'tablesRemain' } as const;
+  const owners = await cluster.tables.temporaryTableOwners(session, segmentCount);
+  if (owners.length === 0) return undefined;
+  return { state: 'busy', blocker: `${listBlockers(owners)}, with temp tables on the departing segments` } as const;
+}
+
+/** A look without the lock, which spares other sessions' DDL when the answer is no. */
+async function survey(cluster: Cluster, segmentCount: number): Promise<RemovalOutcome | undefined> {
+  let busy: RemovalOutcome | undefined;
+  for (const database of await listDatabases(cluster.session)) {
+    const obstacle = await withSession(connectDatabase(cluster, database), (session) =>
+      obstacleIn(cluster, session, segmentCount),
+    ).catch((error: unknown) => {
+      if (codeOf(error) !== NO_SUCH_DATABASE) throw error;
+    });
+    if (obstacle?.state === 'tablesRemain') return obstacle;
+    busy ??= obstacle ?? undefined;
+  }
+  return busy;
+}
+
+/** Under the lock, no table or database can be created, so what this finds stays true. */
+async function prove(cluster: Cluster, opened: ReadonlyMap<number, Session>, segmentCount: number) {
+  const inspect = (session: Session) => obstacleIn(cluster, session, segmentCount);
+  const obstacleOf = async ({ oid, name, allowsConnections }: Database): Promise<RemovalOutcome | undefined> => {
+    const session = opened.get(oid);
+    if (session) return inspect(session);
+    // It was closed a moment ago, and opening it would be a catalog change.
+    if (!allowsConnections) return { state: 'tablesRemain' };
+    return withSession(cluster.connect(name), inspect);
+  };
+  for (const database of await listDatabases(cluster.session)) {
+    const obstacle = await obstacleOf(database);
+    if (obstacle) return obstacle;
+  }
+  return undefined;
+}
+
+/**
+ * Commits the holder's transaction and bumps the version, with no moment between the two at which DDL can run:
+ * a session that missed the bump would create tables on the removed segments. A second session queues for the lock
+ * and inherits it. Each has its bump in the message already sent, so either one is enough, even if this process dies.
+ */
+async function commitAndBump(cluster: Cluster, holder: Session, heir: Session): Promise<void> {
+  const pid = await queryValue<number>(heir, 'SELECT pg_backend_pid()');
+  let ended = false;
+  const inherited = heir.execute(`SELECT gp_expand_lock_catalog(); ${BUMP}`).finally(() => (ended = true));
+  inherited.catch(() => undefined);
+  const isQueued = (): Promise<boolean> =>
+    queryValue(cluster.session, 'SELECT count(*) > 0 FROM pg_locks WHERE pid = $1 AND NOT granted', [pid]);
+  await pollUntil(async () => ended || (await isQueued()), {
+    signal: cluster.signal,
+    intervalMs: 50,
+    waitingFor: 'a second session to queue for the catalog lock',
+  });
+  if (ended) {
+    await inherited;
+    throw new Error('The catalog lock was lost before the segments were removed. Nothing changed; try again.');
+  }
+  await cluster.guard();
+  await holder.execute(`COMMIT; ${BUMP}`);
+  await inherited;
+}
+
+async function removeUnderLock(
+  cluster: Cluster,
+  opened: ReadonlyMap<number, Session>,
+  segmentCount: number,
+  lockTimeoutMs: number,
+): Promise<RemovalOutcome | undefined> {
+  return withSession(cluster.connect(), (heir) =>
+    withSession(cluster.connect(), async (holder) => {
+      await holder.execute('SET allow_system_table_mods = on');
+      try {
+        await holder.execute(`BEGIN ISOLATION LEVEL READ COMMITTED; ${lockTimeout(lockTimeoutMs)}`);
+        await holder.execute('SELECT gp_expand_lock_catalog()');
+        const obstacle = await prove(cluster, opened, segmentCount);
+        if (obstacle) return obstacle;
+        // The session that holds the lock deletes, so the delete cannot outlive the proof.
+        await holder.execute('DELETE FROM gp_segment_configuration WHERE content >= $1', [segmentCount]);
+        await commitAndBump(cluster, holder, heir);
+        return undefined;
+      } catch (error) {
+        if (!isLockFailure(error)) throw error;
+        const holders = await lockHolders(cluster.session, `l.locktype IN ('userlock', 'advisory')`);
+        return { state: 'busy', blocker: `${holders}, with uncommitted catalog changes` };
+      } finally {
+        // Closing would release the lock too, but only after this function has returned.
+        await holder.execute('ROLLBACK').catch(() => undefined);
+      }
+    }),
+  );
+}
+
+/**
+ * The commit point of a shrink: takes every content from `segmentCount` up out of the catalog, on proof that no
+ * relation spans it. The segments keep running. After an error the outcome is unknown: call it again.
+ */
+export async function removeSegments(
+  cluster: Cluster,
+  segmentCount: number,
+  { lockTimeoutMs }: { readonly lockTimeoutMs: number },
+): Promise<RemovalOutcome> {
+  await cluster.guard();
+  const current = countSegments(await readTopology(cluster.session));
+  if (!Number.isInteger(segmentCount) || segmentCount < 1 || current < segmentCount) {
+    throw new StalePlan(`A cluster of ${current} segments cannot shrink to ${segmentCount}. Make a new plan.`);
+  }
+  if (current === segmentCount) {
+    // An earlier attempt may have died just after its commit, before it bumped or closed a database again.
+    await cluster.session.execute(BUMP);
+    await recloseDatabases(cluster);
+  } else {
+    const opened = new Map<number, Session>();
+    try {
+      const early = await survey(cluster, segmentCount);
+      if (early) return early;
+      for (const database of await listDatabases(cluster.session)) {
+        if (!database.allowsConnections) opened.set(database.oid, await connectDatabase(cluster, database));
+      }
+      const obstacle = await removeUnderLock(cluster, opened, segmentCount, lockTimeoutMs);
+      if (obstacle) return obstacle;
+    } finally {
+      for (const session of opened.values()) await session.close();
+    }
+  }
+  await cluster.session.execute('SELECT gp_request_fts_probe_scan()');
+  return { state: 'removed' };
+}

@@ -1,0 +1,131 @@
+// Reading a table where it lies, with no copy, yet as one statement saw it.
+//
+// Each segment gives a horizon, before which all of its transactions have ended. Then one statement counts the rows of
+// each segment. A reader that later finds no row written since the horizon sees only rows which that statement saw, and
+// if it finds as many, it sees them all. Otherwise the table has changed, and must be frozen after all.
+import pMap from 'p-map';
+import { Refusal, codeOf } from '../../base/errors.js';
+import { actingPairs } from '../../topology/model/acting-pairs.js';
+import { readTopology } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { escapeLiteral, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
+import { HOSTS_AT_ONCE } from '../cluster/survey.js';
+import { connectContent } from './segment-rows.js';
+import { findRelation, type Source } from '../../postgres/types.js';
+import { hasStagingTable, stagingTable } from './staging-table.js';
+
+/** What one segment held of a table. */
+export interface Sighting {
+  readonly content: number;
+  readonly rows: number;
+  /** A transaction id with its epoch. */
+  readonly horizon: string;
+}
+
+export class SourceChanged extends Error {
+  override readonly name = 'SourceChanged';
+  override readonly message = 'The source changed while it was being read in place.';
+}
+
+/** The table $1, and its partitions or children. */
+const TREE = `WITH RECURSIVE tree (oid) AS (
+  SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)`;
+/** Ids are compared in 32 bits, which is sound only well within their range. */
+const MOST_TRANSACTIONS = 2n ** 30n;
+const GONE = /^(42P01|3F000)$/;
+
+/** An empty staging table. It makes a resize wait, as a full one would. */
+export const markerOf = (name: string): string => `${name}_in_place`;
+
+/** A failover may hand out again any id after the last that reached the mirror. The marker's has reached it. */
+async function readHorizon(segment: Session, marker: string): Promise<string | undefined> {
+  const [found] = await segment.query<{ horizon: string }>(
+    `SELECT least(oldest, next - ((next - c.xmin::text::bigint - 1) & 4294967295))::text AS horizon
+       FROM pg_class c, (SELECT txid_snapshot_xmin(s) AS oldest, txid_snapshot_xmax(s) AS next FROM txid_current_snapshot() s) ids
+      WHERE c.oid = to_regclass(${escapeLiteral(marker)})`,
+  );
+  return found?.horizon;
+}
+
+/** Undefined if the table is being written to now. `name` is that of the request's staging table. */
+export async function sightTable(
+  cluster: Cluster,
+  session: Session,
+  source: Source,
+  { name, owner }: { readonly name: string; readonly owner: string },
+): Promise<Sighting[] | undefined> {
+  const { staging } = cluster;
+  const marker = stagingTable(markerOf(name));
+  if (!(await hasStagingTable(session, markerOf(name)))) {
+    await inTransaction(session, async () => {
+      await staging.create(session, marker, 'unused int', ['unused']);
+      await session.execute(`COMMENT ON TABLE ${marker} IS ${escapeLiteral(owner)}`);
+    });
+  }
+  const onSegments = await staging.nameOnSegments(session, marker);
+  const horizons = new Map(
+    await pMap(
+      actingPairs(await readTopology(cluster.session)).keys(),
+      (content) =>
+        withSession(
+          connectContent(cluster, content, session.client.database!),
+          async (segment) => [content, await readHorizon(segment, onSegments)] as const,
+        ),
+      { concurrency: HOSTS_AT_ONCE },
+    ),
+  );
+  // A writer that has ended on a segment may not have on the coordinator, where it then still holds its lock.
+  const isBusy = await queryValue<boolean>(
+    session,
+    `${TREE} SELECT count(*) > 0 FROM pg_catalog.pg_locks
+      WHERE relation IN (SELECT oid FROM tree) AND mode NOT IN ('AccessShareLock', 'ShareUpdateExclusiveLock')
+        AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`,
+    [source.sql],
+  );
+  if (isBusy) return undefined;
+  return inTransaction(session, async () => {
+    await session.execute(`LOCK TABLE ${source.sql} IN ACCESS SHARE MODE`);
+    const { oid } = await findRelation(session, source.sql);
+    if (oid !== source.oid || !(await staging.layoutOf(session, oid)).isReadableInPlace) return undefined;
+    const counts = await session.query<Omit<Sighting, 'horizon'>>(
+      `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows FROM ${source.sql} GROUP BY 1 ORDER BY 1`,
+    );
+    const sightings = counts.map((count) => ({ ...count, horizon: horizons.get(count.content)! }));
+    return sightings.every(({ horizon }) => horizon) ? sightings : undefined;
+  });
+}
+
+/** Whether a transaction since the horizon has left a row in the table, or in the catalog's entries for it. */
+async function isWrittenSince({ staging }: Cluster, segment: Session, table: string, horizon: bigint) {
+  const next = BigInt(await queryValue<string>(segment, 'SELECT txid_snapshot_xmax(txid_current_snapshot())'));
+  if (next === horizon) return false;
+  if (next < horizon || next - horizon > MOST_TRANSACTIONS) return true;
+  const isNew = `age(xmin) <= (SELECT age('${BigInt.asUintN(32, horizon)}'::xid))`;
+  const entries = [
+    'pg_class WHERE oid IN (SELECT oid FROM tree)',
+    'pg_attribute WHERE attrelid IN (SELECT oid FROM tree)',
+    'pg_inherits WHERE inhrelid IN (SELECT oid FROM tree)',
+    'pg_namespace WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = $1::text::regclass)',
+  ].map((rows) => `EXISTS (SELECT 1 FROM ${rows} AND ${isNew})`);
+  if (await queryValue(segment, `${TREE} SELECT ${entries.join(' OR ')}`, [table])) return true;
+  const heaps = await segment.query<{ name: string }>(
+    `${TREE} SELECT ${staging.heapOfWrites}::regclass::text AS name FROM tree`,
+    [table],
+  );
+  for (const { name } of heaps)
+    if ((await segment.execute(`SELECT 1 FROM ONLY ${name} WHERE ${isNew} LIMIT 1`)) > 0) return true;
+  return false;
+}
+
+/** A session in whose transaction `table` has no row that the sighting lacked. The caller must still count them. */
+export async function revisit(cluster: Cluster, database: string, table: string, sighting: Sighting): Promise<Session> {
+  try {
+    const segment = await connectContent(cluster, sighting.content, database);
+    // The lock comes before the snapshot, to which a table that was rewritten meanwhile would look empty.
+    await segment.execute(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK TABLE ${table} IN ACCESS SHARE MODE`);
+    if (!(await isWrittenSince(cluster, segment, table, BigInt(sighting.horizon)))) return segment;
+  } catch (error) {
+    if (!(error instanceof Refusal) && !GONE.test(codeOf(error) ?? '')) throw error;
+  }
+  throw new SourceChanged();
+}

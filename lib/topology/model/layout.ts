@@ -1,0 +1,64 @@
+import { groupBy, sum } from '../../base/collections.js';
+import { dataSegments, type Segment, type Topology } from './topology.js';
+import type { MirrorMode } from './plan.js';
+
+/** The two copies of one content, by preferred role. */
+export interface Pair {
+  readonly content: number;
+  readonly primary: Segment;
+  readonly mirror?: Segment;
+}
+
+/** The hosts of one content. */
+export interface HostPair {
+  readonly primary: string;
+  readonly mirror?: string;
+}
+
+/** The pairs of a well-formed topology, in order of content. */
+export const pairsOf = (topology: Topology): Pair[] =>
+  [...groupBy(dataSegments(topology), ({ content }) => content)]
+    .map(([content, copies]) => ({
+      content,
+      primary: copies.find(({ preferredRole }) => preferredRole === 'p')!,
+      mirror: copies.find(({ preferredRole }) => preferredRole === 'm'),
+    }))
+    .sort((a, b) => a.content - b.content);
+
+export const hostPairOf = ({ primary, mirror }: Pair): HostPair => ({ primary: primary.host, mirror: mirror?.host });
+
+/** How many mirrors stand in the way of a strategy, whatever the balance. */
+export function distanceFrom(mode: MirrorMode, layout: readonly HostPair[]): number {
+  const fitting = [...groupBy(layout, ({ primary }) => primary).values()].map((pairs) => {
+    const apart = pairs.filter(({ primary, mirror }) => primary !== mirror);
+    const sizes = [...groupBy(apart, ({ mirror }) => mirror).values()].map((group) => group.length);
+    return mode === 'spread' ? sizes.length : Math.max(0, ...sizes);
+  });
+  return layout.length - sum(fitting);
+}
+
+/** A tie goes to grouped, which any two hosts allow. */
+export const nearestMode = (layout: readonly HostPair[]): MirrorMode =>
+  distanceFrom('spread', layout) < distanceFrom('grouped', layout) ? 'spread' : 'grouped';
+
+/** Whether every copy is on one of `hosts`, and those differ by at most one in each role. */
+export function isBalanced(layout: readonly HostPair[], hosts: readonly string[]): boolean {
+  return (['primary', 'mirror'] as const).every((role) => {
+    const placed = layout.filter((pair) => pair[role] !== undefined);
+    const byHost = groupBy(placed, (pair) => pair[role]);
+    const counts = hosts.map((host) => byHost.get(host)?.length ?? 0);
+    return sum(counts) === placed.length && Math.max(...counts) - Math.min(...counts) <= 1;
+  });
+}
+
+/** The most primaries that each host runs when any one other host has failed. */
+export function mostPrimariesAfterFailover(topology: Topology): Map<string, number> {
+  const pairs = pairsOf(topology).map(hostPairOf);
+  const [primaries, mirrors] = [groupBy(pairs, ({ primary }) => primary), groupBy(pairs, ({ mirror }) => mirror)];
+  return new Map(
+    dataSegments(topology).map(({ host }) => {
+      const byPartner = [...groupBy(mirrors.get(host) ?? [], ({ primary }) => primary).values()];
+      return [host, (primaries.get(host)?.length ?? 0) + Math.max(0, ...byPartner.map(({ length }) => length))];
+    }),
+  );
+}

@@ -1,0 +1,41 @@
+import { readTopology } from '../../greengage/cluster/catalog.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { projection, takeCensus } from '../../greengage/staging/freeze.js';
+import { placeGroups } from '../../greengage/staging/placement.js';
+import { blamingUser } from '../../postgres/types.js';
+import type { Session } from '../../postgres/session.js';
+import { segmentCount } from '../../topology/model/topology.js';
+import type { ExportPlan } from './plan.js';
+
+export interface Explanation {
+  readonly grouping: string;
+  readonly segments: number;
+  readonly rows: number;
+  readonly bytes: number;
+  /** Values of the grouping key, or else the table's partitions. */
+  readonly groups: number;
+  /** The largest of them. `segments` is unset where a group's rows may be on any. */
+  readonly largest: readonly { key: string; rows: number; bytes: number; segments?: readonly number[] }[];
+}
+
+const GROUPS_SHOWN = 40;
+const SEGMENTS_SHOWN = 64;
+
+/** Reads the source once, in a transaction that can change nothing. */
+export async function explainExport(cluster: Cluster, session: Session, plan: ExportPlan): Promise<Explanation> {
+  const { grouping } = plan;
+  const segments = segmentCount(await readTopology(cluster.session));
+  await session.execute('BEGIN READ ONLY');
+  const census = await blamingUser('Reading the source failed', () =>
+    takeCensus(session, projection(plan), plan.columns, grouping.kind === 'grouped' ? grouping.key : plan.partitionKey),
+  );
+  await session.execute('ROLLBACK');
+  const placed = grouping.kind === 'grouped' ? placeGroups(census, segments, grouping.splitBytes).groups : [];
+  const largest = census.largest.slice(0, GROUPS_SHOWN).map((group, at) => ({
+    ...group,
+    key: group.key.slice(0, 200),
+    segments:
+      grouping.kind === 'single' ? [0] : placed[at]?.contents.toSorted((a, b) => a - b).slice(0, SEGMENTS_SHOWN),
+  }));
+  return { ...census, grouping: plan.description, segments, largest };
+}

@@ -1,0 +1,121 @@
+import { Refusal } from '../../base/errors.js';
+import { parseFilter } from '../../iceberg/expression/bind.js';
+import { termsOf, type Predicate } from '../../iceberg/expression/predicate.js';
+import type { DataFile } from '../../iceberg/format/manifest.js';
+import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
+import { fieldById } from '../../iceberg/format/schema.js';
+import { keyPaddingOf, nearMiss, type KeyPadding } from '../once/key-padding.js';
+import type { Table } from '../../iceberg/table/table.js';
+import { fileFilter } from '../../iceberg/commit/file-filter.js';
+import { digestFiles } from '../../iceberg/commit/file-set.js';
+import { headOf, type Change } from '../../iceberg/commit/snapshot.js';
+import { paddedFileFilter, unpaddedLiterals } from './unpadded-filter.js';
+
+/** What an insert replaces. Without `partitions`, everything that the branch has when it commits. */
+export interface Overwrite {
+  readonly partitions?: {
+    readonly where: string;
+    readonly schemaId: number;
+    readonly padding?: KeyPadding;
+    /** Of the files that matched when the request began. */
+    readonly digest: string;
+  };
+}
+
+type Partitions = Omit<NonNullable<Overwrite['partitions']>, 'digest'>;
+
+/** Names mean what they did when the request began, and values take the columns' present types. */
+function bindFilter(metadata: TableMetadata, { where, schemaId, padding }: Partitions): Predicate {
+  const now = currentSchema(metadata);
+  const fields = schemaById(metadata, schemaId).fields.map((field) => ({
+    ...field,
+    type: fieldById(now, field.id)?.type ?? field.type,
+  }));
+  return unpaddedLiterals(parseFilter(where, { type: 'struct', fields }), padding?.ignored ?? []);
+}
+
+/** For the files that the table has already. */
+function oldFileFilter(metadata: TableMetadata, partitions: Partitions): ReturnType<typeof fileFilter> {
+  const filter = bindFilter(metadata, partitions);
+  if (!partitions.padding) return fileFilter(metadata, filter);
+  const { ignored, suspect } = partitions.padding;
+  const { coverage, partitionOf } = paddedFileFilter(metadata, filter, ignored);
+  const trimmed = paddedFileFilter(metadata, filter, [...ignored, ...suspect]);
+  return {
+    partitionOf,
+    coverage(file) {
+      const covered = coverage(file);
+      if (covered !== 'none' || trimmed.coverage(file) !== 'all') return covered;
+      throw nearMiss(`The partition ${partitionOf(file)} differs from what --overwrite-where matches`);
+    },
+  };
+}
+
+function digestMatches(table: Table, branch: string, partitions: Partitions): Promise<string> {
+  const { coverage, partitionOf } = oldFileFilter(table.metadata, partitions);
+  return digestFiles(table, headOf(table.metadata, branch), (file) => {
+    const covered = coverage(file);
+    if (covered === 'some' && file.content === 'data') {
+      throw new Refusal(
+        `--overwrite-where matches only part of the partition ${partitionOf(file)}, as far as its metadata proves, and its other rows would be lost. ` +
+          'Make it match whole partitions, or use "iceberg merge".',
+      );
+    }
+    return covered !== 'none';
+  });
+}
+
+/** Refuses a filter that does not follow the table's partitions. */
+export async function checkOverwrite(
+  table: Table,
+  branch: string,
+  where?: string,
+  charIds: readonly number[] = [],
+): Promise<Overwrite> {
+  if (where === undefined) return {};
+  const { metadata } = table;
+  const schemaId = metadata['current-schema-id'];
+  const terms = termsOf(bindFilter(metadata, { where, schemaId }));
+  const sources = metadata['partition-specs'].flatMap(({ fields }) => fields.map((field) => field['source-id']));
+  const stray = terms.find(({ id }) => !sources.includes(id));
+  if (stray) {
+    throw new Refusal(
+      `--overwrite-where replaces whole partitions, and the table is not partitioned by "${fieldById(currentSchema(metadata), stray.id)?.name}". ` +
+        'Filter on its partition columns, or use "iceberg merge".',
+    );
+  }
+  const padding = keyPaddingOf(
+    metadata,
+    branch,
+    terms.map(({ id }) => id),
+    charIds,
+  );
+  const partitions = { where, schemaId, padding };
+  return { partitions: { ...partitions, digest: await digestMatches(table, branch, partitions) } };
+}
+
+export async function overwriting(
+  table: Table,
+  branch: string,
+  { partitions }: Overwrite,
+  added: readonly DataFile[],
+): Promise<Change> {
+  if (!partitions) return { added, removes: () => true, replacesAll: true };
+  const filter = bindFilter(table.metadata, partitions);
+  const { coverage, partitionOf } = fileFilter(table.metadata, filter);
+  const outside = added.find((file) => coverage(file) !== 'all');
+  if (outside) {
+    throw new Refusal(
+      `The source has rows outside --overwrite-where, in the partition ${partitionOf(outside)}. ` +
+        'Nothing was committed; narrow the source or widen the filter.',
+    );
+  }
+  if ((await digestMatches(table, branch, partitions)) !== partitions.digest) {
+    throw new Refusal(
+      'Another commit changed the partitions that --overwrite-where matches, and its rows would be lost. ' +
+        'Nothing was committed; look at "iceberg history", then run it again.',
+    );
+  }
+  const old = oldFileFilter(table.metadata, partitions);
+  return { added, removes: ({ file }) => old.coverage(file) === 'all' };
+}

@@ -1,0 +1,86 @@
+// One writer: its share of the rows, as files.
+import { Refusal, codeOf } from '../../base/errors.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { blameColumn } from '../../greengage/staging/bad-column.js';
+import { SORT_COLUMN, type TableShare } from '../../greengage/staging/freeze.js';
+import { connectContent, readSegmentRows } from '../../greengage/staging/segment-rows.js';
+import { describeSelect } from '../../postgres/types.js';
+import type { Tuples } from '../../postgres/tuples.js';
+import { queryValue } from '../../postgres/session.js';
+import type { Report } from '../../iceberg/write/staged-files.js';
+import { schemaById, specById } from '../../iceberg/format/metadata.js';
+import type { Field } from '../../iceberg/format/types.js';
+import { identifierFields, keyFileSpec } from './source-keys.js';
+import { sentTypeOf } from '../once/key-padding.js';
+import { UNSORTED_BYTES, writeTuples, type RowOptions } from '../writer/rows.js';
+import { wireColumn } from '../types/wire.js';
+import { withAttempt } from '../once/attempt.js';
+import { readInPlace, type InPlaceShare } from './direct-shares.js';
+import { loadJobTable, type Job } from './open.js';
+import { DELETE_COLUMN, stagedName } from './plan.js';
+
+export interface Written {
+  readonly data: Report;
+  /** A merge's keys, all of them, as equality delete files. */
+  readonly keys?: Report;
+  /** Rows that a merge read and did not write. */
+  readonly deletions?: number;
+}
+
+type Reading = Awaited<ReturnType<typeof readInPlace>>;
+
+const NO_SUCH_TABLE = '42P01';
+
+async function openShare(cluster: Cluster, job: Job, share: TableShare) {
+  const name = share.table;
+  const connect = () => connectContent(cluster, share.content, job.database);
+  const session = await connect();
+  const columns = await describeSelect(session, `SELECT * FROM ${name}`).catch((error: unknown) => {
+    if (codeOf(error) !== NO_SUCH_TABLE) throw error;
+    throw new Refusal('The staging table was dropped. Nothing was committed; run the request again.');
+  });
+  const types = new Map(columns.map((column) => [column.name, sentTypeOf(column.type, job.ticket)]));
+  const sorts = types.has(SORT_COLUMN) && (job.strategy === 'clustered' || share.bytes > UNSORTED_BYTES);
+  return {
+    order: sorts ? ` ORDER BY ${SORT_COLUMN} COLLATE "C"` : '',
+    countDeletions: () => queryValue<number>(session, `SELECT count(*)::float8 FROM ${name} WHERE ${DELETE_COLUMN}`),
+    read: (fields: readonly Field[], clauses: string, expected: number): Reading => {
+      const wired = fields.map((field) => wireColumn(field, stagedName(field), types.get(stagedName(field))!));
+      async function* tuples(): AsyncGenerator<Tuples> {
+        try {
+          const select = `SELECT ${wired.map(({ sql }) => sql).join(', ')} FROM ${name}${clauses}`;
+          const count = yield* readSegmentRows(session, select);
+          if (count !== expected) throw new Error(`The segment gave ${count} rows, but ${expected} were staged on it.`);
+        } catch (error) {
+          const suspects = fields.map((field) => ({ name: field.name, sql: stagedName(field) }));
+          await blameColumn(error, { connect, from: name, columns: suspects });
+        }
+      }
+      return { columns: wired, tuples: tuples() };
+    },
+  };
+}
+
+export async function writeShare(cluster: Cluster, job: Job, share: TableShare | InPlaceShare): Promise<Written> {
+  const table = await loadJobTable(job);
+  const [schema, spec] = [schemaById(table.metadata, job.schemaId), specById(table.metadata, job.specId)];
+  const write = ({ columns, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<Report> =>
+    withAttempt(cluster, table, job.ticket, share.content, async (store) => {
+      const files = await writeTuples(store, tuples, { ...options, columns, signal: cluster.signal });
+      return files.map((file) => ({ status: 'added', file }));
+    });
+  const asData = { spec, strategy: job.strategy };
+  if ('sightings' in share) return { data: await write(await readInPlace(cluster, job, schema, share), asData) };
+
+  const { order, countDeletions, read } = await openShare(cluster, job, share);
+  if (!job.merge) return { data: await write(read(schema.fields, order, share.rows), asData) };
+  const deletions = await countDeletions();
+  const data = await write(read(schema.fields, ` WHERE NOT ${DELETE_COLUMN}${order}`, share.rows - deletions), asData);
+  const key = identifierFields(schema);
+  const asKeys = {
+    spec: keyFileSpec(spec),
+    equalityIds: key.map(({ id }) => id),
+    content: 'equality-deletes',
+  } as const;
+  return { data, keys: await write(read(key, '', share.rows), asKeys), deletions };
+}

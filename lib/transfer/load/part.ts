@@ -1,0 +1,65 @@
+// One reader's work: its fragments, copied into a staging table that exists only once it is complete.
+import { Refusal } from '../../base/errors.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { connectSource, type SourceColumn } from '../../postgres/types.js';
+import { hasStagingTable, stagingTable } from '../../greengage/staging/staging-table.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue } from '../../postgres/session.js';
+import { readRequest } from '../../ledger/requests.js';
+import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
+import { planScan } from '../../iceberg/scan/plan.js';
+import type { View } from '../../iceberg/scan/view.js';
+import type { Table } from '../../iceberg/table/table.js';
+import { copyIn } from './copy-in.js';
+import { copyLine } from '../types/copy-sql.js';
+import { destinationColumns, digestOf, reopen, type Leftovers, type LoadJob } from './job.js';
+
+/** Spreads a staging table over the segments. */
+const ROUTE = 'ggflow_route';
+
+export const partName = ({ token, claim }: Leftovers, part: number): string =>
+  `load_${token}_${claim.generation}_${part}`;
+
+/** The start of the session tag of every reader of a request. */
+export const readersTag = ({ token }: Leftovers): string => `load ${token}`;
+
+export const takenOver = ({ id }: LoadJob['claim']): Refusal =>
+  new Refusal(`Request "${id}" was cancelled, or taken over by a later run. This run changed nothing.`);
+
+/** A worker takes several parts of one load, and plans it once for all of them. */
+let planned: { key: string; shares: WeakRef<Share[]> } | undefined;
+
+export async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSignal): Promise<Share[]> {
+  const key = JSON.stringify(job);
+  const kept = planned?.key === key ? planned.shares.deref() : undefined;
+  if (kept) return kept;
+  const shares = sharesOf((await planScan(table, view, { signal })).tasks, job.parallel);
+  if (digestOf(shares) !== job.digest)
+    throw new Refusal('Two workers divided the load differently. Run the same release of ggflow on all of them.');
+  planned = { key, shares: new WeakRef(shares) };
+  return shares;
+}
+
+export const columnsSql = (columns: readonly SourceColumn[]): string =>
+  columns.map(({ name, type }) => `${escapeIdentifier(name)} ${type.label}`).join(', ');
+
+/** Returns how many rows the part has. `cluster`'s tag must start with `readersTag`. */
+export async function loadPart(cluster: Cluster, job: LoadJob, part: number, owner: string): Promise<number> {
+  const { signal } = cluster;
+  const session = await connectSource(cluster, job.database);
+  // Cleaning up ends the claim and then the readers' sessions, so no reader can slip past both.
+  const record = await readRequest(session, job.claim);
+  if (record?.state !== 'open' || record.generation !== job.claim.generation) throw takenOver(job.claim);
+  const name = stagingTable(partName(job, part));
+  if (await hasStagingTable(session, partName(job, part)))
+    return queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
+
+  const { table, view } = await reopen(job);
+  const shares = await sharesFor(job, table, view, signal);
+  const columns = await inTransaction(session, () => destinationColumns(cluster, session, job, view.columns));
+  return inTransaction(session, async () => {
+    await cluster.staging.create(session, name, `${columnsSql(columns)}, ${ROUTE} bigint`, [ROUTE]);
+    await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(owner)}`);
+    const { fragments } = shares[part]!;
+    return copyIn(session, name, { table, view, fragments, line: copyLine(view.columns, columns), signal });
+  });
+}

@@ -1,0 +1,74 @@
+import { Refusal } from '../../base/errors.js';
+import { sum } from '../../base/collections.js';
+import { headOf, type Change } from '../../iceberg/commit/snapshot.js';
+import { readReports, type Report } from '../../iceberg/write/staged-files.js';
+import type { Job } from '../insert/open.js';
+import type { DataFile } from '../../iceberg/format/manifest.js';
+import { ancestorsOf, currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
+import type { Table } from '../../iceberg/table/table.js';
+import { StaleMatch, measureBasis, type Basis } from './basis.js';
+import { identifierFields } from '../insert/source-keys.js';
+
+/** The delete files or the rewritten files for the rows that had a source's keys. */
+export interface Matches {
+  readonly basis: Basis;
+  readonly reports: readonly Report[];
+}
+
+/** An equality delete reaches every partition only from a spec that has none, which the table may have to gain. */
+function withEqualityDeletes(
+  metadata: TableMetadata,
+  added: readonly DataFile[],
+  keyFiles: readonly DataFile[],
+): Change {
+  const specs = metadata['partition-specs'];
+  const known = specs.find(({ fields }) => fields.length === 0);
+  const spec = known ?? { 'spec-id': Math.max(...specs.map((each) => each['spec-id'])) + 1, fields: [] };
+  const deletes = keyFiles.map((file) => ({ ...file, specId: spec['spec-id'], partition: [] }));
+  return { added: [...added, ...deletes], newSpec: known || deletes.length === 0 ? undefined : spec };
+}
+
+export async function merging(
+  table: Table,
+  job: Job,
+  added: readonly DataFile[],
+  keyFiles: readonly DataFile[],
+  matches?: Matches,
+): Promise<Change> {
+  const { metadata } = table;
+  const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
+    String(
+      identifierFields(schema)
+        .map(({ id }) => id)
+        .sort(),
+    ),
+  );
+  if (before !== now)
+    throw new Refusal(
+      `The identifier fields of ${job.destination.table} have changed. Nothing was committed; run it again.`,
+    );
+  if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
+
+  const { basis, reports } = matches;
+  // A rollback can bring back deleted rows without changing any data file.
+  const history = ancestorsOf(metadata, headOf(metadata, job.ticket.branch)?.['snapshot-id']);
+  if (basis.snapshotId && !history.some((each) => String(each['snapshot-id']) === basis.snapshotId))
+    throw new StaleMatch();
+  if (
+    basis.schemaId !== metadata['current-schema-id'] ||
+    (await measureBasis(table, job, keyFiles)).digest !== basis.digest
+  )
+    throw new StaleMatch();
+  const entries = await readReports(table, job.ticket.prefix, reports);
+  const having = (status: string): DataFile[] =>
+    entries.filter((entry) => entry.status === status).map(({ file }) => file);
+  const replaced = new Set(having('deleted').map(({ path }) => path));
+  return {
+    added: [...added, ...having('added')],
+    carriedRows: sum(having('added').map((file) => (file.content === 'data' ? file.recordCount : 0))),
+    removes:
+      replaced.size === 0
+        ? undefined
+        : ({ file }) => replaced.has(file.path) || replaced.has(file.referencedDataFile ?? ''),
+  };
+}

@@ -1,0 +1,144 @@
+// Finds each tuple's partition. Working one out is slow, so it is remembered under something that is quick to read.
+import murmurhash from 'murmurhash';
+import { Refusal } from '../../base/errors.js';
+import { TUPLE_HEADER, viewOf } from '../../postgres/tuples.js';
+import { decimalSize } from '../../iceberg/format/manifest-schemas.js';
+import {
+  partitionKey,
+  type Partition,
+  type TypedPartitionField,
+  type TypedSpec,
+} from '../../iceberg/format/partition.js';
+import { bucketOf, parseTransform, transformer } from '../../iceberg/format/transforms.js';
+import { decimalOf, kindOf, type PrimitiveType } from '../../iceberg/format/types.js';
+import { formatValue, rangeOf } from '../../iceberg/format/value-text.js';
+import type { Value } from '../../iceberg/format/values.js';
+import { valueOfCell } from '../types/cells.js';
+import { cellReader } from './row-group.js';
+import type { WireColumn } from '../types/wire.js';
+
+export interface KeyedPartition {
+  readonly key: string;
+  readonly partition: Partition;
+}
+
+/** Two values with the same mark have the same partition value. */
+type Mark = number | string | null;
+/** `at` is where the value's length stands. */
+type Reader<Result> = (bytes: Buffer, view: DataView, at: number) => Result;
+
+interface Part {
+  readonly column: number;
+  readonly mark: Reader<Mark>;
+  readonly value: (bytes: Buffer, at: number) => Value | null;
+}
+
+interface Known {
+  readonly next: Map<Mark, Known>;
+  found?: KeyedPartition;
+}
+
+const MOST_REMEMBERED = 32_768;
+const LONGEST_MARK = 64;
+const MICROS_PER_HOUR = 3_600_000_000;
+/** With a high word up to this, an integer is exact as a double. */
+const EXACT_HIGH = 2 ** 20;
+
+/** Where the spec hashes the very bytes on the wire, or an integer's in reverse, no value need be made of them. */
+function bucketMark({ field: { type }, sqlType, isBinary }: WireColumn, buckets: number): Reader<Mark> | undefined {
+  const isInteger = type === 'int' || type === 'long';
+  const isPlainText = type === 'string' && sqlType !== 'bpchar';
+  if (!isPlainText && !(isBinary && (isInteger || type === 'uuid' || type === 'binary'))) return undefined;
+  const long = new Uint8Array(8);
+  const longView = viewOf(long);
+  return (bytes, view, at) => {
+    const length = view.getInt32(at);
+    if (length < 0) return null;
+    if (isInteger) {
+      longView.setInt32(0, view.getInt32(at + length), true);
+      longView.setInt32(4, view.getInt32(at + 4) >> (length === 4 ? 31 : 0), true);
+    }
+    return bucketOf(murmurhash.v3(isInteger ? long : bytes.subarray(at + 4, at + 4 + length), 0), buckets);
+  };
+}
+
+/** The least and the greatest partition value that a manifest can hold. */
+function storableRange(type: PrimitiveType): readonly [bigint, bigint] | undefined {
+  if (kindOf(type) !== 'decimal') return rangeOf(type);
+  const half = 2n ** BigInt(8 * decimalSize(decimalOf(type).precision) - 1);
+  return [-half, half - 1n];
+}
+
+/** Java lets such a partition value wrap around, and then its own filters miss the row. */
+function refusingOverflow(field: TypedPartitionField, column: string): (value: Value) => Value | null {
+  const apply = transformer(field.transform, field.sourceType);
+  const range = storableRange(field.type);
+  if (!range) return apply;
+  return (value) => {
+    const partition = apply(value) as bigint;
+    if (partition >= range[0] && partition <= range[1]) return partition;
+    throw new Refusal(
+      `Column "${column}" has the value ${formatValue(field.sourceType, value)}, whose partition under ${field.transform} does not fit Iceberg's ${field.type}. Other engines would not find the row. Correct it, or change the partition spec.`,
+    );
+  };
+}
+
+function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Part {
+  const { transform, sourceType } = field;
+  if (transform === 'void') return { column: 0, mark: () => null, value: () => null };
+  const column = columns.findIndex(({ field: { id } }) => id === field['source-id']);
+  if (column < 0)
+    throw new Refusal(`The partition field ${field.name} has no column of its own. Change the partition spec.`);
+  const cellAt = cellReader(columns[column]!);
+  const apply = refusingOverflow(field, columns[column]!.field.name);
+  const value: Part['value'] = (bytes, at) => {
+    const cell = cellAt(bytes, at);
+    return cell === null ? null : apply(valueOfCell(sourceType, cell));
+  };
+  const parsed = parseTransform(transform);
+  const { name } = parsed;
+  const { isBinary } = columns[column]!;
+  const isMoment = sourceType.startsWith('timestamp');
+  // Values that mostly differ are not worth remembering: the partition value is then its own mark.
+  const ownMark: Reader<Mark> = (bytes, _view, at) => `=${partitionKey(0, [value(bytes, at)])}`;
+  if (parsed.name === 'bucket') return { column, value, mark: bucketMark(columns[column]!, parsed.width) ?? ownMark };
+  if (name === 'truncate' || (isMoment && !isBinary)) return { column, value, mark: ownMark };
+  const step = isMoment && name !== 'identity' ? MICROS_PER_HOUR : 1;
+  const mark: Reader<Mark> = (bytes, view, at) => {
+    const length = view.getInt32(at);
+    if (length < 0) return null;
+    if (isBinary && length === 4 && sourceType !== 'binary') return view.getInt32(at + 4);
+    if (isBinary && length === 8 && Math.abs(view.getInt32(at + 4)) < EXACT_HIGH) {
+      const count = view.getInt32(at + 4) * 2 ** 32 + view.getUint32(at + 8);
+      return (count - (((count % step) + step) % step)) / step;
+    }
+    if (length > LONGEST_MARK) return ownMark(bytes, view, at);
+    return `:${bytes.toString('latin1', at + 4, at + 4 + length)}`;
+  };
+  return { column, value, mark };
+}
+
+function placeOf(view: DataView, tuple: number, column: number): number {
+  let at = tuple + TUPLE_HEADER;
+  for (let passed = 0; passed < column; passed++) at += 4 + Math.max(view.getInt32(at), 0);
+  return at;
+}
+
+/** Its function takes the place of a tuple. Rows of one partition mostly get the same object. */
+export function partitioner(spec: TypedSpec, columns: readonly WireColumn[]): Reader<KeyedPartition> {
+  const parts = spec.fields.map((field) => partOf(field, columns));
+  let [root, remembered]: [Known, number] = [{ next: new Map() }, 0];
+  return (bytes, view, tuple) => {
+    let known = root;
+    for (const { column, mark } of parts) {
+      const key = mark(bytes, view, placeOf(view, tuple, column));
+      let next = known.next.get(key);
+      if (!next) known.next.set(key, (next = { next: new Map() }));
+      known = next;
+    }
+    if (known.found) return known.found;
+    if (++remembered > MOST_REMEMBERED) [root, remembered] = [{ next: new Map() }, 0];
+    const partition = parts.map(({ column, value }) => value(bytes, placeOf(view, tuple, column)));
+    return (known.found = { key: partitionKey(0, partition), partition });
+  };
+}

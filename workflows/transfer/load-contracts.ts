@@ -1,0 +1,78 @@
+// What people and programs send to icebergLoad, and what they get back.
+import { defineQuery } from '@temporalio/workflow';
+import { z } from 'zod';
+import { common, text } from './insert-contracts.js';
+import { parseInput, refusal } from '../shared/validation.js';
+
+const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster } = common;
+
+const loadInput = z.strictObject({
+  /** NAMESPACE.TABLE, or the absolute location of a table's folder or metadata file. */
+  table: text(4096).unwrap(),
+  catalog,
+  warehouse,
+  relocate: z.boolean().optional(),
+  /** The database that `into` is in. */
+  database,
+  /** Created if it does not exist, and else added to. */
+  into: text(1024).unwrap(),
+  where: text(64_000),
+  select: text(64_000),
+  /** Text, since a JSON number would be rounded on its way here. */
+  snapshotId: text(20),
+  asOf: text(64),
+  ref: text(255),
+  requestId,
+  skipDiskCheck,
+  parallel,
+  retries,
+  workerTimeout,
+  cluster,
+});
+
+export type LoadInput = z.infer<typeof loadInput>;
+
+export const DEFAULT_READERS = 8;
+
+/** Every part is sent the filter and the columns. Temporal takes 4 MiB of activities at once, and 50 MiB in all. */
+const MOST_SCAN_BYTES = 130_000;
+const MOST_SCAN_BYTES_AT_ONCE = 2_000_000;
+
+export function parseLoadInput(raw: unknown): LoadInput {
+  const input = parseInput(loadInput, raw);
+  const bytes = new TextEncoder().encode(JSON.stringify([input.where, input.select])).length;
+  if (bytes > MOST_SCAN_BYTES)
+    throw refusal(`--where and --select take ${bytes} bytes, and at most ${MOST_SCAN_BYTES} fit. Shorten them.`);
+  const readers = Math.floor(MOST_SCAN_BYTES_AT_ONCE / bytes);
+  if ((input.parallel ?? DEFAULT_READERS) > readers)
+    throw refusal(
+      `--where and --select are too long for so many readers. Shorten them, or give --parallel ${readers}.`,
+    );
+  return input;
+}
+
+export interface LoadStatus {
+  phase: 'checking' | 'loading' | 'publishing' | 'cleaning' | 'finished';
+  readonly requestId: string;
+  snapshotId?: string;
+  partsTotal: number;
+  partsDone: number;
+  rowsLoaded: number;
+  readonly warnings: string[];
+}
+
+export interface LoadResult {
+  /** Whether an earlier run had done the request already. */
+  readonly repeated: boolean;
+  readonly requestId: string;
+  readonly table: string;
+  readonly into: string;
+  /** Unset if the Iceberg table had no snapshot. */
+  readonly snapshotId?: string;
+  readonly rows: number;
+  /** Whether the request created `into`. */
+  readonly created: boolean;
+  readonly warnings: readonly string[];
+}
+
+export const loadStatus = defineQuery<LoadStatus>('status');
