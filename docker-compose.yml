@@ -102,7 +102,7 @@ services:
     build:
       context: .
       dockerfile_inline: |
-        FROM node:22-bookworm
+        FROM node:26-bookworm
         WORKDIR /ggflow
         COPY . .
         RUN npm ci && npm prune --omit=dev

@@ -2,16 +2,26 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
-const layers = (...names) => ({
-  regex: `^(\\.\\./)+(${names.join('|')})/`,
-  message: 'Imports point one way: cli, workers -> workflows, activities, sandbox -> lib.',
-});
-const temporal = { group: ['@temporalio/*'], message: 'This layer knows nothing of Temporal.' };
-const forbid = (files, ...patterns) => ({
-  files,
-  rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
-});
-const aboveLib = layers('activities', 'cli', 'sandbox', 'workers', 'workflows');
+const ban = (selector, message) => ({ selector, message });
+
+const PLAIN_STATEMENTS = [
+  ban('VariableDeclarator[id.type="ArrayPattern"][init.type="ArrayExpression"]', 'Declare one thing at a time.'),
+  ban('AssignmentExpression[left.type="ArrayPattern"][right.type="ArrayExpression"]', 'Assign one thing at a time.'),
+  ban(':not(ForStatement) > SequenceExpression', 'Write one statement for each.'),
+  ban(
+    'UnaryExpression[operator="void"] > :matches(LogicalExpression, AssignmentExpression, AwaitExpression)',
+    'Write a statement.',
+  ),
+  ban(
+    ':not(ExpressionStatement, ForStatement, SequenceExpression) > AssignmentExpression[operator="="]',
+    'Assign in a statement of its own.',
+  ),
+];
+const CHANGES_STATE = [
+  'AssignmentExpression[left.object.name="state"]',
+  'CallExpression[callee.object.object.name="state"][callee.property.name=/^(push|pop|shift|unshift|splice)$/]',
+  'CallExpression[callee.property.name="assign"]',
+].map((selector) => ban(selector, "A run's state changes only through transitions.ts."));
 
 export default defineConfig(
   { ignores: ['dist', '.tools'] },
@@ -23,19 +33,16 @@ export default defineConfig(
     ignores: ['test/**'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { '@typescript-eslint/switch-exhaustiveness-check': 'error', eqeqeq: 'error' },
+    rules: {
+      '@typescript-eslint/switch-exhaustiveness-check': 'error',
+      eqeqeq: 'error',
+      'no-nested-ternary': 'error',
+      'no-restricted-syntax': ['error', ...PLAIN_STATEMENTS],
+    },
   },
-  forbid(['lib/**'], aboveLib, temporal),
-  forbid(['lib/topology/**'], aboveLib, temporal, {
-    regex: '^(\\.\\./)+greengage/|^(pg|execa)$|^node:(fs|net|child_process)',
-    message: 'The planner is pure.',
-  }),
-  forbid(['sandbox/**'], layers('activities', 'cli', 'workers', 'workflows'), temporal),
-  forbid(['activities/**'], layers('cli', 'sandbox', 'workers'), { ...layers('workflows'), allowTypeImports: true }),
-  forbid(['workflows/**'], layers('cli', 'sandbox', 'workers'), {
-    regex: '^(\\.\\./)+(activities|lib/greengage)/|^node:',
-    allowTypeImports: true,
-    message: 'Workflow code is deterministic: import only types from here.',
-  }),
-  forbid(['workers/**'], layers('cli')),
+  {
+    files: ['workflows/rebalance/*.ts'],
+    ignores: ['workflows/rebalance/transitions.ts'],
+    rules: { 'no-restricted-syntax': ['error', ...PLAIN_STATEMENTS, ...CHANGES_STATE] },
+  },
 );

@@ -26,6 +26,6 @@ export default {
     // Scenarios run on the sandbox, or on the real cluster that the environment names.
     project('scenarios', 'scenarios/{rebalance,transfer}/*.test.ts'),
     project('sandbox-only', 'scenarios/sandbox-only/*.test.ts'),
-    ...['browser', 'chaos', 'cluster', 'install', 'interop'].map(suite),
+    ...['browser', 'chaos', 'cluster', 'install', 'interop', 'upgrade'].map(suite),
   ],
 };

@@ -5,13 +5,14 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { execa, type ResultPromise } from 'execa';
 import { queryValue } from '../lib/postgres/session.js';
-import { judge, meter, race, rowCounts, type Reading } from './meter.js';
+import { judge, meter, race, rowCounts, type Measurement } from './meter.js';
 import { EVENT_COLUMNS, createEvents, ggflow, localService, onTestbed, type Testbed } from './testbed.js';
 
-const [GATEWAY, GPFDIST] = [`${hostname()}:15888`, `${hostname()}:15889`];
+const GATEWAY = `${hostname()}:15888`;
+const GPFDIST = `${hostname()}:15889`;
 
 /** Each reading has a new server, so that its peak is its own. */
-async function served(server: ResultPromise, work: () => Promise<unknown>): Promise<Reading> {
+async function served(server: ResultPromise, work: () => Promise<unknown>): Promise<Measurement> {
   server.catch(() => undefined);
   try {
     await Promise.race([once(server.stdout!, 'data'), server]);
@@ -26,7 +27,8 @@ async function served(server: ResultPromise, work: () => Promise<unknown>): Prom
 async function measure(bed: Testbed, rows: number) {
   const { session } = bed;
   const files = join(bed.folder, `text-${rows}`);
-  const [source, text] = [`bench.events_${rows}`, `bench.text_${rows}`];
+  const source = `bench.events_${rows}`;
+  const text = `bench.text_${rows}`;
   const location = `(${EVENT_COLUMNS}) LOCATION ('gpfdist://${GPFDIST}/events') FORMAT 'text'`;
   await createEvents(bed, source, rows);
   await session.execute(`CREATE EXTERNAL TABLE ${text} ${location};
@@ -34,7 +36,8 @@ async function measure(bed: Testbed, rows: number) {
   const gateway = () => ggflow('gateway', '--listen', GATEWAY) as ResultPromise;
   const gpfdist = () =>
     execa('gpfdist', ['-d', files, '-b', hostname(), '-p', GPFDIST.split(':')[1]!]) as ResultPromise;
-  let [round, view] = [0, ''];
+  let round = 0;
+  let view = '';
 
   async function count(table: string): Promise<void> {
     const found = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${table}`);
@@ -69,7 +72,8 @@ else {
     const results = [];
     for (const rows of rowCounts()) results.push(await measure(bed, rows));
     await bed.session.execute('DROP SCHEMA ggflow CASCADE');
-    const [small, large] = [results[0]!, results.at(-1)!];
+    const small = results[0]!;
+    const large = results.at(-1)!;
     const verdicts = (['INSERT', 'SELECT'] as const).map((statement) => {
       const { gateway, gpfdist } = large[statement];
       console.log(`${statement}: time against gpfdist's: ${(gateway.seconds / gpfdist.seconds).toFixed(2)}`);

@@ -1,5 +1,5 @@
 // An insert beside PyIceberg, Spark and COPY to nowhere. The arguments are the numbers of rows.
-import { judge, race, rowCounts, type Reading } from './meter.js';
+import { judge, race, rowCounts, type Measurement } from './meter.js';
 import { CODEC, createTarget, runFloor, runGgflow, runPython, runSpark } from './runners.js';
 import { createEvents, onTestbed, type Testbed } from './testbed.js';
 
@@ -9,13 +9,13 @@ const PARTITION = 'subsystem_id';
 const JUDGED_FROM = 1e7;
 
 /** Spark takes longer than all the others together, so its first reading stands for every round. */
-function once(run: () => Promise<Reading>): () => Promise<Reading> {
-  let reading: Promise<Reading> | undefined;
+function once(run: () => Promise<Measurement>): () => Promise<Measurement> {
+  let reading: Promise<Measurement> | undefined;
   return () => (reading ??= run());
 }
 
-function compare(ours: Reading, pyicebergs: readonly Reading[], spark: Reading): boolean {
-  const best = (key: keyof Reading): number => Math.min(...pyicebergs.map((reading) => reading[key]));
+function compare(ours: Measurement, pyicebergs: readonly Measurement[], spark: Measurement): boolean {
+  const best = (key: keyof Measurement): number => Math.min(...pyicebergs.map((reading) => reading[key]));
   return [
     judge("Rows per second, over PyIceberg's best", best('jobSeconds') / ours.jobSeconds, 'least', 1.25),
     judge("Memory, over PyIceberg's least", ours.peakMb / best('peakMb'), 'most', 1 / 3),
@@ -23,7 +23,7 @@ function compare(ours: Reading, pyicebergs: readonly Reading[], spark: Reading):
   ].every(Boolean);
 }
 
-async function measure(bed: Testbed, rows: number): Promise<{ ours: Reading; isMet: boolean }> {
+async function measure(bed: Testbed, rows: number): Promise<{ ours: Measurement; isMet: boolean }> {
   const insert =
     (partitionBy: string, ...flags: string[]) =>
     async () =>

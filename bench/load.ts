@@ -1,11 +1,12 @@
 // A load beside PyIceberg feeding COPY. The arguments are the numbers of rows.
 import { parseTableName } from '../lib/iceberg/catalog/catalog.js';
 import { withCatalog } from '../lib/iceberg/catalog/open.js';
-import { judge, race, rowCounts, type Reading } from './meter.js';
+import { judge, race, rowCounts, type Measurement } from './meter.js';
 import { createTarget, runGgflow, runPython } from './runners.js';
 import { EVENT_COLUMNS, createEvents, ggflow, onTestbed, type Testbed } from './testbed.js';
 
-const [SOURCE, INTO] = ['bench.events', 'bench.loaded'];
+const SOURCE = 'bench.events';
+const INTO = 'bench.loaded';
 const JUDGED_FROM = 1e7;
 
 async function measure(bed: Testbed, rows: number): Promise<boolean> {
@@ -16,7 +17,7 @@ async function measure(bed: Testbed, rows: number): Promise<boolean> {
   const { metadataLocation } = await withCatalog({ catalog: process.env.GGFLOW_CATALOG }, (catalog) =>
     catalog.loadTable(parseTableName(table)),
   );
-  const intoEmpty = (run: () => Promise<Reading>) => async () => {
+  const intoEmpty = (run: () => Promise<Measurement>) => async () => {
     await bed.session.execute(`CREATE TABLE ${INTO} (${EVENT_COLUMNS}) ${bed.spreadBy('event_id')}`);
     await bed.session.execute('CHECKPOINT');
     return run().finally(() => bed.session.execute(`DROP TABLE ${INTO}`));

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 
-export interface Reading {
+export interface Measurement {
   /** From the start of the command to its end. */
   readonly seconds: number;
   /** The same without the program's own start-up. */
@@ -32,9 +32,13 @@ const machineSeconds = (): number =>
 
 /** Times a command that has just been started. CPU and memory are those of `pid`, by default the command's own. */
 export async function meter<Result>(command: Promise<Result> & { pid?: number }, pid = command.pid!) {
-  const [started, machine, before] = [performance.now(), machineSeconds(), usageOf(pid)!];
+  const started = performance.now();
+  const machine = machineSeconds();
+  const before = usageOf(pid)!;
   let last = before;
-  const sample = (): void => void (last = usageOf(pid) ?? last);
+  const sample = (): void => {
+    last = usageOf(pid) ?? last;
+  };
   const sampling = setInterval(sample, SAMPLE_MS);
   const result = await command.finally(() => clearInterval(sampling));
   sample();
@@ -43,27 +47,29 @@ export async function meter<Result>(command: Promise<Result> & { pid?: number },
   return { result, seconds, cpuSeconds, machineSeconds: machineSeconds() - machine, peakMb: last.peakMb };
 }
 
-const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
+export const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
 /** Runs each in turn, `ROUNDS` times over, prints the medians, and returns them. */
 export async function race<Name extends string>(
   title: string,
   rows: number,
-  runners: Readonly<Partial<Record<Name, () => Promise<Reading>>>>,
-): Promise<Record<Name, Reading>> {
-  const readings = new Map(Object.keys(runners).map((name) => [name as Name, [] as Reading[]]));
+  runners: Readonly<Partial<Record<Name, () => Promise<Measurement>>>>,
+): Promise<Record<Name, Measurement>> {
+  const readings = new Map(Object.keys(runners).map((name) => [name as Name, [] as Measurement[]]));
   for (let round = 0; round < Number(process.env.ROUNDS || 3); round++)
     for (const [name, all] of readings) all.push(await runners[name]!());
-  const [medians, table] = [{} as Record<Name, Reading>, {} as Record<string, object>];
+  const medians = {} as Record<Name, Measurement>;
+  const table = {} as Record<string, object>;
   for (const [name, all] of readings) {
-    const of = (key: keyof Reading): number => median(all.map((reading) => reading[key]));
-    const each = (medians[name] = {
+    const of = (key: keyof Measurement): number => median(all.map((reading) => reading[key]));
+    const each = {
       seconds: of('seconds'),
       jobSeconds: of('jobSeconds'),
       cpuSeconds: of('cpuSeconds'),
       machineSeconds: of('machineSeconds'),
       peakMb: of('peakMb'),
-    });
+    };
+    medians[name] = each;
     const jobs = all.map(({ jobSeconds }) => jobSeconds);
     table[name] = {
       'job s': Number(each.jobSeconds.toFixed(1)),

@@ -12,10 +12,10 @@ import type { Cluster } from '../lib/greengage/cluster/cluster.js';
 import { removeOldCopy } from '../lib/greengage/cluster/directories.js';
 import { requireSync } from '../lib/greengage/mirrors/replication.js';
 import { withSession } from '../lib/postgres/session.js';
-import { actingPairs, isInSync } from '../lib/topology/model/acting-pairs.js';
 import { formatPlanFile } from '../lib/topology/files/plan-file.js';
-import { locationOf, type Location } from '../lib/topology/model/topology.js';
+import { actingPairs, isInSync } from '../lib/topology/model/acting-pairs.js';
 import type { Move } from '../lib/topology/model/plan.js';
+import { locationOf, type Location } from '../lib/topology/model/topology.js';
 import { DATABASE, benchOnCluster } from './disposable.js';
 
 const LEAST_COPY_SECONDS = 55;
@@ -33,7 +33,9 @@ async function observe(cluster: Cluster, work: () => Promise<unknown>): Promise<
   const pairNow = async () => actingPairs(await readTopology(cluster.session)).get(0)!;
   const { primary } = await pairNow();
   const started = performance.now();
-  let [running, unmirroredMs, longestMs] = [true, 0, 0];
+  let running = true;
+  let unmirroredMs = 0;
+  let longestMs = 0;
   const watching = withSession(cluster.connectSegment(primary), async (segment) => {
     for (let last = performance.now(); running; await sleep(SAMPLE_MS)) {
       const streams = await segment.execute(
@@ -52,7 +54,13 @@ async function observe(cluster: Cluster, work: () => Promise<unknown>): Promise<
       longestMs = Math.max(longestMs, performance.now() - began);
     }
   });
-  await Promise.all([watching, writing, work().finally(() => (running = false))]);
+  await Promise.all([
+    watching,
+    writing,
+    work().finally(() => {
+      running = false;
+    }),
+  ]);
   return {
     seconds: (performance.now() - started) / 1000,
     unmirrored: unmirroredMs / 1000,

@@ -1,7 +1,8 @@
 import Table from 'cli-table3';
 import { range } from '../lib/base/collections.js';
-import type { Role, Segment, Topology } from '../lib/topology/model/topology.js';
+import { seededRandom } from '../lib/base/random.js';
 import type { Survey, Target } from '../lib/topology/model/plan.js';
+import type { Role, Segment, Topology } from '../lib/topology/model/topology.js';
 import { planRebalance } from '../lib/topology/planner.js';
 import { totalsOf } from '../lib/topology/review/summary.js';
 import { violationsOf } from '../lib/topology/review/verify.js';
@@ -15,16 +16,10 @@ const MAX_GAP = 0.02;
 /** `drifted` has a fifth of its pairs on random hosts; `random` has all of them so. */
 type Shape = 'grouped' | 'spread' | 'drifted' | 'random';
 
-/** The Park-Miller generator, so that every run plans the same clusters. */
-function seeded(seed: number): (limit: number) => number {
-  let state = seed;
-  return (limit) => (state = (state * 48271) % 2147483647) % limit;
-}
-
 const hostName = (index: number): string => `sdw${index + 1}`;
 
 function cluster(shape: Shape, segments: number, hosts: number): Topology {
-  const random = seeded(segments);
+  const random = seededRandom(segments);
   const perHost = segments / hosts;
   const used = range(hosts).map(() => 0);
   const segment = (content: number, role: Role, at: number): Segment => ({
@@ -42,7 +37,8 @@ function cluster(shape: Shape, segments: number, hosts: number): Topology {
   return range(segments).flatMap((content) => {
     const scattered = shape === 'random' || (shape === 'drifted' && random(5) === 0);
     const primary = scattered ? random(hosts) : Math.floor(content / perHost);
-    const step = scattered ? random(hosts - 1) : shape === 'spread' ? content % perHost : 0;
+    const orderlyStep = shape === 'spread' ? content % perHost : 0;
+    const step = scattered ? random(hosts - 1) : orderlyStep;
     return [segment(content, 'p', primary), segment(content, 'm', (primary + 1 + step) % hosts)];
   });
 }
@@ -50,7 +46,7 @@ function cluster(shape: Shape, segments: number, hosts: number): Topology {
 function requests(segments: number, hosts: number): [string, Shape, Target, Survey?][] {
   const fresh = (count: number): string[] => range(count).map((index) => hostName(hosts + index));
   const some = (count: number): string[] => range(count).map((index) => hostName(7 * index));
-  const random = seeded(hosts);
+  const random = seededRandom(hosts);
   const bytesByContent = new Map(range(segments).map((content) => [content, (900 + random(200)) * 1e9]));
   return [
     ['add 1 host', 'grouped', { addHosts: fresh(1) }],

@@ -1,18 +1,18 @@
 // The tables that the reading benchmark plans and scans, in a Hadoop-layout catalog.
 import { randomUUID } from 'node:crypto';
+import { range } from '../lib/base/collections.js';
 import type { Catalog } from '../lib/iceberg/catalog/catalog.js';
 import { writeSnapshot } from '../lib/iceberg/commit/snapshot.js';
 import { withDuck } from '../lib/iceberg/duckdb/duckdb.js';
 import { changeColumns } from '../lib/iceberg/evolve/columns.js';
+import { parsePartitionBy } from '../lib/iceberg/evolve/partition-by.js';
 import type { DataFile } from '../lib/iceberg/format/manifest.js';
 import { currentSchema, currentSpec, newSnapshotId } from '../lib/iceberg/format/metadata.js';
 import type { Field, PrimitiveType } from '../lib/iceberg/format/types.js';
 import { serializeValue, type Value } from '../lib/iceberg/format/values.js';
-import { parsePartitionBy } from '../lib/iceberg/evolve/partition-by.js';
 import { FILE_PATH_ID, POSITION_ID } from '../lib/iceberg/scan/delete-index.js';
 import type { Table } from '../lib/iceberg/table/table.js';
 import { fileSink } from '../lib/iceberg/write/sink.js';
-import { range } from '../lib/base/collections.js';
 
 const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
 const MICROS_PER_DAY = 86_400_000_000n;
@@ -49,7 +49,8 @@ export async function manyFiles(catalog: Catalog): Promise<Table> {
     new Map(fields.map(({ id, type }, at) => [id, serializeValue(type as PrimitiveType, values[at]!)]));
   const fileOf = (number: number): DataFile => {
     const day = 19_723 + Math.floor(number / 100);
-    const [firstId, midnight] = [BigInt(number) * 1000n, BigInt(day) * MICROS_PER_DAY];
+    const firstId = BigInt(number) * 1000n;
+    const midnight = BigInt(day) * MICROS_PER_DAY;
     return {
       content: 'data',
       path: `${table.metadata.location}/data/${day}/${randomUUID()}.parquet`,

@@ -59,8 +59,11 @@ async function scanOnce(location: string): Promise<Figures> {
   const start = performance.now();
   const args = [beside('../cli/ggflow.js'), 'iceberg', 'scan', location, '--format', 'csv'];
   const child = execa(process.execPath, args, { buffer: { stdout: false } });
-  let [count, mb] = [-1, 0];
-  const watch = setInterval(() => child.exitCode === null && (mb = Math.max(mb, peakMb(child.pid!))), 20);
+  let count = -1;
+  let mb = 0;
+  const watch = setInterval(() => {
+    if (child.exitCode === null) mb = Math.max(mb, peakMb(child.pid!));
+  }, 20);
   child.stdout.on('data', (bytes: Buffer) => {
     for (let at = bytes.indexOf(10); at >= 0; at = bytes.indexOf(10, at + 1)) count++;
   });
@@ -78,10 +81,8 @@ async function comparePlanning(warehouse: string): Promise<void> {
   const results = [];
   for (const filter of FILTERS) {
     const args = [metadataLocation, ...(filter ? [filter] : [])];
-    const [ours, theirs] = [
-      await figuresOf(process.execPath, beside('./reading.js'), 'once', ...args),
-      await peer('plan', ...args),
-    ];
+    const ours = await figuresOf(process.execPath, beside('./reading.js'), 'once', ...args);
+    const theirs = await peer('plan', ...args);
     if (ours.count !== theirs.count) miss(`We planned ${ours.count} files, and PyIceberg ${theirs.count}.`);
     if (ours.seconds > theirs.seconds) miss(`Planning ${filter ?? 'everything'} was slower than PyIceberg's.`);
     results.push({

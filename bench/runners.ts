@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { meter, type Reading } from './meter.js';
+import { meter, type Measurement } from './meter.js';
 import { ggflow, inCheckout, localService, type Testbed } from './testbed.js';
 
 /** Every writer gets these. PyIceberg would otherwise take level 1. */
@@ -34,7 +34,7 @@ export async function createTarget(like: string, partitionBy = ''): Promise<stri
 }
 
 /** On a worker that is new, so that its peak is this job's, and has answered one request, so that it is running. */
-export async function runGgflow(rows: number, ...args: string[]): Promise<Reading> {
+export async function runGgflow(rows: number, ...args: string[]): Promise<Measurement> {
   await ggflow('stop');
   const { client, worker } = await localService();
   const refused = { workflowId: randomUUID(), taskQueue: 'ggflow', args: [{}] };
@@ -54,7 +54,7 @@ export async function runGgflow(rows: number, ...args: string[]): Promise<Readin
 }
 
 /** A peer's last line is how many rows it moved, and in how many seconds. */
-async function runPeer(who: string, rows: number, program: string, args: string[], cwd: string): Promise<Reading> {
+async function runPeer(who: string, rows: number, program: string, args: string[], cwd: string): Promise<Measurement> {
   // The server's own Python is of no use to a peer.
   const env = { PYTHONHOME: undefined, PYTHONPATH: undefined, SPARK_LOCAL_IP: '127.0.0.1' };
   const { result, ...reading } = await meter(execa(program, args, { cwd, env }));
@@ -63,7 +63,7 @@ async function runPeer(who: string, rows: number, program: string, args: string[
   return { ...reading, jobSeconds: Number(seconds) };
 }
 
-export const runPython = ({ folder }: Testbed, rows: number, ...args: string[]): Promise<Reading> =>
+export const runPython = ({ folder }: Testbed, rows: number, ...args: string[]): Promise<Measurement> =>
   runPeer(
     'PyIceberg',
     rows,
@@ -72,7 +72,12 @@ export const runPython = ({ folder }: Testbed, rows: number, ...args: string[]):
     folder,
   );
 
-export async function runSpark({ folder }: Testbed, rows: number, source: string, partitionBy = ''): Promise<Reading> {
+export async function runSpark(
+  { folder }: Testbed,
+  rows: number,
+  source: string,
+  partitionBy = '',
+): Promise<Measurement> {
   const java = [
     ...OPENED.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`),
     ...['-Xmx2g', `-Djava.io.tmpdir=${folder}`, '-cp', `${inCheckout('.tools/spark')}/*`],
@@ -90,7 +95,7 @@ export async function runSpark({ folder }: Testbed, rows: number, source: string
   );
 }
 
-export async function runFloor(source: string): Promise<Reading> {
+export async function runFloor(source: string): Promise<Measurement> {
   const reading = await meter(execa('psql', ['-Xc', `COPY (TABLE ${source}) TO STDOUT CSV`], { stdout: 'ignore' }));
   return { ...reading, jobSeconds: reading.seconds };
 }

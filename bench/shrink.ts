@@ -14,7 +14,8 @@ function readOptions(): { rows: number; pairs: number } {
   const { values } = parseArgs({
     options: { rows: { type: 'string', default: '2000000' }, pairs: { type: 'string', default: '5' } },
   });
-  const [rows, pairs] = [Number(values.rows), Number(values.pairs)];
+  const rows = Number(values.rows);
+  const pairs = Number(values.pairs);
   if ([rows, pairs].every((value) => Number.isInteger(value) && value > 0)) return { rows, pairs };
   throw new Refusal('--rows and --pairs take whole numbers above zero.');
 }

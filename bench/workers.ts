@@ -1,13 +1,13 @@
 // Inserts on three data workers: the round trips of a small one, and a large one whose worker is killed at work.
 import { randomUUID } from 'node:crypto';
 import type { Client, WorkflowHandle } from '@temporalio/client';
-import { defaultDatabase } from '../lib/postgres/types.js';
-import { withDuck } from '../lib/iceberg/duckdb/duckdb.js';
-import { pollUntil } from '../lib/base/poll.js';
 import { range } from '../lib/base/collections.js';
+import { pollUntil } from '../lib/base/poll.js';
+import { withDuck } from '../lib/iceberg/duckdb/duckdb.js';
+import { defaultDatabase } from '../lib/postgres/session.js';
 import { clusterHome } from '../workers/home.js';
 import { connectClient, ensureService } from '../workers/temporal.js';
-import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/rebalance/contracts.js';
+import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/shared/queues.js';
 import { judge } from './meter.js';
 import { createTarget } from './runners.js';
 import { createEvents, ggflow, onTestbed, type Testbed } from './testbed.js';

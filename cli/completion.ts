@@ -1,7 +1,7 @@
 // The script holds the whole tree of commands, because starting ggflow for each press of Tab would be slow.
 import { Argument, type Command } from 'commander';
 import { shellQuote } from '../lib/base/shell.js';
-import { example } from './shared/exit.js';
+import { example } from './shared/flags.js';
 
 /** For each place on a command line, the words that may come next. A flag's value without choices has none. */
 function wordsAfter(command: Command, path: string): (readonly [place: string, words: readonly string[]])[] {

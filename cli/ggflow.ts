@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { runCommand } from './shared/exit.js';
 import { ggflowProgram } from './program.js';
+import { runCommand } from './shared/run-command.js';
 
 await runCommand(ggflowProgram());

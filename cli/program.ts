@@ -1,17 +1,16 @@
 import { Command } from 'commander';
 import { packageVersion } from '../lib/base/programs.js';
 import { addCompletionCommand } from './completion.js';
-import { addControlCommands } from './rebalance/control.js';
-import { addDoctorCommand } from './services/doctor.js';
-import { example } from './shared/exit.js';
-import { addGatewayCommand } from './services/gateway.js';
 import { addIcebergCommands } from './iceberg/commands.js';
-import { defineRebalance } from './rebalance/commands.js';
-import { addSandboxCommands } from './services/sandbox.js';
-import { addScheduleCommands } from './rebalance/schedule.js';
-import { addServiceCommands } from './services/commands.js';
-import { addStatusCommand } from './rebalance/status.js';
-import { addToolsCommand } from './services/tools.js';
+import { addControlCommands, addScheduleCommands, addStatusCommand, defineRebalance } from './rebalance/commands.js';
+import {
+  addDoctorCommand,
+  addGatewayCommand,
+  addSandboxCommands,
+  addServiceCommands,
+  addToolsCommand,
+} from './services/commands.js';
+import { example } from './shared/flags.js';
 
 /** The whole tree of commands. Each needs an `example` in its help, which a test parses. */
 export function ggflowProgram(): Command {

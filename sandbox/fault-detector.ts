@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../lib/base/errors.js';
+import { pollUntil } from '../lib/base/poll.js';
 import { readTopology } from '../lib/greengage/cluster/catalog.js';
 import { MIRROR_SLOT } from '../lib/greengage/cluster/servers.js';
 import { queryValue, withSession, type Session } from '../lib/postgres/session.js';
-import { pollUntil } from '../lib/base/poll.js';
 import { actingPairs, type ActingPair } from '../lib/topology/model/acting-pairs.js';
 import { GRACE_PERIOD } from './platform.js';
 import { descriptionFile, loadSandbox } from './sandbox.js';

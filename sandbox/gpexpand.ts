@@ -73,8 +73,17 @@ async function rollBack(): Promise<void> {
   rmSync(statusFile);
 }
 
+/** As Greengage 7's does. */
+async function requireNoRebalance(): Promise<void> {
+  if (await queryValue(catalog, `SELECT to_regnamespace('ggrebalance') IS NULL`)) return;
+  const latest = `SELECT state FROM ggrebalance.rebalance_status WHERE state_category = 'MAIN' ORDER BY updated DESC LIMIT 1`;
+  if ((await queryValue(catalog, latest)) !== 'STATE_EXECUTOR_DONE') throw new Error('A rebalance is in progress');
+}
+
 try {
-  await (flags.r ? rollBack() : setUp(flags.i ?? ''));
+  await requireNoRebalance();
+  if (flags.r) await rollBack();
+  else await setUp(flags.i ?? '');
 } catch (error) {
   console.log(`gpexpand failed: ${messageOf(error)}`);
   process.exitCode = 3;

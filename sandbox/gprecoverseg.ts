@@ -3,12 +3,12 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { program } from 'commander';
 import { messageOf } from '../lib/base/errors.js';
+import { pollUntil } from '../lib/base/poll.js';
 import { readTopology } from '../lib/greengage/cluster/catalog.js';
 import { stopServer } from '../lib/greengage/cluster/servers.js';
 import { queryValue, withSession } from '../lib/postgres/session.js';
-import { pollUntil } from '../lib/base/poll.js';
-import { sameLocation, type Location, type Segment } from '../lib/topology/model/topology.js';
 import { actingPairs, type ActingPair } from '../lib/topology/model/acting-pairs.js';
+import { sameLocation, type Location, type Segment } from '../lib/topology/model/topology.js';
 import { sandboxHosts } from './platform.js';
 import { environmentOf, loadSandbox } from './sandbox.js';
 import { buildMirror, connectTo } from './servers.js';
@@ -125,7 +125,8 @@ try {
 }
 try {
   writeFileSync(join(lock, 'PID'), String(process.pid));
-  await (flags.r ? rebalance() : recover());
+  if (flags.r) await rebalance();
+  else await recover();
 } catch (error) {
   console.log(`gprecoverseg failed. (Reason='${messageOf(error)}') exiting...`);
   process.exitCode = 2;

@@ -44,7 +44,8 @@ export async function startMinio(folder: string): Promise<Minio> {
     accessKeyId: 'ggflow',
     secretAccessKey: randomBytes(16).toString('hex'),
   };
-  const [daemon, objects] = [daemonIn(folder), join(folder, 'objects')];
+  const daemon = daemonIn(folder);
+  const objects = join(folder, 'objects');
   // MinIO takes each folder that it finds for a bucket.
   await mkdir(join(objects, minio.bucket), { recursive: true });
   await startDaemon(daemon, program, ['server', objects, '--address', address, '--quiet'], {

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Platform } from '../lib/greengage/cluster/cluster.js';
-import type { Dialect } from '../lib/greengage/cluster/dialect.js';
-import { HostUnreachable, runScript, serverEnvironment, type Hosts } from '../lib/greengage/cluster/hosts.js';
 import { shellQuote } from '../lib/base/shell.js';
+import type { Platform } from '../lib/greengage/cluster/cluster.js';
+import { VERSION_7, type Dialect } from '../lib/greengage/cluster/dialect.js';
+import { HostUnreachable, runScript, serverEnvironment, type Hosts } from '../lib/greengage/cluster/hosts.js';
 import { SUPERUSER, gphomeOf, hostRoot, type Sandbox } from './sandbox.js';
 import { sandboxStaging } from './staging.js';
 import { sandboxTables } from './tables.js';
@@ -11,11 +11,19 @@ import { sandboxTables } from './tables.js';
 export const GRACE_PERIOD = 'gp.fts_mark_mirror_down_grace_period';
 
 const dialect: Dialect = {
-  family: 'greengage7',
+  ...VERSION_7,
   utilityMode: '',
   startOptions: '',
   gracePeriodSetting: GRACE_PERIOD,
-  xlogEra: false,
+  logFolder: 'pg_log',
+  wal: {
+    ...VERSION_7.wal,
+    contentsInBackup: `
+      SELECT content FROM gp_segment_configuration, sandbox.dblink('seg' || content,
+               $$ SELECT count(*) FROM pg_stat_replication WHERE application_name = 'pg_basebackup' AND state = 'backup' $$
+             ) AS found (backups int)
+       WHERE content >= 0 AND role = 'p' AND backups > 0 ORDER BY 1`,
+  },
 };
 
 export function sandboxHosts(sandbox: Sandbox): Hosts {

@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import pMap from 'p-map';
 import { MIRROR_SLOT } from '../lib/greengage/cluster/servers.js';
 import { openSession, type Session } from '../lib/postgres/session.js';
-import type { Location, Segment } from '../lib/topology/model/topology.js';
 import { actingPairs, type ActingPair } from '../lib/topology/model/acting-pairs.js';
+import type { Location, Segment } from '../lib/topology/model/topology.js';
 import { GRACE_PERIOD, sandboxHosts } from './platform.js';
 import { SUPERUSER, type Sandbox } from './sandbox.js';
 

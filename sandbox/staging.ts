@@ -38,13 +38,15 @@ export const sandboxStaging: Staging = {
       `CREATE TABLE ${name} (${columns}${spread}) PARTITION BY HASH (${key.join(', ') || 'spread'})`,
     );
   },
-  createScratch: async (session, name, columns) =>
-    void (await session.execute(`CREATE TEMP TABLE ${name} (${columns}) ON COMMIT DROP`)),
+  async createScratch(session, name, columns) {
+    await session.execute(`CREATE TEMP TABLE ${name} (${columns}) ON COMMIT DROP`);
+  },
   // PostgreSQL cannot spread rows at random, so a table without a key stays on the coordinator.
-  createDestination: async (session, name, columns, key) =>
-    void (await session.execute(
+  async createDestination(session, name, columns, key) {
+    await session.execute(
       `CREATE TABLE ${name} (${columns})${key.length ? ` PARTITION BY HASH (${key.join(', ')})` : ''}`,
-    )),
+    );
+  },
   routes,
   contentOfRow: `substring(tableoid::regclass::text FROM '\\d+$')::int`,
   heapOfWrites: 'tree.oid',

@@ -1,8 +1,8 @@
 // Requests that were running when the local service went down, and that no command had on record.
 import type { Client } from '@temporalio/client';
 import { openCluster } from '../lib/greengage/cluster/cluster.js';
-import { withSession, type Session } from '../lib/postgres/session.js';
 import { ensureUnreported, firstReleaseKey, recordUnreported, type Unreported } from '../lib/ledger/unreported.js';
+import { withSession, type Session } from '../lib/postgres/session.js';
 import { sqlOnlyPlatform } from './home.js';
 
 /** What a command notes on the workflow that it starts. */

@@ -2,23 +2,23 @@
 import type { AddressInfo } from 'node:net';
 import type { Client } from '@temporalio/client';
 import { messageOf } from '../lib/base/errors.js';
+import type { Log } from '../lib/base/log.js';
+import { removeDeadScratch } from '../lib/base/scratch.js';
+import { singleFlight } from '../lib/base/single-flight.js';
+import { gpfdistFront } from '../lib/gateway/gpfdist/front.js';
+import { streamCapacity } from '../lib/gateway/http/capacity.js';
+import { listen, type ListenOptions } from '../lib/gateway/http/server.js';
+import { pxfFront } from '../lib/gateway/pxf/front.js';
+import { addressList, admissionOf, isLoopback, segmentAddresses } from '../lib/gateway/shared/admission.js';
 import type { ServedCatalog } from '../lib/gateway/shared/catalogs.js';
 import { LEDGER_DATABASE, openConnections } from '../lib/gateway/shared/connections.js';
 import type { Gateway } from '../lib/gateway/shared/gateway.js';
-import { gpfdistFront } from '../lib/gateway/gpfdist/front.js';
-import { addressList, admitting, isLoopback, segmentAddresses } from '../lib/gateway/shared/admission.js';
-import { streamCapacity } from '../lib/gateway/http/capacity.js';
-import { listen, type Listening } from '../lib/gateway/http/server.js';
-import { pxfFront } from '../lib/gateway/pxf/front.js';
 import { ensureGatewayTables } from '../lib/ledger/gateway-tables.js';
-import { together } from '../lib/base/single-flight.js';
-import { removeDeadScratch } from '../lib/base/scratch.js';
-import type { Log } from '../lib/base/log.js';
 import { clusterHome, type ClusterHome } from './home.js';
 import { ensureSweep, startPublishing } from './outbox.js';
-import { configuredService, connectClient, ensureService, localProcesses, wasStopped } from './temporal.js';
+import { connectClient, ensureService, isLocalServiceDown, wasStopped } from './temporal.js';
 
-export interface GatewaySetup extends Pick<Listening, 'host' | 'port' | 'tls'> {
+export interface GatewaySetup extends Pick<ListenOptions, 'host' | 'port' | 'tls'> {
   readonly catalogs: readonly ServedCatalog[];
   /** Addresses and ranges to admit besides the segments'. */
   readonly allow: readonly string[];
@@ -33,18 +33,16 @@ const log: Log = (level, message) => console.error(`${new Date().toISOString()} 
 
 /** Gives a client, and starts the local server and worker again if they have crashed. */
 function temporalLink(home: ClusterHome): () => Promise<Client> {
-  const connecting = together<Client>();
+  const connecting = singleFlight<Client>();
   let client: Client | undefined;
-  const hasCrashed = (): boolean => {
-    const { server, worker } = localProcesses(home);
-    return !configuredService() && !wasStopped(home) && !(server && worker);
-  };
+  const hasCrashed = (): boolean => isLocalServiceDown(home) && !wasStopped(home);
   return () =>
     connecting('', async () => {
       if (client && !hasCrashed()) return client;
       void client?.connection.close().catch(() => undefined);
       client = undefined;
-      return (client = await connectClient(await ensureService(home, true)));
+      client = await connectClient(await ensureService(home, true));
+      return client;
     });
 }
 
@@ -52,10 +50,12 @@ function temporalLink(home: ClusterHome): () => Promise<Client> {
 export async function startGateway(setup: GatewaySetup): Promise<AddressInfo> {
   const { host, port, tls, catalogs } = setup;
   const allowed = addressList(setup.allow);
-  const [home, connections] = [await clusterHome(), openConnections()];
+  const home = await clusterHome();
+  const connections = openConnections();
   await connections.alone(LEDGER_DATABASE, ensureGatewayTables);
   await removeDeadScratch();
-  const [temporal, scheduling] = [temporalLink(home), together<void>(SCHEDULE_TRUSTED_MS)];
+  const temporal = temporalLink(home);
+  const scheduling = singleFlight<void>(SCHEDULE_TRUSTED_MS);
   const cluster = home.identity;
   const warn = (what: string) => (error: unknown) => log('WARNING', `${what}: ${messageOf(error)}`);
   const keepSwept = (database: string): Promise<void> =>
@@ -76,7 +76,7 @@ export async function startGateway(setup: GatewaySetup): Promise<AddressInfo> {
   if (setup.pxf) fronts.set('pxf', pxfFront(gateway));
   // Only this machine can reach loopback, and TLS has already turned away whoever has no certificate.
   const admitsAll = isLoopback(host) || host === 'localhost' || tls?.ca;
-  const admits = admitsAll ? () => Promise.resolve(true) : admitting(allowed, () => segmentAddresses(connections));
+  const admits = admitsAll ? () => Promise.resolve(true) : admissionOf(allowed, () => segmentAddresses(connections));
   const server = await listen({ host, port, tls, admits, fronts, log });
   await keepSwept(LEDGER_DATABASE);
   return server.address() as AddressInfo;

@@ -1,9 +1,9 @@
 import { mkdir, readFile, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Refusal } from '../lib/base/errors.js';
+import { ggflowHome } from '../lib/base/programs.js';
 import { clusterIdentity, coordinatorEndpoint, type Platform } from '../lib/greengage/cluster/cluster.js';
 import { serverPlatform, sqlPlatform } from '../lib/greengage/platform.js';
-import { ggflowHome } from '../lib/base/programs.js';
 import { sandboxPlatform } from '../sandbox/platform.js';
 import { loadSandbox } from '../sandbox/sandbox.js';
 

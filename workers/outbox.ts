@@ -5,7 +5,7 @@ import {
   WorkflowExecutionAlreadyStartedError,
   type Client,
 } from '@temporalio/client';
-import { TASK_QUEUE } from '../workflows/rebalance/contracts.js';
+import { TASK_QUEUE } from '../workflows/shared/queues.js';
 import { publishWorkflowId, type PublishInput, type SweepInput } from '../workflows/transfer/publish-contracts.js';
 
 export async function ensureSweep(client: Client, input: SweepInput): Promise<void> {

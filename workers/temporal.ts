@@ -1,20 +1,20 @@
 // Finds the cluster's Temporal service: the configured one, or else a local one that is started on demand.
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer, type AddressInfo } from 'node:net';
-import { once } from 'node:events';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { lock } from 'proper-lockfile';
-import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
 import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/base/daemon.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
 import { tailOf } from '../lib/base/log.js';
 import { pollUntil } from '../lib/base/poll.js';
 import { programFolders } from '../lib/base/programs.js';
+import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
 import { recordCutOffRequests } from './cut-off.js';
 import { currentPlatform, type ClusterHome } from './home.js';
 
@@ -191,6 +191,11 @@ export const localProcesses = (home: ClusterHome): { server?: number; worker?: n
   server: daemonPid(server(home)),
   worker: daemonPid(worker(home)),
 });
+
+export function isLocalServiceDown(home: ClusterHome): boolean {
+  const { server, worker } = localProcesses(home);
+  return !configuredService() && !(server && worker);
+}
 
 /** The service, if that needs nothing to be started. */
 export const runningService = async (home: ClusterHome): Promise<TemporalService | undefined> =>

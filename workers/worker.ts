@@ -8,14 +8,15 @@ import {
   makeTelemetryFilterString,
   type WorkerOptions,
 } from '@temporalio/worker';
-import { writerActivities } from '../activities/transfer/insert.js';
-import { createActivities } from '../activities/rebalance/index.js';
-import { readerActivities } from '../activities/transfer/load.js';
+import { rebalanceActivities } from '../activities/rebalance/index.js';
+import { insertActivities, writerActivities } from '../activities/transfer/insert.js';
+import { loadActivities, readerActivities } from '../activities/transfer/load.js';
+import { publishActivities } from '../activities/transfer/publish.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
-import { removeDeadScratch } from '../lib/base/scratch.js';
 import { pollUntil } from '../lib/base/poll.js';
 import { packageVersion } from '../lib/base/programs.js';
-import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/rebalance/contracts.js';
+import { removeDeadScratch } from '../lib/base/scratch.js';
+import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/shared/queues.js';
 import { currentPlatform, sqlOnlyPlatform, type ClusterHome } from './home.js';
 import type { TemporalService } from './temporal.js';
 
@@ -66,10 +67,16 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
   const queues: WorkerOptions[] = [];
   if (home && platform) {
     const client = new Client({ connection, namespace });
+    const cluster = { platform, identity: home.identity };
     queues.push({
       taskQueue: TASK_QUEUE,
       workflowBundle: { codePath: WORKFLOW_BUNDLE },
-      activities: createActivities({ platform, client, workDir: home.folder, identity: home.identity }),
+      activities: {
+        ...rebalanceActivities({ ...cluster, client, workDir: home.folder }),
+        ...insertActivities(cluster),
+        ...loadActivities(cluster),
+        ...publishActivities(cluster),
+      },
       // Publications that wait their turn hold a slot each, and a sweep starts hundreds. A rebalance must get past them.
       maxConcurrentActivityTaskExecutions: 1000,
       // After a crash, the next worker should not have to wait for the dead one's turn to lapse.

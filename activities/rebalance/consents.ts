@@ -1,7 +1,7 @@
-import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { Context } from '@temporalio/activity';
+import { isGrpcServiceError, type Client } from '@temporalio/client';
 import { recordConsent } from '../../lib/ledger/consents.js';
-import { withRun, type Dependencies, type Run } from './attempt.js';
+import { withRun, type Dependencies, type RunCaller } from './attempt.js';
 
 /** Something that a person allowed or ordered, and where in the workflow's history their message is. */
 export interface Consent {
@@ -37,10 +37,8 @@ export async function senderOf(client: Client, workflowId: string, consent: Cons
         .filter((meta) => meta?.updateId === updateId)
         .map((meta) => meta?.identity)
     : taken.map((event) => {
-        const [start, signal] = [
-          event.workflowExecutionStartedEventAttributes,
-          event.workflowExecutionSignaledEventAttributes,
-        ];
+        const start = event.workflowExecutionStartedEventAttributes;
+        const signal = event.workflowExecutionSignaledEventAttributes;
         if (message === 'start') return start && (start.identity || start.parentWorkflowExecution?.workflowId);
         if (message === 'cancel') return event.workflowExecutionCancelRequestedEventAttributes?.identity;
         return signal?.signalName === message
@@ -51,7 +49,7 @@ export async function senderOf(client: Client, workflowId: string, consent: Cons
 }
 
 export const consentActivities = (dependencies: Dependencies) => ({
-  recordConsent: (run: Run, consent: Consent): Promise<void> =>
+  recordConsent: (run: RunCaller, consent: Consent): Promise<void> =>
     withRun(dependencies, run, async ({ cluster }) => {
       const { what, runId, eventId, at } = consent;
       const { workflowId } = Context.current().info.workflowExecution!;

@@ -1,10 +1,7 @@
 import type { Dependencies } from './attempt.js';
 import { consentActivities } from './consents.js';
-import { exportActivities } from '../transfer/insert.js';
-import { loadActivities } from '../transfer/load.js';
 import { moveActivities } from './moves.js';
 import { openingActivities } from './opening.js';
-import { publishActivities } from '../transfer/publish.js';
 import { recheckActivities } from './recheck.js';
 import { resizeActivities } from './resize.js';
 import { sequenceActivities } from './sequence.js';
@@ -13,7 +10,7 @@ import { summaryActivities } from './summary.js';
 import { swapActivities } from './swaps.js';
 import { windowActivities } from './windows.js';
 
-export const createActivities = (dependencies: Dependencies) => ({
+export const rebalanceActivities = (dependencies: Dependencies) => ({
   ...openingActivities(dependencies),
   ...sequenceActivities(dependencies),
   ...recheckActivities(dependencies),
@@ -24,9 +21,6 @@ export const createActivities = (dependencies: Dependencies) => ({
   ...settlingActivities(dependencies),
   ...summaryActivities(dependencies),
   ...windowActivities(dependencies),
-  ...exportActivities(dependencies),
-  ...loadActivities(dependencies),
-  ...publishActivities(dependencies),
 });
 
-export type Activities = ReturnType<typeof createActivities>;
+export type RebalanceActivities = ReturnType<typeof rebalanceActivities>;

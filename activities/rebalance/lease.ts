@@ -3,12 +3,13 @@ import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { Refusal } from '../../lib/base/errors.js';
 import { readTopology } from '../../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
-import { withSession, type Session } from '../../lib/postgres/session.js';
 import { readLease, readPlan, takeLease, type Holder, type Lease } from '../../lib/ledger/runs.js';
+import { withSession, type Session } from '../../lib/postgres/session.js';
 import { COORDINATOR_CONTENT, formatLocation } from '../../lib/topology/model/topology.js';
-import { sessionTag, type Caller } from './attempt.js';
+import { sessionTag } from '../shared/on-cluster.js';
+import type { RebalanceCaller } from './attempt.js';
 
-async function holderOf(client: Client, cluster: Cluster, caller: Caller): Promise<Holder> {
+async function holderOf(client: Client, cluster: Cluster, caller: RebalanceCaller): Promise<Holder> {
   const coordinator = (await readTopology(cluster.session)).find(
     ({ content, role }) => content === COORDINATOR_CONTENT && role === 'p',
   )!;
@@ -32,7 +33,12 @@ async function isRunning(client: Client, { workflowId, runId }: Holder): Promise
 }
 
 /** Refuses unless the lease is the caller's or free to take. It is free once its holder has ended. */
-export async function checkLease(client: Client, cluster: Cluster, caller: Caller, takeOver = false): Promise<Lease> {
+export async function checkLease(
+  client: Client,
+  cluster: Cluster,
+  caller: RebalanceCaller,
+  takeOver = false,
+): Promise<Lease> {
   const lease = await readLease(cluster.session);
   const { holder, planId } = lease;
   if (!holder || !planId || holder.runId === caller.runId) return lease;
@@ -53,7 +59,7 @@ export async function checkLease(client: Client, cluster: Cluster, caller: Calle
 export async function acquireLease(
   client: Client,
   cluster: Cluster,
-  caller: Caller,
+  caller: RebalanceCaller,
   takeOver: boolean | undefined,
   work: (session: Session) => Promise<unknown>,
 ): Promise<void> {

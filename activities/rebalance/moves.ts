@@ -3,14 +3,14 @@ import { moveMirrors, type MoveOptions, type MoveTask } from '../../lib/greengag
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
 import { movesOf } from '../../lib/topology/model/plan.js';
 import { describeStep, expectedTopology, isOpen, type StepProgress } from '../../lib/topology/run/progress.js';
-import type { Settings } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import type { Settings } from '../../lib/topology/run/settings.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
 import { bytesPerSecond } from './sequence.js';
 
 export const moveOptions = (settings: Settings): MoveOptions => ({ ...settings, maxRate: bytesPerSecond(settings) });
 
-export function moveTask({ cluster, plan, steps, ledger }: Attempt, step: StepProgress): MoveTask {
+export function moveTask({ cluster, plan, steps, ledger }: RunAttempt, step: StepProgress): MoveTask {
   const move = movesOf([step.action])[0]!;
   return {
     move,
@@ -26,7 +26,7 @@ export function moveTask({ cluster, plan, steps, ledger }: Attempt, step: StepPr
 }
 
 export const moveActivities = (dependencies: Dependencies) => ({
-  moveMirrors: (run: Run, stepIds: readonly string[]): Promise<void> =>
+  moveMirrors: (run: RunCaller, stepIds: readonly string[]): Promise<void> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const steps = attempt.steps.filter((step) => stepIds.includes(step.id) && isOpen(step));

@@ -1,28 +1,37 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Refusal, codeOf, messageOf } from '../../lib/base/errors.js';
+import { counted } from '../../lib/base/phrases.js';
+import { parseEnd } from '../../lib/base/time.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
-import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
-import { preflight, requireQuietCluster } from '../../lib/greengage/preflight/preflight.js';
-import { requireEveryContent } from '../../lib/greengage/preflight/lost-contents.js';
 import { asksFor, readPlanFile, readTarget } from '../../lib/greengage/planning/input-files.js';
+import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
+import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
+import { requireEveryContent } from '../../lib/greengage/preflight/lost-contents.js';
+import { preflight, requireQuietCluster } from '../../lib/greengage/preflight/preflight.js';
 import { insertPlan, isResumable, latestPlan, readLease, saveSettings, setPlanState } from '../../lib/ledger/runs.js';
 import { DROP_LEDGER } from '../../lib/ledger/schema.js';
 import { readSteps, stepLedger } from '../../lib/ledger/steps.js';
 import { tableQueue } from '../../lib/ledger/table-queue.js';
-import { parseEnd } from '../../lib/base/time.js';
 import { hostsMarkedDown, namesOf, newlyDeadHosts } from '../../lib/topology/model/dead-hosts.js';
-import { counted } from '../../lib/topology/model/names.js';
 import type { Plan } from '../../lib/topology/model/plan.js';
+import { totalsOf } from '../../lib/topology/review/summary.js';
 import { describeStep, isMidResize, stepsOf } from '../../lib/topology/run/progress.js';
 import { destinationOf, withUnfinishedTables } from '../../lib/topology/run/replan.js';
 import { planRollback } from '../../lib/topology/run/rollback.js';
-import { totalsOf } from '../../lib/topology/review/summary.js';
-import type { GivenSettings, RebalanceInput, RebalanceResult } from '../../workflows/rebalance/contracts.js';
-import { loadAttempt, withCluster, withRun, type Caller, type Dependencies, type Run } from './attempt.js';
+import type { GivenSettings } from '../../lib/topology/run/settings.js';
+import {
+  loadRunAttempt,
+  withCluster,
+  withRun,
+  type Dependencies,
+  type RebalanceCaller,
+  type RunCaller,
+} from './attempt.js';
 import { driftIn } from './drift.js';
 import { acquireLease, checkLease } from './lease.js';
+import type { PlanRequest, RebalanceResult } from './messages.js';
 import { firstLines, leftoversOf } from './summary.js';
 
 /** The latest run in the ledger. */
@@ -35,6 +44,8 @@ export interface EarlierRun {
   /** Whether the cluster has changed under it. */
   readonly isStale: boolean;
   readonly isMidResize: boolean;
+  /** Names the tables that it has left, if those stand in the way of the request. */
+  readonly unmovedTables?: string;
   /** Whether the request tells it of a dead host. It is then planned anew, for the same end without that host. */
   readonly isAmended: boolean;
   readonly given: GivenSettings;
@@ -61,8 +72,8 @@ export function openingActivities(dependencies: Dependencies) {
 
   return {
     inspect: (
-      caller: Caller,
-      input: RebalanceInput,
+      caller: RebalanceCaller,
+      input: PlanRequest,
     ): Promise<{ cluster: string; end?: number; earlier?: EarlierRun; deadHosts?: string[] }> =>
       withCluster(
         dependencies,
@@ -73,16 +84,19 @@ export function openingActivities(dependencies: Dependencies) {
           const topology = await probeTopology(cluster);
           const { planId } = await checkLease(client, cluster, caller, input.takeOver);
           if (!planId) return { cluster: cluster.identity, end };
-          const attempt = await loadAttempt(cluster, planId);
+          const attempt = await loadRunAttempt(cluster, planId);
           const dead = isResumable(attempt) ? newlyDeadHosts(attempt.plan, topology, await readTarget(input)) : [];
+          const isWanted = await asksFor(attempt.plan, input);
+          const isInTheWay = !isWanted && isResumable(attempt) && isMidResize(attempt.steps);
           const earlier = {
             isAmended: dead.length > 0,
             planId,
             isResumable: isResumable(attempt),
             isRollback: attempt.undoes !== undefined,
-            isWanted: await asksFor(attempt.plan, input),
+            isWanted,
             isStale: (await driftIn(attempt)).length > 0,
             isMidResize: isMidResize(attempt.steps),
+            unmovedTables: isInTheWay ? await describeUnmovedTables(cluster, attempt.plan) : undefined,
             given: attempt.settings,
           };
           return { cluster: cluster.identity, end, earlier, deadHosts: namesOf(topology, dead) };
@@ -91,7 +105,7 @@ export function openingActivities(dependencies: Dependencies) {
       ),
 
     /** Returns a line for each step. With `again`, plans anew for the destination of the latest plan. */
-    draftPlan: (caller: Caller, planId: string, input: RebalanceInput, again: boolean): Promise<string[]> =>
+    draftPlan: (caller: RebalanceCaller, planId: string, input: PlanRequest, again: boolean): Promise<string[]> =>
       withCluster(dependencies, caller, async (cluster) => {
         cluster.log('INFO', 'Init gparray from catalog');
         const topology = await probeTopology(cluster);
@@ -119,19 +133,19 @@ export function openingActivities(dependencies: Dependencies) {
         return firstLines(stepsOf(plan).map(describeStep));
       }),
 
-    draftRollback: (run: Run, planId: string): Promise<void> =>
+    draftRollback: (run: RunCaller, planId: string): Promise<void> =>
       withRun(dependencies, run, async ({ cluster, plan, steps }) =>
         saveDraft(cluster, planId, planRollback(plan, steps, await probeTopology(cluster))),
       ),
 
-    preflight: (caller: Caller, planId: string, waitsForBackups = false): Promise<void> =>
+    preflight: (caller: RebalanceCaller, planId: string, waitsForBackups = false): Promise<void> =>
       withCluster(dependencies, caller, async (cluster) => {
         cluster.log('INFO', 'Checking that the plan can run');
         await preflight(cluster, await readDraft(planId), { ...caller.settings, waitsForBackups });
       }),
 
     recordPlan: (
-      caller: Caller,
+      caller: RebalanceCaller,
       entry: { planId: string; undoes?: string; schedule?: string; takeOver?: boolean; given: GivenSettings },
     ): Promise<void> =>
       withCluster(dependencies, caller, async (cluster) => {
@@ -157,7 +171,7 @@ export function openingActivities(dependencies: Dependencies) {
 
     /** Takes the lease of a run whose workflow has ended, and reports what that left behind. */
     takeUp: (
-      run: Run,
+      run: RunCaller,
       { takeOver, resumes, given }: { takeOver?: boolean; resumes: boolean; given: GivenSettings },
     ): Promise<void> =>
       withCluster(dependencies, run, async (cluster) => {
@@ -166,19 +180,20 @@ export function openingActivities(dependencies: Dependencies) {
           await setPlanState(session, run.planId, 'open');
           await saveSettings(session, run.planId, withoutAdvanceApprovals(given));
         });
-        const { steps, ledger } = await loadAttempt(cluster, run.planId);
+        const { plan, steps, ledger } = await loadRunAttempt(cluster, run.planId);
         for (const leftover of leftoversOf(steps)) cluster.log('WARNING', `Left by plan ${run.planId}: ${leftover}`);
         if (!resumes) return;
-        cluster.log('INFO', `Resuming plan ${run.planId}`);
+        const left = isMidResize(steps) ? await describeUnmovedTables(cluster, plan) : undefined;
+        cluster.log('INFO', `Resuming plan ${run.planId}${left ? `. ${left}` : ''}`);
         await ledger.reopen(steps.filter(({ state }) => state === 'failed').map(({ id }) => id));
         await tableQueue(cluster.session, run.planId).reopenFailed();
       }),
 
-    dropLedger: (caller: Caller): Promise<RebalanceResult> =>
+    dropLedger: (caller: RebalanceCaller): Promise<RebalanceResult> =>
       withCluster(dependencies, caller, async (cluster) => {
         const { planId } = await readLease(cluster.session);
         if (!planId) return { outcome: 'cleaned', summary: ['There is no ledger to drop.'] };
-        const { state, steps } = await loadAttempt(cluster, planId);
+        const { state, steps } = await loadRunAttempt(cluster, planId);
         if (state === 'open' || (state === 'cancelled' && isMidResize(steps))) {
           throw new Refusal(
             `Plan ${planId} is unfinished. Finish it with a bare ggrebalance, or undo it with --rollback.`,

@@ -1,12 +1,13 @@
 import type { Client } from '@temporalio/client';
-import { groupFaults, hostFaults, otherUtilities } from '../../lib/greengage/preflight/preflight.js';
+import { listOf } from '../../lib/base/phrases.js';
 import { readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
-import { listOf } from '../../lib/topology/model/names.js';
+import { otherUtilities } from '../../lib/greengage/preflight/other-utilities.js';
+import { groupFaults, hostFaults } from '../../lib/greengage/preflight/preflight.js';
 import { isRebuild, remainderOf, runnableSteps, type StepProgress } from '../../lib/topology/run/progress.js';
-import { withRun, type Dependencies, type Run } from './attempt.js';
+import { withRun, type Dependencies, type RunCaller } from './attempt.js';
 
-export interface Clearance {
+export interface RecheckResult {
   /** What will pass by itself. */
   readonly blocker?: string;
   /** What needs a person. */
@@ -32,7 +33,7 @@ const isUrgent = (step: StepProgress): boolean =>
 
 export const recheckActivities = (dependencies: Dependencies) => ({
   /** Preflight again, for what is left of the plan. Only a `thorough` one looks at the hosts. */
-  recheck: (run: Run, { thorough, since }: { thorough: boolean; since: number }): Promise<Clearance> =>
+  recheck: (run: RunCaller, { thorough, since }: { thorough: boolean; since: number }): Promise<RecheckResult> =>
     withRun(dependencies, run, async ({ cluster, plan, steps }) => {
       const next = runnableSteps(steps);
       if (next.length === 0 || next.some(isUrgent)) return {};

@@ -1,14 +1,15 @@
 import prettyBytes from 'pretty-bytes';
 import { Refusal, StalePlan, messageOf } from '../../lib/base/errors.js';
+import { counted } from '../../lib/base/phrases.js';
 import type { Resize } from '../../lib/greengage/cluster/redistribution.js';
+import { alignNewTables } from '../../lib/greengage/resize/new-tables.js';
 import { addSegments } from '../../lib/greengage/resize/segment-addition.js';
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
 import { readTableProgress, tableQueue, type TableQueue } from '../../lib/ledger/table-queue.js';
-import { rescan, workThrough } from '../../lib/ledger/table-work.js';
-import { counted } from '../../lib/topology/model/names.js';
+import { redistributeQueued, refillQueue } from '../../lib/ledger/table-work.js';
 import { isOpen } from '../../lib/topology/run/progress.js';
-import type { Settings } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import type { Settings } from '../../lib/topology/run/settings.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
 
 export interface ResizeResult {
@@ -20,14 +21,14 @@ export interface ResizeResult {
 const TABLES_PER_BATCH = 1000;
 const COMMIT_TRIES = 20;
 
-export const resizeOf = ({ plan }: Attempt): Resize => plan.stages.find((stage) => stage.kind === 'tables')!;
+export const resizeOf = ({ plan }: RunAttempt): Resize => plan.stages.find((stage) => stage.kind === 'tables')!;
 export const tableOptions = (settings: Settings) => ({
   ...settings,
   lockTimeoutMs: Math.ceil(settings.lockTimeout * 1000),
 });
 
 /** With nothing due and the queue just refilled: the stage is waiting, has failed, or is done. */
-async function conclude({ cluster, ledger }: Attempt, queue: TableQueue): Promise<ResizeResult> {
+async function conclude({ cluster, ledger }: RunAttempt, queue: TableQueue): Promise<ResizeResult> {
   const stragglers = await queue.stragglers(5);
   const lines = (state: string): string[] =>
     stragglers.filter((table) => table.state === state).map(({ name, detail }) => `${name}: ${detail}`);
@@ -43,7 +44,7 @@ async function conclude({ cluster, ledger }: Attempt, queue: TableQueue): Promis
 
 /** A refusal here must park the step for a person, and not end a run that is half done. */
 async function parkOnRefusal(
-  attempt: Attempt,
+  attempt: RunAttempt,
   stepId: string,
   work: () => Promise<ResizeResult>,
 ): Promise<ResizeResult> {
@@ -61,40 +62,41 @@ async function parkOnRefusal(
 
 export const resizeActivities = (dependencies: Dependencies) => ({
   /** Works through one batch of the table queue. */
-  redistributeTables: (run: Run, secondsLeft?: number): Promise<ResizeResult> =>
+  redistributeTables: (run: RunCaller, secondsLeft?: number): Promise<ResizeResult> =>
     withRun(dependencies, run, (attempt) =>
       parkOnRefusal(attempt, 'tables', async () => {
         const { cluster } = attempt;
-        const [queue, resize] = [tableQueue(cluster.session, run.planId), resizeOf(attempt)];
+        const queue = tableQueue(cluster.session, run.planId);
+        const resize = resizeOf(attempt);
+        const blocker = await alignNewTables(cluster, resize);
+        if (blocker) return { blocker };
         // Only a table that would take twice the time left is sure to be cancelled.
         const maxBytes = 2 * Math.max(1, secondsLeft ?? Infinity) * ((await queue.bestRate()) ?? Infinity);
         let batch = await queue.due(TABLES_PER_BATCH, maxBytes);
         if (batch.length > 0) {
-          await workThrough(cluster, queue, batch, resize, tableOptions(run.settings));
+          await redistributeQueued(cluster, queue, batch, resize, tableOptions(run.settings));
           if ((await queue.due(1, maxBytes)).length > 0) return {};
         }
         // On a busy cluster each scan finds new tables. The commit point deals with the last of them.
-        await rescan(cluster, queue, resize);
+        await refillQueue(cluster, queue, resize);
         batch = await queue.due(TABLES_PER_BATCH, maxBytes);
         const { tablesDone, tablesLeft, bytesLeft } = await readTableProgress(cluster.session);
         if (tablesDone === 0 && batch.length === Math.min(tablesLeft, TABLES_PER_BATCH)) {
           cluster.log('INFO', `Tables to process: ${tablesLeft} (${prettyBytes(bytesLeft)})`);
         }
-        await workThrough(cluster, queue, batch, resize, tableOptions(run.settings));
+        await redistributeQueued(cluster, queue, batch, resize, tableOptions(run.settings));
         return (await queue.due(1, maxBytes)).length > 0 ? {} : conclude(attempt, queue);
       }),
     ),
 
   /** The commit point. Tables that were born since the last scan are shrunk on the spot. */
-  commitShrink: (run: Run): Promise<ResizeResult> =>
+  commitShrink: (run: RunCaller): Promise<ResizeResult> =>
     withRun(dependencies, run, (attempt) =>
       parkOnRefusal(attempt, 'remove', async () => {
         const { cluster, ledger } = attempt;
-        const [queue, resize, options] = [
-          tableQueue(cluster.session, run.planId),
-          resizeOf(attempt),
-          tableOptions(run.settings),
-        ];
+        const queue = tableQueue(cluster.session, run.planId);
+        const resize = resizeOf(attempt);
+        const options = tableOptions(run.settings);
         for (let tries = 0; tries < COMMIT_TRIES; tries++) {
           const outcome = await removeSegments(cluster, resize.segmentCount, options);
           if (outcome.state === 'busy') return { blocker: outcome.blocker };
@@ -103,8 +105,8 @@ export const resizeActivities = (dependencies: Dependencies) => ({
             cluster.log('INFO', `Catalog shrink complete: the cluster has ${counted(resize.segmentCount, 'segment')}`);
             return {};
           }
-          await rescan(cluster, queue, resize);
-          await workThrough(cluster, queue, await queue.due(TABLES_PER_BATCH, Infinity), resize, options);
+          await refillQueue(cluster, queue, resize);
+          await redistributeQueued(cluster, queue, await queue.due(TABLES_PER_BATCH, Infinity), resize, options);
           if ((await queue.stragglers(1)).length > 0) break;
         }
         await ledger.reopen(['tables', 'remove']);
@@ -114,7 +116,7 @@ export const resizeActivities = (dependencies: Dependencies) => ({
       }),
     ),
 
-  addSegments: (run: Run): Promise<void> =>
+  addSegments: (run: RunCaller): Promise<void> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const step = attempt.steps.find(({ id }) => id === 'add');

@@ -1,7 +1,8 @@
 import { Context } from '@temporalio/activity';
-import { tableQueue } from '../../lib/ledger/table-queue.js';
 import { tailOf } from '../../lib/base/log.js';
 import { formatDuration } from '../../lib/base/time.js';
+import { tableQueue } from '../../lib/ledger/table-queue.js';
+import type { Choice } from '../../lib/topology/run/defaults.js';
 import { leastSecondsFor, nextBatch } from '../../lib/topology/run/pacing.js';
 import {
   describeStep,
@@ -13,19 +14,20 @@ import {
   withDependents,
   type StepProgress,
 } from '../../lib/topology/run/progress.js';
-import type { Choice, Decision, Failure, Settings } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import type { Settings } from '../../lib/topology/run/settings.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { driftIn, driftMessage } from './drift.js';
+import type { Decision, Failure } from './messages.js';
 
-export type Work =
+export type NextWork =
   | { readonly kind: 'tables'; readonly direction: 'shrink' | 'expand' }
   | { readonly kind: 'moves'; readonly stepIds: readonly string[] }
   /** `begun` if the round was approved and started by an earlier workflow, and must be completed. */
   | { readonly kind: 'swaps'; readonly round: number; readonly begun: boolean }
   | { readonly kind: 'remove' | 'add' | 'cleanUp' | 'parked' | 'outOfTime' | 'finished' };
 
-export interface Standing {
-  readonly work: Work;
+export interface RunProgress {
+  readonly work: NextWork;
   readonly failures: readonly Failure[];
   readonly stepsDone: number;
   readonly stepsTotal: number;
@@ -49,7 +51,7 @@ function failureOf(step: StepProgress): Failure {
 export const bytesPerSecond = ({ maxRate, moveMethod }: Settings): number | undefined =>
   maxRate && moveMethod === 'staged' ? maxRate * 1e6 : undefined;
 
-function workOf({ cluster, plan, steps }: Attempt, settings: Settings, secondsLeft = Infinity): Work {
+function workOf({ cluster, plan, steps }: RunAttempt, settings: Settings, secondsLeft = Infinity): NextWork {
   if (!steps.some(isOpen)) return { kind: 'finished' };
   const runnable = runnableSteps(steps);
   if (runnable.length === 0) return { kind: 'parked' };
@@ -76,7 +78,7 @@ function workOf({ cluster, plan, steps }: Attempt, settings: Settings, secondsLe
 
 export const sequenceActivities = (dependencies: Dependencies) => ({
   /** Compares the cluster with the plan, and says what to do next. */
-  nextWork: (run: Run, secondsLeft?: number): Promise<Standing> =>
+  nextWork: (run: RunCaller, secondsLeft?: number): Promise<RunProgress> =>
     withRun(dependencies, run, async (attempt) => {
       const { steps } = attempt;
       const failures = steps
@@ -98,7 +100,7 @@ export const sequenceActivities = (dependencies: Dependencies) => ({
       return { work: { kind: 'parked' }, failures: [stale, ...failures], ...counts };
     }),
 
-  applyDecision: (run: Run, { stepId, choice }: Decision): Promise<void> =>
+  applyDecision: (run: RunCaller, { stepId, choice }: Decision): Promise<void> =>
     withRun(dependencies, run, async ({ cluster, steps, ledger }) => {
       const concerned = steps.filter(
         ({ id, state }) => state === 'failed' && [id, TOPOLOGY, undefined].includes(stepId),

@@ -1,26 +1,31 @@
 import pMap from 'p-map';
 import { messageOf } from '../../lib/base/errors.js';
 import { probeTopology, readTopology } from '../../lib/greengage/cluster/catalog.js';
+import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { removeOldCopy, type OldCopy } from '../../lib/greengage/cluster/directories.js';
+import { stopServer } from '../../lib/greengage/cluster/servers.js';
+import { HOSTS_AT_ONCE } from '../../lib/greengage/cluster/survey.js';
+import { awaitUtility } from '../../lib/greengage/cluster/utility.js';
 import { abandonMove } from '../../lib/greengage/mirrors/mirror-move.js';
 import { awaitSync } from '../../lib/greengage/mirrors/replication.js';
 import { settleSwaps } from '../../lib/greengage/mirrors/role-swap.js';
 import { undoHalfAddedSegments } from '../../lib/greengage/resize/segment-addition.js';
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
-import { stopServer } from '../../lib/greengage/cluster/servers.js';
-import { HOSTS_AT_ONCE } from '../../lib/greengage/cluster/survey.js';
-import { awaitUtility } from '../../lib/greengage/cluster/utility.js';
-import type { Topology } from '../../lib/topology/model/topology.js';
+import { queryValue } from '../../lib/postgres/session.js';
 import { movesOf } from '../../lib/topology/model/plan.js';
-import { isOpen, showsInCatalog, runnableSteps, type StepProgress } from '../../lib/topology/run/progress.js';
-import type { Settings } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import type { Topology } from '../../lib/topology/model/topology.js';
+import { isOpen, runnableSteps, showsInCatalog, type StepProgress } from '../../lib/topology/run/progress.js';
+import type { Settings } from '../../lib/topology/run/settings.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { moveOptions, moveTask } from './moves.js';
 import { resizeOf, tableOptions } from './resize.js';
 import { recordSwaps, swapsIn } from './swaps.js';
 
+const startedAfter = ({ session }: Cluster, time: number): Promise<boolean> =>
+  queryValue(session, 'SELECT pg_postmaster_start_time() > to_timestamp($1)', [time / 1000]);
+
 /** Completes or undoes one step that was begun, other than a swap. Returns whether it is complete. */
-async function settle(attempt: Attempt, step: StepProgress, settings: Settings): Promise<boolean> {
+async function settle(attempt: RunAttempt, step: StepProgress, settings: Settings): Promise<boolean> {
   const { cluster, ledger } = attempt;
   if (step.action.kind === 'moves') {
     const arrived = await abandonMove(cluster, moveTask(attempt, step), moveOptions(settings));
@@ -35,7 +40,7 @@ async function settle(attempt: Attempt, step: StepProgress, settings: Settings):
 }
 
 /** Returns what the operator should know about it. */
-async function discard({ cluster }: Attempt, topology: Topology, copy: OldCopy): Promise<string[]> {
+async function discard({ cluster }: RunAttempt, topology: Topology, copy: OldCopy): Promise<string[]> {
   const place = `${copy.host}:${copy.datadir}`;
   if (cluster.hosts.isDead?.(copy.address))
     return [`${place} is left on the dead host. Delete it before that host is used again.`];
@@ -51,7 +56,7 @@ async function discard({ cluster }: Attempt, topology: Topology, copy: OldCopy):
   ];
 }
 
-async function cleanUpAfter(attempt: Attempt, topology: Topology, { action }: StepProgress): Promise<string[]> {
+async function cleanUpAfter(attempt: RunAttempt, topology: Topology, { action }: StepProgress): Promise<string[]> {
   const copies: OldCopy[] = movesOf([action]).map(({ from, dbid, content }) => ({ ...from, dbid, content }));
   if (action.kind === 'remove') {
     const { cluster } = attempt;
@@ -74,17 +79,24 @@ export const settlingActivities = (dependencies: Dependencies) => ({
   /**
    * Leaves no step half done: each is completed, or undone and its mirror restored. With a `failure`,
    * the incomplete ones then wait for a decision, as do the steps named, or a whole swap round if none is.
+   * If the cluster has been restarted `since` they began, they are not to blame, and begin again.
    */
-  settleSteps: (run: Run, failure?: { cause: string; stepIds?: readonly string[] }): Promise<void> =>
+  settleSteps: (
+    run: RunCaller,
+    failure?: { cause: string; stepIds?: readonly string[]; since?: number },
+  ): Promise<void> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const named = runnableSteps(attempt.steps).filter(
         ({ id, action }) => failure && (failure.stepIds?.includes(id) ?? action.kind === 'swaps'),
       );
       const steps = attempt.steps.filter((step) => isOpen(step) && (step.state === 'running' || named.includes(step)));
+      const wasRestarted = failure?.since !== undefined && (await startedAfter(cluster, failure.since));
       const giveUp = async (step: StepProgress, trouble?: string): Promise<void> => {
         const cause = [step.error ?? failure?.cause, trouble].filter(Boolean).join('\n');
-        if (!failure && !trouble) return ledger.reopen([step.id]);
+        if (wasRestarted && !trouble)
+          cluster.log('WARNING', `Step ${step.id} begins again, since the cluster was restarted`);
+        if ((!failure || wasRestarted) && !trouble) return ledger.reopen([step.id]);
         cluster.log('ERROR', `Step ${step.id} failed: ${cause}`);
         await ledger.fail(step.id, cause);
       };
@@ -113,7 +125,7 @@ export const settlingActivities = (dependencies: Dependencies) => ({
     }),
 
   /** Deletes the directories that finished steps have replaced. One that cannot be proved dead is left and reported. */
-  cleanUp: (run: Run): Promise<void> =>
+  cleanUp: (run: RunCaller): Promise<void> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const applied = attempt.steps.filter(({ state }) => state === 'applied');

@@ -1,18 +1,19 @@
+import { groupBy, sum } from '../../lib/base/collections.js';
 import { messageOf } from '../../lib/base/errors.js';
-import { deadHostsIn, namesOf } from '../../lib/topology/model/dead-hosts.js';
-import { ailmentsOf } from '../../lib/topology/run/drift.js';
 import { probeTopology, readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { withDeadHosts, type Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { awaitSync } from '../../lib/greengage/mirrors/replication.js';
+import { dropCopySlots } from '../../lib/greengage/mirrors/staged-copy.js';
+import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
 import { distrustRetiredHosts } from '../../lib/greengage/preflight/access-rules.js';
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
-import { dropCopySlots } from '../../lib/greengage/mirrors/staged-copy.js';
 import { recloseDatabases } from '../../lib/greengage/resize/databases.js';
-import { lineageOf, setPlanState } from '../../lib/ledger/runs.js';
+import { lineageOf, setPlanState, type PlanState } from '../../lib/ledger/runs.js';
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
-import { groupBy, sum } from '../../lib/base/collections.js';
-import type { Topology } from '../../lib/topology/model/topology.js';
+import { deadHostsIn, namesOf } from '../../lib/topology/model/dead-hosts.js';
 import { arrivalsOf, movesOf } from '../../lib/topology/model/plan.js';
+import type { Topology } from '../../lib/topology/model/topology.js';
+import { healthFaultsOf } from '../../lib/topology/run/drift.js';
 import {
   contentsOf,
   describeStep,
@@ -22,8 +23,8 @@ import {
   unsettledContents,
   type StepProgress,
 } from '../../lib/topology/run/progress.js';
-import type { RebalanceResult } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
+import type { RebalanceResult } from './messages.js';
 
 /** As much of a list as belongs in Temporal's history. */
 export const firstLines = <Line>(lines: readonly Line[]): Line[] => lines.slice(0, 100);
@@ -60,7 +61,7 @@ const awaitEveryMirror = async (cluster: Cluster): Promise<string[]> => [
 ];
 
 /** Returns why that could not be done. */
-async function tidyAccess({ cluster, id }: Attempt, topology: Topology): Promise<string[]> {
+async function tidyAccess({ cluster, id }: RunAttempt, topology: Topology): Promise<string[]> {
   const plans = await lineageOf(cluster.session, id);
   const dead = plans.flatMap((plan) => namesOf(plan.before, deadHostsIn(plan)));
   const former = plans.flatMap(({ before, stages }) => [...before, ...arrivalsOf(stages)]);
@@ -92,10 +93,23 @@ const HEADLINES = {
   cancelled: 'Cancelled at a safe point. A bare ggrebalance resumes the plan, and --rollback undoes it',
 };
 
+function outcomeOf(state: PlanState, isRollback: boolean): keyof typeof HEADLINES {
+  if (state === 'done') return isRollback ? 'rolledBack' : 'done';
+  return state === 'incomplete' ? 'incomplete' : 'cancelled';
+}
+
+/** Work on the tables stays `running` from batch to batch, and must not look so once the run rests. */
+const restTableWork = ({ steps, ledger }: RunAttempt): Promise<void> =>
+  ledger.reopen(
+    steps.filter(({ id, state }) => state === 'running' && ['tables', 'remove'].includes(id)).map(({ id }) => id),
+  );
+
 export const summaryActivities = (dependencies: Dependencies) => ({
   /** Returns why any mirror cannot come into sync. */
-  awaitSync: (run: Run, reason: string): Promise<string[]> =>
-    withRun(dependencies, run, async ({ cluster }) => {
+  awaitSync: (run: RunCaller, reason: string): Promise<string[]> =>
+    withRun(dependencies, run, async (attempt) => {
+      const { cluster } = attempt;
+      await restTableWork(attempt);
       const faults = await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
       cluster.log(
@@ -105,9 +119,10 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       return firstLines(faults);
     }),
 
-  closeRun: (run: Run, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
+  closeRun: (run: RunCaller, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, steps, undoes } = attempt;
+      await restTableWork(attempt);
       await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
       const topology = await probeTopology(cluster);
@@ -121,7 +136,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       const skipped = steps.filter(({ state }) => state === 'skipped').map((step) => `Skipped: ${describeStep(step)}.`);
       const access = ending === 'done' ? await tidyAccess(attempt, topology) : [];
       const faults = [
-        ...ailmentsOf(topology),
+        ...healthFaultsOf(topology),
         ...(await standbyFaults(cluster, topology)),
         ...skipped,
         ...slots,
@@ -130,10 +145,18 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       const state = ending === 'done' && faults.length > 0 ? 'incomplete' : ending;
       await setPlanState(cluster.session, run.planId, state);
 
-      const outcome =
-        state === 'done' ? (undoes ? 'rolledBack' : 'done') : state === 'incomplete' ? state : 'cancelled';
+      const outcome = outcomeOf(state, Boolean(undoes));
       const notes = steps.flatMap(({ note }) => note?.split('\n') ?? []);
-      const summary = [...faults, ...leftoversOf(steps), ...backupAdvice(steps), ...unmirroredLines(steps), ...notes];
+      const left =
+        state === 'cancelled' && isMidResize(steps) ? await describeUnmovedTables(cluster, attempt.plan) : undefined;
+      const summary = [
+        ...faults,
+        ...leftoversOf(steps),
+        ...(left ? [left] : []),
+        ...backupAdvice(steps),
+        ...unmirroredLines(steps),
+        ...notes,
+      ];
       if (state !== 'replaced')
         cluster.log(faults.length > 0 ? 'WARNING' : 'INFO', [...summary, HEADLINES[outcome]].join('\n'));
       return { outcome, planId: run.planId, summary: firstLines(summary) };

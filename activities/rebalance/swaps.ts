@@ -1,22 +1,22 @@
 import prettyBytes from 'pretty-bytes';
+import { counted } from '../../lib/base/phrases.js';
 import { probeTopology, readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { replayLag } from '../../lib/greengage/mirrors/replication.js';
 import { swapRoles } from '../../lib/greengage/mirrors/role-swap.js';
 import { activeQueries, unloggedWarning } from '../../lib/greengage/mirrors/swap-cost.js';
 import { actingPairs, isInSync } from '../../lib/topology/model/acting-pairs.js';
-import { counted } from '../../lib/topology/model/names.js';
 import { swapsOf, type Swap } from '../../lib/topology/model/plan.js';
 import { contentsOf, runnableSteps, type StepProgress } from '../../lib/topology/run/progress.js';
-import type { ApprovalRequest } from '../../workflows/rebalance/contracts.js';
-import { withRun, type Attempt, type Dependencies, type Run } from './attempt.js';
+import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
+import type { ApprovalRequest } from './messages.js';
 import { firstLines } from './summary.js';
 
 export const swapsIn = (steps: readonly StepProgress[]): Swap[] => swapsOf(steps.map(({ action }) => action));
 
 /** Records each swap as done or not. Returns the causes. */
 export async function recordSwaps(
-  { ledger }: Attempt,
+  { ledger }: RunAttempt,
   steps: readonly StepProgress[],
   faults: ReadonlyMap<number, string>,
 ): Promise<Map<string, string>> {
@@ -27,7 +27,7 @@ export async function recordSwaps(
 
 // A round can hold thousands of swaps, so these activities find it in the ledger and are not told its steps.
 export const swapActivities = (dependencies: Dependencies) => ({
-  describeSwaps: (run: Run, round: number, announce: boolean): Promise<ApprovalRequest> =>
+  describeSwaps: (run: RunCaller, round: number, announce: boolean): Promise<ApprovalRequest> =>
     withRun(dependencies, run, async ({ cluster, steps }) => {
       const topology = await readTopology(cluster.session);
       const hosts = new Map(topology.map(({ dbid, host }) => [dbid, host]));
@@ -59,7 +59,7 @@ export const swapActivities = (dependencies: Dependencies) => ({
     }),
 
   /** What holds the round back: a pair that is out of sync, or further behind than --replay-lag. */
-  swapBlocker: (run: Run): Promise<string | undefined> =>
+  swapBlocker: (run: RunCaller): Promise<string | undefined> =>
     withRun(dependencies, run, async ({ cluster, steps }) => {
       const pairs = actingPairs(await probeTopology(cluster));
       const limit = run.settings.replayLag;
@@ -75,7 +75,7 @@ export const swapActivities = (dependencies: Dependencies) => ({
       return undefined;
     }),
 
-  swapRoles: (run: Run, round: number): Promise<void> =>
+  swapRoles: (run: RunCaller, round: number): Promise<void> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const steps = runnableSteps(attempt.steps).filter(

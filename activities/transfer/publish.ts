@@ -1,10 +1,11 @@
-import pLimit from 'p-limit';
 import { Refusal, codeOf } from '../../lib/base/errors.js';
-import { publishInsert, settleInsert, type Sessions } from '../../lib/transfer/publication/publish.js';
-import { sweepOutbox } from '../../lib/transfer/publication/sweep.js';
-import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { whileWaiting } from '../../lib/base/progress.js';
-import { withExportCluster, type ExportCaller, type WriterDependencies } from './insert.js';
+import { semaphore } from '../../lib/base/semaphore.js';
+import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
+import { publishInsert, settleInsert, type PublicationSessions } from '../../lib/transfer/publication/publish.js';
+import { sweepOutbox } from '../../lib/transfer/publication/sweep.js';
+import { onCluster, type WorkerCluster } from '../shared/on-cluster.js';
+import { ALONE, type TransferCaller } from './policy.js';
 
 const NO_SUCH_DATABASE = '3D000';
 /** Each takes two of the coordinator's connections, and many inserts may commit at once. */
@@ -12,15 +13,17 @@ const AT_ONCE = 4;
 /** The next sweep takes the rest. */
 const MOST_PER_SWEEP = 500;
 
-export function publishActivities(dependencies: WriterDependencies) {
-  const limit = pLimit(AT_ONCE);
-
+export function publishActivities(worker: WorkerCluster) {
+  const slots = semaphore(AT_ONCE);
   async function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const turn = new Promise<() => void>((begin) => void limit(() => new Promise<void>((end) => begin(end))));
-    return whileWaiting('other inserts to be published', turn).then((end) => work().finally(end));
+    const release = await whileWaiting('other inserts to be published', slots.acquire());
+    return work().finally(release);
   }
-
-  function inDatabase<Result>(caller: ExportCaller, database: string, work: (sessions: Sessions) => Promise<Result>) {
+  function inDatabase<Result>(
+    caller: TransferCaller,
+    database: string,
+    work: (sessions: PublicationSessions) => Promise<Result>,
+  ) {
     async function connected(cluster: Cluster): Promise<Result> {
       const session = await cluster.connect(database).catch((error: unknown) => {
         if (codeOf(error) !== NO_SUCH_DATABASE) throw error;
@@ -28,17 +31,17 @@ export function publishActivities(dependencies: WriterDependencies) {
       });
       return work({ session, ledger: cluster.session });
     }
-    return withExportCluster(dependencies, caller, connected, { inTurn });
+    return onCluster(worker, caller, { ...ALONE, around: inTurn }, connected);
   }
 
   return {
-    publishInsert: (caller: ExportCaller, database: string, id: string) =>
+    publishInsert: (caller: TransferCaller, database: string, id: string) =>
       inDatabase(caller, database, (sessions) => publishInsert(sessions, id)),
 
-    settleInsert: (caller: ExportCaller, database: string, id: string) =>
+    settleInsert: (caller: TransferCaller, database: string, id: string) =>
       inDatabase(caller, database, (sessions) => settleInsert(sessions, id)),
 
-    sweepOutbox: (caller: ExportCaller, database: string) =>
+    sweepOutbox: (caller: TransferCaller, database: string) =>
       inDatabase(caller, database, ({ session }) => sweepOutbox(session, MOST_PER_SWEEP)),
   };
 }

@@ -1,14 +1,8 @@
 import type { Command } from 'commander';
-import { example } from '../shared/exit.js';
-import { addAlterCommand } from './alter.js';
-import { addAttachCommands } from './attach.js';
-import { withCatalogFlags } from './catalog-flags.js';
-import { addCreateCommand } from './create.js';
-import { addExportCommands } from './insert.js';
-import { addInspectCommands } from './inspect.js';
-import { addLoadCommand } from './load.js';
-import { addRefCommand } from './ref.js';
-import { addScanCommand } from './scan.js';
+import { example } from '../shared/flags.js';
+import { withCatalogFlags } from './flags.js';
+import { addAlterCommand, addInspectCommands, addRefCommand, addScanCommand } from './table-commands.js';
+import { addAttachCommands, addCreateCommand, addInsertCommands, addLoadCommand } from './transfer-commands.js';
 
 export function addIcebergCommands(program: Command): void {
   const iceberg = program
@@ -19,7 +13,7 @@ export function addIcebergCommands(program: Command): void {
       example('ggflow iceberg create ggdb.events --like events', 'ggflow iceberg insert ggdb.events --from events'),
     );
   addCreateCommand(iceberg);
-  addExportCommands(iceberg);
+  addInsertCommands(iceberg);
   addScanCommand(iceberg);
   addLoadCommand(iceberg);
   addInspectCommands(iceberg);

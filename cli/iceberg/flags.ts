@@ -1,12 +1,16 @@
-// The flags that say which table, and which of its snapshots, rows and columns, a command reads.
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
-import { openTable as openSource, type TableSource } from '../../lib/iceberg/scan/open-table.js';
-import type { Table } from '../../lib/iceberg/table/table.js';
-import { warn } from './output.js';
+import type { Properties } from '../../lib/iceberg/format/metadata.js';
+import { REQUEST_DEFAULTS } from '../../workflows/transfer/defaults.js';
+import { parseNumber } from '../shared/flags.js';
 
-export type TableFlags = Omit<TableSource, 'table'>;
+/** Adds `--catalog` and `--warehouse`. The parsed options are then a `CatalogChoice`. */
+export const withCatalogFlags = (command: Command): Command =>
+  command
+    .option(
+      '--catalog <name|url>',
+      'a configured name, or a file://, s3://, hdfs://, thrift://, postgresql:// or http(s):// URL',
+    )
+    .option('--warehouse <location>', 'where a JDBC or REST catalog puts new tables');
 
 export const withTableArgument = (command: Command): Command =>
   command
@@ -25,18 +29,23 @@ export const withFilter = (command: Command): Command =>
 export const withScanFlags = (command: Command): Command =>
   withFilter(command).option('--select <columns>', 'only these columns, with commas between');
 
-export const wholeNumber =
-  (least: number, most: number) =>
-  (text: string): number => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
-  };
+export const withRequestFlags = (command: Command): Command =>
+  command
+    .option('--request-id <id>', 'a request with this id is done once, however often it is run')
+    .option('--retries <count>', `retries of each step (default: ${REQUEST_DEFAULTS.retries})`, parseNumber)
+    .option(
+      '--worker-timeout <seconds>',
+      `silence after which a worker counts as lost (default: ${REQUEST_DEFAULTS.workerTimeout})`,
+      parseNumber,
+    )
+    .option('--skip-disk-check', 'stage the rows without checking that the segments have room')
+    .option('--detach', "print the workflow's id and return")
+    .option('--json', 'print the result as JSON');
 
-/** A name or a URL as it is, and a path made absolute. */
-export function tableArgument(table: string, { catalog }: TableFlags): string {
-  const isPath = table.includes('/') || table.endsWith('.metadata.json') || (!catalog && existsSync(table));
-  return isPath && !/^[a-z][\w+.-]*:\//i.test(table) ? resolve(table) : table;
+export function addProperty(text: string, earlier?: Properties): Properties {
+  const at = text.indexOf('=');
+  if (at < 1) throw new InvalidArgumentError('Write NAME=VALUE.');
+  return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
 }
 
-export const openTable = (table: string, flags: TableFlags): Promise<Table> =>
-  openSource({ ...flags, table: tableArgument(table, flags) }, warn);
+export const REF_ACTIONS = ['list', 'create-branch', 'create-tag', 'drop', 'fast-forward', 'rollback'] as const;

@@ -1,22 +1,20 @@
-import type { Command } from 'commander';
 import prettyBytes from 'pretty-bytes';
+import { entryOf } from '../../lib/base/collections.js';
 import { parseFilter } from '../../lib/iceberg/expression/bind.js';
 import type { ManifestEntry } from '../../lib/iceberg/format/manifest.js';
 import { ancestorsOf, snapshotOfRef, specById } from '../../lib/iceberg/format/metadata.js';
 import { partitionText } from '../../lib/iceberg/format/partition.js';
 import { planScan } from '../../lib/iceberg/scan/plan.js';
 import { chooseSnapshot, schemaFor, type ScanRequest } from '../../lib/iceberg/scan/view.js';
-import { entryOf } from '../../lib/base/collections.js';
-import { example } from '../shared/exit.js';
 import { emitJson, gridPrinter } from './output.js';
-import { openTable, withFilter, withTableArgument, type TableFlags } from './flags.js';
+import { openTableArgument, type TableFlags } from './table-argument.js';
 
 interface Flags extends TableFlags, ScanRequest {
   readonly json?: boolean;
 }
 
-async function history(name: string, flags: Flags): Promise<void> {
-  const { metadata } = await openTable(name, flags);
+export async function printHistory(name: string, flags: Flags): Promise<void> {
+  const { metadata } = await openTableArgument(name, flags);
   const current = new Set(ancestorsOf(metadata, snapshotOfRef(metadata)?.['snapshot-id']));
   const listed =
     flags.ref === undefined
@@ -65,8 +63,8 @@ async function history(name: string, flags: Flags): Promise<void> {
   );
 }
 
-async function files(name: string, flags: Flags): Promise<void> {
-  const table = await openTable(name, flags);
+export async function printFiles(name: string, flags: Flags): Promise<void> {
+  const table = await openTableArgument(name, flags);
   const snapshot = chooseSnapshot(table.metadata, flags);
   const filter = parseFilter(flags.where, schemaFor(table.metadata, flags, snapshot));
   const { tasks, deletes } = await planScan(table, { snapshot, filter });
@@ -106,19 +104,4 @@ async function files(name: string, flags: Flags): Promise<void> {
       file.path,
     ]),
   );
-}
-
-export function addInspectCommands(iceberg: Command): void {
-  withTableArgument(iceberg.command('history'))
-    .description("List an Iceberg table's snapshots, oldest first.")
-    .option('--ref <name>', 'only those that lead to this branch or tag')
-    .option('--json', 'print them as JSON, with their whole summaries')
-    .addHelpText('after', example('ggflow iceberg history ggdb.events'))
-    .action(history);
-
-  withFilter(withTableArgument(iceberg.command('files')))
-    .description("List the data files and delete files of an Iceberg table's snapshot.")
-    .option('--json', 'print them as JSON')
-    .addHelpText('after', example('ggflow iceberg files ggdb.events --where "subsystem_id = 2"'))
-    .action(files);
 }

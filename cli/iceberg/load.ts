@@ -1,20 +1,16 @@
-import type { Command } from 'commander';
-import { defaultDatabase } from '../../lib/postgres/types.js';
+import { counted } from '../../lib/base/phrases.js';
 import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import { isTablePath } from '../../lib/iceberg/scan/open-table.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
-import { counted } from '../../lib/topology/model/names.js';
+import { defaultDatabase } from '../../lib/postgres/session.js';
 import {
-  DEFAULT_READERS,
   parseLoadInput,
   type LoadInput,
   type LoadResult,
   type LoadStatus,
 } from '../../workflows/transfer/load-contracts.js';
-import { example } from '../shared/exit.js';
-import { parseNumber } from '../rebalance/flags.js';
-import { runRequest, withRequestFlags } from './request-run.js';
-import { tableArgument, withScanFlags, withTableArgument } from './flags.js';
+import { runRequest } from './request-run.js';
+import { tableArgument } from './table-argument.js';
 
 type Flags = Partial<LoadInput> & { readonly json?: boolean; readonly detach?: boolean };
 
@@ -31,7 +27,7 @@ function renderResult({ repeated, rows, table, snapshotId, into, created }: Load
   return `${before}Loaded ${counted(rows, 'row')} from ${source} into ${created ? 'the new table ' : ''}${into}.`;
 }
 
-async function load(name: string, { json, detach, ...flags }: Flags): Promise<void> {
+export async function loadRows(name: string, { json, detach, ...flags }: Flags): Promise<void> {
   const table = tableArgument(name, flags);
   refuseSecretIn(table, "The table's URL");
   const choice = isTablePath(table) && !flags.catalog ? {} : await resolveCatalogChoice(flags);
@@ -47,15 +43,4 @@ async function load(name: string, { json, detach, ...flags }: Flags): Promise<vo
     progress,
     render: renderResult,
   });
-}
-
-export function addLoadCommand(iceberg: Command): void {
-  const command = withTableArgument(iceberg.command('load'))
-    .description('Load one snapshot of an Iceberg table into the cluster. The rows appear all at once.')
-    .requiredOption('--into <table>', 'created if it does not exist, and else added to')
-    .option('--database <name>', 'where that is (default: PGDATABASE)')
-    .option('--parallel <count>', `parts read at once (default: ${DEFAULT_READERS})`, parseNumber);
-  withRequestFlags(withScanFlags(command))
-    .addHelpText('after', example(`ggflow iceberg load ggdb.events --into march --where "event_ts >= '2024-03-01'"`))
-    .action(load);
 }

@@ -24,7 +24,9 @@ export function gridPrinter(header: readonly string[], isNumeric: (column: numbe
   const line = (cells: readonly string[]): string =>
     `${cells.map((cell, at) => (isNumeric(at) ? cell.padStart(widths![at]!) : cell.padEnd(at < cells.length - 1 ? widths![at]! : 0))).join(' | ')}\n`;
   return (batch: readonly (readonly string[])[]): Promise<void> => {
-    const [isFirst, names, rows] = [!widths, header.map(printable), batch.map((row) => row.map(printable))];
+    const isFirst = !widths;
+    const names = header.map(printable);
+    const rows = batch.map((row) => row.map(printable));
     widths = names.map((name, at) =>
       rows.reduce((most, row) => Math.max(most, Math.min(WIDEST, row[at]!.length)), widths?.[at] ?? name.length),
     );

@@ -2,23 +2,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defaultPayloadConverter, fromPayloadsAtIndex } from '@temporalio/common';
 import type { Heartbeat } from '../../activities/shared/supervision.js';
-import type { ClusterHome } from '../../workers/home.js';
-import {
-  configuredService,
-  connectClient,
-  ensureService,
-  localProcesses,
-  wasStopped,
-  workerLog,
-} from '../../workers/temporal.js';
+import { connectClient, ensureService, isLocalServiceDown, wasStopped } from '../../workers/temporal.js';
 import { EXIT } from '../shared/exit.js';
-import { isRunning, within, type RunLink } from '../shared/run-link.js';
+import {
+  NO_WORKER_ANSWERS,
+  REVIVALS_ALLOWED,
+  isRunning,
+  keepsStopping,
+  within,
+  type RunLink,
+} from '../shared/run-link.js';
 
-const REVIVALS_ALLOWED = 10;
 const UNSERVED_MS = 20_000;
-
-const isLocalServiceDown = (home: ClusterHome): boolean =>
-  !configuredService() && !(localProcesses(home).server && localProcesses(home).worker);
 
 /** Undefined if no worker answers. */
 export const askStatus = <Status>(link: RunLink): Promise<Status | undefined> =>
@@ -46,27 +41,30 @@ async function setbacks(link: RunLink): Promise<string[]> {
 }
 
 /** `progress` gives lines for standard error, and each is shown once. `onLeaving` is for a second Ctrl-C. */
-export async function follow<Status>(
+export async function followRequest<Status>(
   first: RunLink,
   progress: (status: Status) => readonly string[],
   onLeaving: (signal: NodeJS.Signals) => void,
 ): Promise<RunLink> {
   const shown = new Set<string>();
-  const say = (line: string): void => void (shown.has(line) || (shown.add(line), console.error(line)));
+  const say = (line: string): void => {
+    if (!shown.has(line)) console.error(line);
+    shown.add(line);
+  };
   let link = first;
   process.once('SIGINT', () => {
     say('Cancelling. A commit that has begun is finished. Press Ctrl-C again to stop waiting.');
     process.once('SIGINT', onLeaving);
     link.handle.cancel().catch(() => undefined);
   });
-  for (let revivals = 0; ;) {
+  for (let revivals = 1; ; revivals++) {
     const ended = link.handle.result().catch(() => sleep(200));
     do {
       if (!(await isRunning(link).catch(() => true))) return link;
       if (isLocalServiceDown(link.home)) break;
       const status = await askStatus<Status>(link);
       if (status) progress(status).forEach(say);
-      else if (!link.service.webUi) say('No worker answers. One must run on the coordinator: "ggflow worker".');
+      else if (!link.service.webUi) say(NO_WORKER_ANSWERS);
       (await setbacks(link).catch(() => [])).forEach(say);
       await Promise.race([ended, sleep(1000)]);
     } while (!wasStopped(link.home));
@@ -74,7 +72,7 @@ export async function follow<Status>(
       console.error('The worker was stopped. The same command starts it again and resumes the request.');
       process.exit(EXIT.waiting);
     }
-    if (++revivals > REVIVALS_ALLOWED) throw new Error(`The worker keeps stopping. See ${workerLog(link.home)}.`);
+    if (revivals > REVIVALS_ALLOWED) throw keepsStopping(link.home);
     console.error('The local worker or Temporal server has ended. Starting another.');
     const service = await ensureService(link.home, true);
     const client = await connectClient(service);

@@ -1,14 +1,14 @@
 // Which request a command stands for: the one that it names, one whose outcome was never reported, or a new one.
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/base/errors.js';
-import { withSession } from '../../lib/postgres/session.js';
 import {
-  attend,
-  attendOrphan,
+  adoptOrphan,
   forgetUnreported,
   listUnreported,
+  lockAsAwaited,
   recordUnreported,
 } from '../../lib/ledger/unreported.js';
+import { withSession } from '../../lib/postgres/session.js';
 import { connectUnreported } from '../../workers/cut-off.js';
 import { warn } from './output.js';
 
@@ -38,12 +38,12 @@ export async function chooseRequestId(commands: readonly [string, ...string[]], 
   // It stays open, with its lock, for as long as the command lives.
   const session = await connectUnreported();
   const unreported = await listUnreported(session, commands);
-  const orphan = await attendOrphan(session, unreported);
+  const orphan = await adoptOrphan(session, unreported);
   if (orphan) return named(orphan.id, 'taken up');
   if (unreported.length > 0)
     warn(`The same command is waiting for request ${unreported[0]!.id} elsewhere. This one is a second request.`);
   const id = randomUUID();
-  await attend(session, id);
+  await lockAsAwaited(session, id);
   await recordUnreported(session, { command: commands[0], id });
   return named(id, 'new');
 }

@@ -2,18 +2,15 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure, TerminatedFailure, rootCause } from '@temporalio/common';
-import type { Command } from 'commander';
 import { Refusal, codeOf, messageOf } from '../../lib/base/errors.js';
 import { commandKey, firstReleaseKey } from '../../lib/ledger/unreported.js';
 import type { RequestMemo } from '../../workers/cut-off.js';
 import { clusterHome } from '../../workers/home.js';
 import { connectClient, ensureService } from '../../workers/temporal.js';
-import { TASK_QUEUE } from '../../workflows/rebalance/contracts.js';
-import { EXPORT_DEFAULTS } from '../../workflows/transfer/insert-contracts.js';
-import { parseNumber } from '../rebalance/flags.js';
+import { TASK_QUEUE } from '../../workflows/shared/queues.js';
 import type { RunLink } from '../shared/run-link.js';
 import { warn } from './output.js';
-import { askStatus, follow } from './request-follow.js';
+import { askStatus, followRequest } from './request-follow.js';
 import { chooseRequestId, type RequestId } from './request-id.js';
 
 interface Outcome {
@@ -33,24 +30,11 @@ interface Request {
   readonly json?: boolean;
 }
 
-export interface RequestRun<Status, Result> extends Request {
+export interface RequestCommand<Status, Result> extends Request {
   /** Lines for standard error. Each is shown once. */
   readonly progress: (status: Status) => readonly string[];
   readonly render: (result: Result) => string;
 }
-
-export const withRequestFlags = (command: Command): Command =>
-  command
-    .option('--request-id <id>', 'a request with this id is done once, however often it is run')
-    .option('--retries <count>', `retries of each step (default: ${EXPORT_DEFAULTS.retries})`, parseNumber)
-    .option(
-      '--worker-timeout <seconds>',
-      `silence after which a worker counts as lost (default: ${EXPORT_DEFAULTS.workerTimeout})`,
-      parseNumber,
-    )
-    .option('--skip-disk-check', 'stage the rows without checking that the segments have room')
-    .option('--detach', "print the workflow's id and return")
-    .option('--json', 'print the result as JSON');
 
 /** Temporal refuses an id of over 1,000 bytes, and its PostgreSQL and MySQL stores one of over 255 characters. */
 const LONGEST_ID = 255;
@@ -106,17 +90,20 @@ async function explainFailure(link: RunLink, request: RequestId, error: unknown)
   if (cause instanceof TerminatedFailure) return unknown('The workflow was terminated, and has not cleaned up.');
   if (!cause) return error instanceof Refusal ? error : unknown(messageOf(error));
 
+  const status = await askStatus<{ phase: string; warnings: readonly string[] }>(link);
+  status?.warnings.forEach(warn);
+
   const isCancel = cause instanceof CancelledFailure || cause.cause instanceof CancelledFailure;
   // A run that ends while it checks the request has not learned what the runs before it did.
-  const hasChecked = async () => ((await askStatus<{ phase: string }>(link))?.phase ?? 'checking') !== 'checking';
+  const hasChecked = status !== undefined && status.phase !== 'checking';
   const isReused = /^Request id ".*" was used for/s.test(rootCause(cause) ?? '');
-  if (request.origin === 'new' || isReused || (await hasChecked())) await request.markReported();
+  if (request.origin === 'new' || isReused || hasChecked) await request.markReported();
   else if (request.origin === 'taken up') return unknown(isCancel ? 'This run was cancelled.' : rootCause(cause)!);
   else if (isCancel) return new Error('The request was cancelled before this run changed anything.');
   return isCancel ? new Error('The request was cancelled. The table is as it was.') : error;
 }
 
-export async function runRequest<Status, Result extends Outcome>(run: RequestRun<Status, Result>): Promise<void> {
+export async function runRequest<Status, Result extends Outcome>(run: RequestCommand<Status, Result>): Promise<void> {
   const { workflowType, fingerprint, input } = run;
   const home = await clusterHome();
   const service = await ensureService(home, true);
@@ -136,7 +123,7 @@ export async function runRequest<Status, Result extends Outcome>(run: RequestRun
     await startOrJoin(link, run, request);
     if (run.detach) await print(handle.workflowId);
     else {
-      link = await follow(link, run.progress, leave);
+      link = await followRequest(link, run.progress, leave);
       const result = (await link.handle.result()) as Result;
       result.warnings.forEach(warn);
       if (result.repeated && request.origin === 'taken up')

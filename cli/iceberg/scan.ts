@@ -1,18 +1,15 @@
-import { Option, type Command } from 'commander';
 import prettyBytes from 'pretty-bytes';
+import { sum } from '../../lib/base/collections.js';
+import { counted } from '../../lib/base/phrases.js';
 import { withDuck } from '../../lib/iceberg/duckdb/duckdb.js';
-import { checkReadable } from '../../lib/iceberg/scan/file-format.js';
+import { checkReadable } from '../../lib/iceberg/scan/formats.js';
 import { bytesOf, fragmentsOf, sharesOf } from '../../lib/iceberg/scan/fragments.js';
-import { cellsLine, csvHeader, csvLine, jsonLine, readLines, type Lines } from '../../lib/iceberg/scan/lines.js';
+import { csvHeader, csvLine, gridLine, jsonLine, readLines, type Lines } from '../../lib/iceberg/scan/lines.js';
 import { planScan, type ScanPlan } from '../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../lib/iceberg/scan/reader.js';
 import { resolveView, type ScanRequest, type View } from '../../lib/iceberg/scan/view.js';
-import { sum } from '../../lib/base/collections.js';
-import { counted } from '../../lib/topology/model/names.js';
-import { DEFAULT_READERS } from '../../workflows/transfer/load-contracts.js';
-import { example } from '../shared/exit.js';
 import { emit, emitJson, gridPrinter } from './output.js';
-import { openTable, wholeNumber, withScanFlags, withTableArgument, type TableFlags } from './flags.js';
+import { openTableArgument, type TableFlags } from './table-argument.js';
 
 interface Flags extends TableFlags, ScanRequest {
   readonly format: 'table' | 'csv' | 'jsonl';
@@ -78,7 +75,8 @@ async function printGrid({ columns }: View, batches: AsyncIterable<Lines>): Prom
     columns.map(({ name }) => name),
     (at) => isNumeric[at]!,
   );
-  let [pending, total] = [[] as string[][], 0];
+  let pending: string[][] = [];
+  let total = 0;
   for await (const { bytes, count } of batches) {
     for (const line of bytes.toString().split('\n', count))
       pending.push((JSON.parse(line) as (string | null)[]).map((cell) => cell ?? 'NULL'));
@@ -91,8 +89,8 @@ async function printGrid({ columns }: View, batches: AsyncIterable<Lines>): Prom
   await emit(`(${counted(total, 'row')})\n`);
 }
 
-async function scan(name: string, flags: Flags): Promise<void> {
-  const table = await openTable(name, flags);
+export async function printRows(name: string, flags: Flags): Promise<void> {
+  const table = await openTableArgument(name, flags);
   const view = resolveView(table.metadata, flags);
   const plan = await planScan(table, view);
   const format = flags.json ? 'jsonl' : flags.format;
@@ -102,27 +100,10 @@ async function scan(name: string, flags: Flags): Promise<void> {
   }
   checkReadable(plan.tasks);
   await withDuck({}, async (duck) => {
-    const line = { table: cellsLine, csv: csvLine, jsonl: jsonLine }[format](view.columns);
+    const line = { table: gridLine, csv: csvLine, jsonl: jsonLine }[format](view.columns);
     const batches = readLines(new RowReader(duck, table, view), fragmentsOf(plan.tasks, 1), line, flags.limit);
     if (format === 'table') return printGrid(view, batches);
     if (format === 'csv') await emit(`${csvHeader(view.columns)}\n`);
     for await (const { bytes } of batches) await emit(bytes);
   });
-}
-
-export function addScanCommand(iceberg: Command): void {
-  withScanFlags(withTableArgument(iceberg.command('scan')))
-    .description('Print the rows of an Iceberg table. It needs no cluster and no Temporal.')
-    .addOption(new Option('--format <format>', 'how to print them').choices(['table', 'csv', 'jsonl']).default('table'))
-    .option('--limit <rows>', 'stop after this many', wholeNumber(0, Number.MAX_SAFE_INTEGER))
-    .option('--plan', 'show what is pruned and who would read what, and read no rows')
-    .option(
-      '--parallel <readers>',
-      'how many readers --plan shares the work among',
-      wholeNumber(1, 1024),
-      DEFAULT_READERS,
-    )
-    .option('--json', 'print the plan as JSON, or the rows as JSON Lines')
-    .addHelpText('after', example(`ggflow iceberg scan ggdb.events --where "event_ts >= '2024-03-01'" --format csv`))
-    .action(scan);
 }

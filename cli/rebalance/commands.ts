@@ -1,12 +1,8 @@
-import { Option, type Command } from 'commander';
-import { EXIT, example } from '../shared/exit.js';
-import { addRequestFlags, requestOf } from './flags.js';
-import { showPlan, type PlanFiles } from './show-plan.js';
-import { startOrRejoin } from './start.js';
-
-interface Flags extends PlanFiles {
-  readonly progress: boolean;
-}
+// The commands of a rebalance, with their flags and help. What they do is in the other files here.
+import { Argument, Command, Option } from 'commander';
+import { CHOICES } from '../../lib/topology/run/defaults.js';
+import { example, onDemand, parseNumber } from '../shared/flags.js';
+import { addRequestFlags } from './flags.js';
 
 const planOnly = (flags: string, description: string): Option =>
   new Option(flags, description).conflicts(['rollback', 'clean']);
@@ -41,10 +37,87 @@ export const defineRebalance = (command: Command): Command =>
         'ggrebalance -x 6 -A sdw4,sdw5 -R sdw1,sdw3 -d /data1/primary,/data1/mirror --duration 6',
       ),
     )
-    .action(async ({ topology, savePlan, planSvg, progress, ...flags }: Flags) => {
-      const input = await requestOf({ ...flags, noProgress: !progress || undefined });
-      if (input.showPlan || topology || savePlan || planSvg) {
-        await showPlan(input, { topology, savePlan, planSvg });
-        process.exitCode = EXIT.done;
-      } else process.exitCode = await startOrRejoin(input);
-    });
+    .action(onDemand(async () => (await import('./rebalance.js')).planOrRun));
+
+export function addStatusCommand(program: Command): void {
+  program
+    .command('status')
+    .description('Show the phase, each step, the time left, and what the rebalance waits for.')
+    .option('--json', 'print it as JSON')
+    .addHelpText('after', example('ggflow status --json'))
+    .action(onDemand(async () => (await import('./status.js')).showStatus));
+}
+
+export function addControlCommands(program: Command): void {
+  program
+    .command('approve')
+    .description('Approve the swap round that is waiting.')
+    .option('--plan-id <id>', 'only if it belongs to this plan')
+    .option('--round <number>', 'only if it is this round', parseNumber)
+    .option('--allow-unlogged-loss', 'accept that it empties unlogged tables')
+    .addHelpText('after', example('ggflow approve --round 1'))
+    .action(onDemand(async () => (await import('./control.js')).sendApproval));
+
+  program
+    .command('decide')
+    .description('Say what to do about a parked step.')
+    .addArgument(new Argument('<choice>').choices(CHOICES))
+    .option('--step <id>', 'default: every parked step')
+    .addHelpText('after', example('ggflow decide skip --step move-3'))
+    .action(onDemand(async () => (await import('./control.js')).sendDecision));
+
+  program
+    .command('pause')
+    .description('Pause at the next safe point. No window lifts this pause.')
+    .addHelpText('after', example('ggflow pause'))
+    .action(onDemand(async () => (await import('./control.js')).sendPause));
+
+  program
+    .command('resume')
+    .description('Go on with a paused run, without following it.')
+    .option('-T, --duration <h[:m[:s]]>', 'pause again after this long')
+    .option('-E, --end <time>', "pause again at 'YYYY-MM-DD hh:mm:ss'")
+    .addHelpText('after', example('ggflow resume --duration 4'))
+    .action(onDemand(async () => (await import('./control.js')).sendResume));
+
+  program
+    .command('cancel')
+    .description('End the run at the next safe point, keeping what it has done.')
+    .addHelpText('after', example('ggflow cancel'))
+    .action(onDemand(async () => (await import('./control.js')).sendCancel));
+}
+
+const DEFAULT_SCHEDULE = 'rebalance-windows';
+
+export function addScheduleCommands(program: Command): void {
+  const schedule = program
+    .command('schedule')
+    .description('Work through one rebalance in recurring windows.')
+    .addHelpText('after', example('ggflow schedule list', 'ggflow schedule create --help'));
+  addRequestFlags(
+    schedule
+      .command('create')
+      .description('Create a Temporal Schedule for a new target, or for the unfinished run.')
+      .requiredOption('--cron <expression>', 'when windows open')
+      .requiredOption('-T, --duration <h[:m[:s]]>', 'how long each stays open')
+      .option('--timezone <name>', "of the cron expression (default: this machine's)")
+      .option('--name <name>', 'of the schedule', DEFAULT_SCHEDULE),
+  )
+    .addHelpText(
+      'after',
+      example("ggflow schedule create --cron '0 1 * * *' --timezone Europe/Berlin --duration 4 -m spread"),
+    )
+    .action(onDemand(async () => (await import('./schedule.js')).createSchedule));
+  schedule
+    .command('list')
+    .description('List the schedules.')
+    .option('--json', 'print them as JSON')
+    .addHelpText('after', example('ggflow schedule list'))
+    .action(onDemand(async () => (await import('./schedule.js')).listSchedules));
+  schedule
+    .command('delete')
+    .description('Delete a schedule.')
+    .argument('[name]', '', DEFAULT_SCHEDULE)
+    .addHelpText('after', example('ggflow schedule delete'))
+    .action(onDemand(async () => (await import('./schedule.js')).deleteSchedule));
+}

@@ -1,11 +1,10 @@
-import { Argument, type Command } from 'commander';
 import { Refusal } from '../../lib/base/errors.js';
 import { lastKnownHome } from '../../workers/home.js';
 import { ensureService } from '../../workers/temporal.js';
-import { CHOICES, approve, choose, pause, resume } from '../../workflows/rebalance/contracts.js';
-import { example } from '../shared/exit.js';
-import { parseNumber, requestOf } from './flags.js';
-import { isRunning, linkTo, within, type RunLink } from '../shared/run-link.js';
+import { approve, choose, pause, resume } from '../../workflows/rebalance/contracts.js';
+import { isRunning, within, type RunLink } from '../shared/run-link.js';
+import { linkTo } from './link.js';
+import { requestOf } from './request.js';
 
 const ANSWER_WITHIN_MS = 60_000;
 
@@ -22,50 +21,28 @@ async function tell(kind: 'signal' | 'update', send: (link: RunLink) => Promise<
   if (kind === 'signal') await ensureService(home, true);
 }
 
-export function addControlCommands(program: Command): void {
-  program
-    .command('approve')
-    .description('Approve the swap round that is waiting.')
-    .option('--plan-id <id>', 'only if it belongs to this plan')
-    .option('--round <number>', 'only if it is this round', parseNumber)
-    .option('--allow-unlogged-loss', 'accept that it empties unlogged tables')
-    .addHelpText('after', example('ggflow approve --round 1'))
-    .action((flags: object) => tell('update', ({ handle }) => handle.executeUpdate(approve, { args: [flags] })));
+export const sendApproval = (flags: object): Promise<void> =>
+  tell('update', ({ handle }) => handle.executeUpdate(approve, { args: [flags] }));
 
-  program
-    .command('decide')
-    .description('Say what to do about a parked step.')
-    .addArgument(new Argument('<choice>').choices(CHOICES))
-    .option('--step <id>', 'default: every parked step')
-    .addHelpText('after', example('ggflow decide skip --step move-3'))
-    .action((choice: string, { step }: { step?: string }) =>
-      tell('update', ({ handle }) => handle.executeUpdate(choose, { args: [{ stepId: step, choice }] })),
-    );
+export const sendDecision = (choice: string, { step }: { step?: string }): Promise<void> =>
+  tell('update', ({ handle }) => handle.executeUpdate(choose, { args: [{ stepId: step, choice }] }));
 
-  program
-    .command('pause')
-    .description('Pause at the next safe point. No window lifts this pause.')
-    .addHelpText('after', example('ggflow pause'))
-    .action(() =>
-      tell('signal', ({ handle }) =>
-        handle.signal(pause).then(() => 'Pausing at the next safe point. "ggflow resume" goes on.'),
-      ),
-    );
+export const sendPause = (): Promise<void> =>
+  tell('signal', async ({ handle }) => {
+    await handle.signal(pause);
+    return 'Pausing at the next safe point. "ggflow resume" goes on.';
+  });
 
-  program
-    .command('resume')
-    .description('Go on with a paused run, without following it.')
-    .option('-T, --duration <h[:m[:s]]>', 'pause again after this long')
-    .option('-E, --end <time>', "pause again at 'YYYY-MM-DD hh:mm:ss'")
-    .addHelpText('after', example('ggflow resume --duration 4'))
-    .action(async (flags: object) => {
-      const { duration, end } = await requestOf(flags);
-      await tell('signal', ({ handle }) => handle.signal(resume, { duration, end }).then(() => 'Resumed.'));
-    });
-
-  program
-    .command('cancel')
-    .description('End the run at the next safe point, keeping what it has done.')
-    .addHelpText('after', example('ggflow cancel'))
-    .action(() => tell('signal', ({ handle }) => handle.cancel().then(() => 'Cancelling at the next safe point.')));
+export async function sendResume(flags: object): Promise<void> {
+  const { duration, end } = await requestOf(flags);
+  await tell('signal', async ({ handle }) => {
+    await handle.signal(resume, { duration, end });
+    return 'Resumed.';
+  });
 }
+
+export const sendCancel = (): Promise<void> =>
+  tell('signal', async ({ handle }) => {
+    await handle.cancel();
+    return 'Cancelling at the next safe point.';
+  });

@@ -1,14 +1,7 @@
 import { resolve } from 'node:path';
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { readTarget } from '../../lib/greengage/planning/input-files.js';
-import { parseEnd } from '../../lib/base/time.js';
-import { DEFAULTS, TARGET_KEYS, type RebalanceInput } from '../../workflows/rebalance/contracts.js';
-import { parseRebalanceInput } from '../../workflows/shared/validation.js';
-
-export function parseNumber(text: string): number {
-  if (!/^\d+(\.\d+)?$/.test(text.trim())) throw new InvalidArgumentError('Give a number.');
-  return Number(text);
-}
+import { Command, Option } from 'commander';
+import { SETTING_DEFAULTS } from '../../lib/topology/run/defaults.js';
+import { parseNumber } from '../shared/flags.js';
 
 /** The worker has another current folder. */
 const absolute = (path: string): string => resolve(path);
@@ -52,25 +45,29 @@ export const addRequestFlags = (command: Command): Command =>
     .option('--max-rate <MB/s>', 'bandwidth limit for each staged copy', parseNumber)
     .option(
       '-n, --parallel <count>',
-      `tables to redistribute at once (1-96, default: ${DEFAULTS.parallel})`,
+      `tables to redistribute at once (1-96, default: ${SETTING_DEFAULTS.parallel})`,
       parseNumber,
     )
-    .option('-B, --batch-size <count>', `mirrors to move at once (1-128, default: ${DEFAULTS.batchSize})`, parseNumber)
+    .option(
+      '-B, --batch-size <count>',
+      `mirrors to move at once (1-128, default: ${SETTING_DEFAULTS.batchSize})`,
+      parseNumber,
+    )
     .option(
       '--copies-per-host <count>',
-      `copies that one host sends or receives at once (default: ${DEFAULTS.copiesPerHost})`,
+      `copies that one host sends or receives at once (default: ${SETTING_DEFAULTS.copiesPerHost})`,
       parseNumber,
     )
     .option('--replay-lag <GB>', 'hold a swap back while a mirror has more than this to replay', parseNumber)
     .option(
       '--lock-timeout <seconds>',
-      `give way to other sessions after this (default: ${DEFAULTS.lockTimeout})`,
+      `give way to other sessions after this (default: ${SETTING_DEFAULTS.lockTimeout})`,
       parseNumber,
     )
-    .option('--retries <count>', `retries before a step parks (default: ${DEFAULTS.retries})`, parseNumber)
+    .option('--retries <count>', `retries before a step parks (default: ${SETTING_DEFAULTS.retries})`, parseNumber)
     .option(
       '--worker-timeout <seconds>',
-      `silence after which a worker counts as lost (default: ${DEFAULTS.workerTimeout})`,
+      `silence after which a worker counts as lost (default: ${SETTING_DEFAULTS.workerTimeout})`,
       parseNumber,
     )
     .option('-a, --analyze', 'analyze each table once it is redistributed')
@@ -84,11 +81,3 @@ export const addRequestFlags = (command: Command): Command =>
     .optionsGroup('Output:')
     .option('-l, --log-dir <folder>', 'default: ~/gpAdminLogs', absolute)
     .option('-v, --verbose', 'also log each table and utility call');
-
-/** Checks the flags, and makes them a workflow input that depends on nothing in this terminal. */
-export async function requestOf(flags: object): Promise<RebalanceInput> {
-  const input = parseRebalanceInput(flags);
-  const rest = Object.fromEntries(Object.entries(input).filter(([key]) => !TARGET_KEYS.includes(key)));
-  const end = input.end === undefined ? undefined : new Date(parseEnd(input.end, Date.now())).toISOString();
-  return parseRebalanceInput({ ...rest, ...(await readTarget(input)), end });
-}

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { rootCause } from '@temporalio/common';
 import { messageOf } from '../../lib/base/errors.js';
 import { approve, choose, type RebalanceStatus } from '../../workflows/rebalance/contracts.js';
+import type { RunLink } from '../shared/run-link.js';
+import { queryStatus } from './link.js';
 import { renderApproval, renderFailure } from './render/status.js';
-import { queryStatus, type RunLink } from '../shared/run-link.js';
 import type { Terminal } from './terminal.js';
 
 const subjectOf = ({ phase, planId, approval, failures }: RebalanceStatus): string =>

@@ -4,7 +4,7 @@ import { readSteps } from '../../lib/ledger/steps.js';
 import { readTableProgress, type TableProgress } from '../../lib/ledger/table-queue.js';
 import { secondsToMove } from '../../lib/topology/run/pacing.js';
 import { describeStep, type StepState } from '../../lib/topology/run/progress.js';
-import { readLedger } from '../shared/run-link.js';
+import { readLedger } from './link.js';
 
 /** What the ledger says of the latest plan. */
 export interface LedgerReport {
@@ -29,7 +29,8 @@ export const readReport = (): Promise<LedgerReport | undefined> =>
     if (!record) return undefined;
     const steps = await readSteps(session, record);
     const tables = steps.some(({ id }) => id === 'tables') ? await readTableProgress(session) : undefined;
-    const [forTables, forMoves] = [tables?.secondsLeft ?? 0, secondsToMove(steps) ?? 0];
+    const forTables = tables?.secondsLeft ?? 0;
+    const forMoves = secondsToMove(steps) ?? 0;
     return {
       planId: record.id,
       state: record.state,

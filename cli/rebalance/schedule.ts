@@ -6,19 +6,18 @@ import {
   isGrpcServiceError,
   type Client,
 } from '@temporalio/client';
-import type { Command } from 'commander';
 import { Refusal } from '../../lib/base/errors.js';
 import { asksFor } from '../../lib/greengage/planning/input-files.js';
 import { isResumable, latestPlan } from '../../lib/ledger/runs.js';
 import { clusterHome, lastKnownHome } from '../../workers/home.js';
 import { connectClient, ensureService } from '../../workers/temporal.js';
-import { LATEST_OPENING_MS, TASK_QUEUE, type WindowInput } from '../../workflows/rebalance/contracts.js';
-import { example, printJson } from '../shared/exit.js';
-import { addRequestFlags, requestOf } from './flags.js';
-import { readLedger } from '../shared/run-link.js';
+import { LATEST_OPENING_MS, type WindowInput } from '../../workflows/rebalance/contracts.js';
+import { TASK_QUEUE } from '../../workflows/shared/queues.js';
+import { printJson } from '../shared/exit.js';
+import { readLedger } from './link.js';
+import { requestOf } from './request.js';
 import { planOf } from './show-plan.js';
 
-const DEFAULT_NAME = 'rebalance-windows';
 const INVALID_ARGUMENT = 3;
 /** Temporal adds to the name to make workflow ids, for which its SQL stores have 255 characters. */
 const LONGEST_NAME = 200;
@@ -26,10 +25,11 @@ const LONGEST_NAME = 200;
 interface CreateFlags {
   readonly name: string;
   readonly cron: string;
-  readonly timezone: string;
+  readonly timezone?: string;
 }
 
-async function create({ name, cron, timezone, ...flags }: CreateFlags): Promise<void> {
+export async function createSchedule(options: CreateFlags): Promise<void> {
+  const { name, cron, timezone = Intl.DateTimeFormat().resolvedOptions().timeZone, ...flags } = options;
   if (!name || Buffer.byteLength(name) > LONGEST_NAME)
     throw new Refusal(`--name must be 1 to ${LONGEST_NAME} bytes long.`);
   const { duration, ...request } = await requestOf(flags);
@@ -79,7 +79,7 @@ async function create({ name, cron, timezone, ...flags }: CreateFlags): Promise<
 
 const connect = async (): Promise<Client> => connectClient(await ensureService(await lastKnownHome(), false));
 
-async function list({ json }: { json?: boolean }): Promise<void> {
+export async function listSchedules({ json }: { json?: boolean }): Promise<void> {
   const schedules = [];
   for await (const { scheduleId: name, action, memo, state, info } of (await connect()).schedule.list()) {
     // A new schedule is listed without its action at first.
@@ -104,49 +104,13 @@ async function list({ json }: { json?: boolean }): Promise<void> {
   }
 }
 
-async function remove(name: string): Promise<void> {
-  await (
-    await connect()
-  ).schedule
-    .getHandle(name)
-    .delete()
-    .catch((error: unknown) => {
-      throw error instanceof ScheduleNotFoundError
-        ? new Refusal(`There is no schedule ${name}. See "ggflow schedule list".`)
-        : error;
-    });
+export async function deleteSchedule(name: string): Promise<void> {
+  const client = await connect();
+  try {
+    await client.schedule.getHandle(name).delete();
+  } catch (error) {
+    if (!(error instanceof ScheduleNotFoundError)) throw error;
+    throw new Refusal(`There is no schedule ${name}. See "ggflow schedule list".`);
+  }
   console.log(`Deleted ${name}. A window that is open runs to its end.`);
-}
-
-export function addScheduleCommands(program: Command): void {
-  const schedule = program
-    .command('schedule')
-    .description('Work through one rebalance in recurring windows.')
-    .addHelpText('after', example('ggflow schedule list', 'ggflow schedule create --help'));
-  addRequestFlags(
-    schedule
-      .command('create')
-      .description('Create a Temporal Schedule for a new target, or for the unfinished run.')
-      .requiredOption('--cron <expression>', 'when windows open')
-      .requiredOption('-T, --duration <h[:m[:s]]>', 'how long each stays open')
-      .option('--timezone <name>', 'of the cron expression', Intl.DateTimeFormat().resolvedOptions().timeZone)
-      .option('--name <name>', 'of the schedule', DEFAULT_NAME),
-  )
-    .addHelpText(
-      'after',
-      example("ggflow schedule create --cron '0 1 * * *' --timezone Europe/Berlin --duration 4 -m spread"),
-    )
-    .action(create);
-  schedule
-    .command('list')
-    .description('List the schedules.')
-    .option('--json', 'print them as JSON')
-    .addHelpText('after', example('ggflow schedule list'))
-    .action(list);
-  schedule
-    .command('delete')
-    .description('Delete a schedule.')
-    .argument('[name]', '', DEFAULT_NAME)
-    .addHelpText('after', example('ggflow schedule delete'))
-    .action(remove);
 }

@@ -1,18 +1,18 @@
 import { writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { Refusal, messageOf } from '../../lib/base/errors.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
-import { openCluster, type Cluster } from '../../lib/greengage/cluster/cluster.js';
+import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
+import { asksFor, readPlanFile, readTarget, readTopologyFile } from '../../lib/greengage/planning/input-files.js';
 import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
-import { requireEveryContent } from '../../lib/greengage/preflight/lost-contents.js';
-import { readInputFile, readPlanFile, readTarget } from '../../lib/greengage/planning/input-files.js';
+import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
+import { isResumable, latestPlan } from '../../lib/ledger/runs.js';
+import { readSteps } from '../../lib/ledger/steps.js';
 import { formatPlanFile } from '../../lib/topology/files/plan-file.js';
-import { parseTopology } from '../../lib/topology/files/topology-file.js';
-import type { Topology } from '../../lib/topology/model/topology.js';
 import type { Plan } from '../../lib/topology/model/plan.js';
 import { planRebalance } from '../../lib/topology/planner.js';
-import { currentPlatform } from '../../workers/home.js';
+import { isMidResize, remainderOf } from '../../lib/topology/run/progress.js';
 import type { RebalanceInput } from '../../workflows/rebalance/contracts.js';
+import { lookAtCluster } from '../shared/cluster.js';
 import { printJson } from '../shared/exit.js';
 import { renderPlanJson } from './render/plan-json.js';
 import { renderPlanSvg } from './render/plan-svg.js';
@@ -24,23 +24,45 @@ export interface PlanFiles {
   readonly planSvg?: string;
 }
 
-export const readTopologyFile = async (file: string): Promise<Topology> =>
-  parseTopology(await readInputFile(file), file);
-
-/** For commands that only look. */
-export async function lookAtCluster<Result>(look: (cluster: Cluster) => Promise<Result>): Promise<Result> {
-  await requireEveryContent(currentPlatform());
-  const cluster = await openCluster(currentPlatform(), { log: () => undefined, workDir: tmpdir(), tag: 'reader' });
-  return look(cluster).finally(() => cluster.close());
-}
+const planLive = async (cluster: Cluster, input: RebalanceInput): Promise<Plan> =>
+  planForCluster(cluster, await probeTopology(cluster), await readTarget(input), planningOptions(input));
 
 export async function planOf(input: RebalanceInput, topologyFile?: string): Promise<Plan> {
   if (input.plan) return readPlanFile(input.plan);
   const target = await readTarget(input);
   if (topologyFile) return planRebalance(await readTopologyFile(topologyFile), target);
-  return lookAtCluster(async (cluster) =>
-    planForCluster(cluster, await probeTopology(cluster), target, planningOptions(input)),
-  );
+  return lookAtCluster((cluster) => planLive(cluster, input));
+}
+
+/** A run can do nothing else until an unfinished resize is over. `shown` is then what is left of that plan. */
+async function planAfterEarlierRun(cluster: Cluster, input: RebalanceInput): Promise<{ shown: Plan; saved: Plan }> {
+  // A ledger that is not ours stops a run, but not a plan.
+  const earlier = await latestPlan(cluster.session).catch((error: unknown) => {
+    if (!(error instanceof Refusal)) throw error;
+    return undefined;
+  });
+  const steps = earlier && isResumable(earlier) ? await readSteps(cluster.session, earlier) : [];
+  if (!earlier || !isMidResize(steps)) {
+    const plan = await planLive(cluster, input);
+    return { shown: plan, saved: plan };
+  }
+  const warning = [
+    `Plan ${earlier.id} is in the middle of a shrink or expand.`,
+    await describeUnmovedTables(cluster, earlier.plan),
+    'Finish it with a bare ggrebalance, before any other plan.',
+  ]
+    .filter(Boolean)
+    .join(' ');
+  const isWanted = await asksFor(earlier.plan, input);
+  const saved = isWanted ? earlier.plan : await planLive(cluster, input);
+  const shown = isWanted ? remainderOf(saved, steps) : saved;
+  return { shown: { ...shown, warnings: [...shown.warnings, warning] }, saved };
+}
+
+async function plansToShow(input: RebalanceInput, topologyFile?: string): Promise<{ shown: Plan; saved: Plan }> {
+  if (!input.plan && !topologyFile) return lookAtCluster((cluster) => planAfterEarlierRun(cluster, input));
+  const plan = await planOf(input, topologyFile);
+  return { shown: plan, saved: plan };
 }
 
 async function save(file: string, text: string): Promise<void> {
@@ -52,8 +74,8 @@ async function save(file: string, text: string): Promise<void> {
 
 /** Needs no Temporal, and with a topology file no cluster. */
 export async function showPlan(input: RebalanceInput, { topology, savePlan, planSvg }: PlanFiles): Promise<void> {
-  const plan = await planOf(input, topology);
-  if (savePlan) await save(savePlan, formatPlanFile(plan));
+  const { shown: plan, saved } = await plansToShow(input, topology);
+  if (savePlan) await save(savePlan, formatPlanFile(saved));
   if (planSvg) await save(planSvg, renderPlanSvg(plan));
   if (input.json) printJson(renderPlanJson(plan));
   else console.log(renderPlanText(plan).trimEnd());

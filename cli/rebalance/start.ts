@@ -1,23 +1,19 @@
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { Refusal } from '../../lib/base/errors.js';
+import { pollUntil } from '../../lib/base/poll.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
 import { asksFor, isBare, readTarget } from '../../lib/greengage/planning/input-files.js';
 import { readPlan } from '../../lib/ledger/runs.js';
-import { pollUntil } from '../../lib/base/poll.js';
 import { newlyDeadHosts } from '../../lib/topology/model/dead-hosts.js';
+import { settingsSchema } from '../../lib/topology/run/settings.js';
 import { clusterHome } from '../../workers/home.js';
 import { ensureService } from '../../workers/temporal.js';
-import {
-  REBALANCE_ID,
-  TASK_QUEUE,
-  resume,
-  rollback,
-  settingsSchema,
-  type RebalanceInput,
-} from '../../workflows/rebalance/contracts.js';
-import { follow } from './follow.js';
-import { isRunning, linkTo, queryStatus, readLedger, type RunLink } from '../shared/run-link.js';
-import { lookAtCluster } from './show-plan.js';
+import { REBALANCE_ID, resume, rollback, type RebalanceInput } from '../../workflows/rebalance/contracts.js';
+import { TASK_QUEUE } from '../../workflows/shared/queues.js';
+import { lookAtCluster } from '../shared/cluster.js';
+import { isRunning, type RunLink } from '../shared/run-link.js';
+import { followRebalance } from './follow.js';
+import { linkTo, queryStatus, readLedger } from './link.js';
 import { openTerminal } from './terminal.js';
 
 const tellsOfDeadHost = (planId: string, input: RebalanceInput): Promise<boolean> =>
@@ -30,8 +26,11 @@ const tellsOfDeadHost = (planId: string, input: RebalanceInput): Promise<boolean
 /** Passes a command on to the run in progress. Returns false if that has ended meanwhile. */
 async function rejoin(link: RunLink, input: RebalanceInput): Promise<boolean> {
   let planId: string | undefined;
-  const hasPlan = async (): Promise<boolean> =>
-    Boolean((planId = (await queryStatus(link))?.planId)) || !(await isRunning(link));
+  async function hasPlan(): Promise<boolean> {
+    const status = await queryStatus(link);
+    planId = status?.planId;
+    return Boolean(planId) || !(await isRunning(link));
+  }
   if (!(await pollUntil(hasPlan, { timeoutMs: 300_000 }))) {
     throw new Error('A rebalance has been started, but has made no plan. Check its worker with "ggflow doctor".');
   }
@@ -65,6 +64,11 @@ function unlessEnded(error: unknown): false {
   throw error;
 }
 
+function summaryOf({ rollback, clean }: RebalanceInput): string {
+  if (rollback) return 'Roll back a rebalance';
+  return clean ? 'Drop the ledger' : 'Rebalance the cluster';
+}
+
 /** Returns the exit code. */
 export async function startOrRejoin(input: RebalanceInput): Promise<number> {
   const home = await clusterHome();
@@ -76,11 +80,7 @@ export async function startOrRejoin(input: RebalanceInput): Promise<number> {
         workflowId: REBALANCE_ID,
         taskQueue: TASK_QUEUE,
         args: [{ ...input, cluster: home.identity }],
-        staticSummary: input.rollback
-          ? 'Roll back a rebalance'
-          : input.clean
-            ? 'Drop the ledger'
-            : 'Rebalance the cluster',
+        staticSummary: summaryOf(input),
       });
       break;
     } catch (error) {
@@ -89,5 +89,5 @@ export async function startOrRejoin(input: RebalanceInput): Promise<number> {
     }
   }
   if (link.service.webUi && !input.clean) terminal.say('INFO', `Temporal's web UI is at ${link.service.webUi}`);
-  return follow(link, terminal, input);
+  return followRebalance(link, terminal, input);
 }

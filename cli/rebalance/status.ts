@@ -1,14 +1,27 @@
-import type { Command } from 'commander';
 import { messageOf } from '../../lib/base/errors.js';
+import { migrateLedger } from '../../lib/ledger/schema.js';
 import { lastKnownHome } from '../../workers/home.js';
 import { runningService } from '../../workers/temporal.js';
-import { example, printJson } from '../shared/exit.js';
+import { printJson } from '../shared/exit.js';
+import { isRunning } from '../shared/run-link.js';
+import { linkTo, queryStatus, readLedger } from './link.js';
 import { renderFigures, renderSteps, renderWaiting } from './render/status.js';
-import { readReport } from './report.js';
-import { isRunning, linkTo, queryStatus } from '../shared/run-link.js';
+import { readReport, type LedgerReport } from './report.js';
+
+/** For when no worker answers. */
+function idleStatus(hasWorkflow: boolean, ledger?: LedgerReport): { phase: string; detail: string } {
+  if (hasWorkflow || ledger?.state === 'open') {
+    return {
+      phase: 'stopped',
+      detail: 'A run is unfinished, and no worker is at work on it. A bare "ggrebalance" resumes it.',
+    };
+  }
+  if (ledger) return { phase: 'finished', detail: `Plan ${ledger.planId}: ${ledger.state}.` };
+  return { phase: 'none', detail: 'No rebalance has run on this cluster.' };
+}
 
 /** Starts nothing: a worker would resume the run. */
-async function showStatus({ json }: { json?: boolean }): Promise<void> {
+export async function showStatus({ json }: { json?: boolean }): Promise<void> {
   const home = await lastKnownHome();
   const service = await runningService(home);
   const link = service && (await linkTo(home, service));
@@ -20,15 +33,12 @@ async function showStatus({ json }: { json?: boolean }): Promise<void> {
     return undefined;
   });
 
-  const unattended = running || ledger?.state === 'open';
-  const idle = {
-    phase: unattended ? 'stopped' : ledger ? 'finished' : 'none',
-    detail: unattended
-      ? 'A run is unfinished, and no worker is at work on it. A bare "ggrebalance" resumes it.'
-      : ledger
-        ? `Plan ${ledger.planId}: ${ledger.state}.`
-        : 'No rebalance has run on this cluster.',
-  };
+  if (ledger)
+    await readLedger(migrateLedger).catch((error: unknown) =>
+      console.error(`The ledger is not migrated yet: ${messageOf(error)}`),
+    );
+
+  const idle = idleStatus(running, ledger);
   const temporal = service && {
     address: service.connectionOptions.address,
     namespace: service.namespace,
@@ -44,13 +54,4 @@ async function showStatus({ json }: { json?: boolean }): Promise<void> {
     where,
   ];
   console.log(lines.filter(Boolean).join('\n'));
-}
-
-export function addStatusCommand(program: Command): void {
-  program
-    .command('status')
-    .description('Show the phase, each step, the time left, and what the rebalance waits for.')
-    .option('--json', 'print it as JSON')
-    .addHelpText('after', example('ggflow status --json'))
-    .action(showStatus);
 }

@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { createInterface } from 'node:readline/promises';
 import { StringDecoder } from 'node:string_decoder';
-import { formatLogEntry, journalFile } from '../../lib/greengage/cluster/admin-log.js';
 import type { Level } from '../../lib/base/log.js';
+import { formatLogEntry, journalFile } from '../../lib/greengage/cluster/admin-log.js';
 import type { ClusterHome } from '../../workers/home.js';
 import type { RebalanceInput } from '../../workflows/rebalance/contracts.js';
 
@@ -29,7 +29,9 @@ export function openTerminal(home: ClusterHome, { quiet, verbose, noProgress, no
     stderr.write(text);
   };
   const isShown = (level?: string): boolean => (level === 'DEBUG' ? Boolean(verbose) : level !== 'INFO' || !quiet);
-  const say = (level: Level, message: string): void => void (isShown(level) && print(formatLogEntry(level, message)));
+  const say = (level: Level, message: string): void => {
+    if (isShown(level)) print(formatLogEntry(level, message));
+  };
 
   return {
     say,

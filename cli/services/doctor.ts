@@ -1,24 +1,24 @@
 import { constants } from 'node:fs';
 import { access } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Command } from 'commander';
 import { execa } from 'execa';
+import pMap from 'p-map';
 import { messageOf } from '../../lib/base/errors.js';
 import { readTopology } from '../../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
-import { otherUtilities, unreachableHosts } from '../../lib/greengage/preflight/preflight.js';
-import { proxyFaults, standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { machineFaults } from '../../lib/greengage/cluster/machines.js';
 import { HOSTS_AT_ONCE } from '../../lib/greengage/cluster/survey.js';
+import { proxyFaults, standbyFaults } from '../../lib/greengage/preflight/health.js';
+import { otherUtilities } from '../../lib/greengage/preflight/other-utilities.js';
+import { unreachableHosts } from '../../lib/greengage/preflight/preflight.js';
 import { readLease } from '../../lib/ledger/runs.js';
-import { ailmentsOf } from '../../lib/topology/run/drift.js';
 import { dataSegments } from '../../lib/topology/model/topology.js';
-import pMap from 'p-map';
+import { healthFaultsOf } from '../../lib/topology/run/drift.js';
 import { clusterHome } from '../../workers/home.js';
 import { LOCAL_SERVER_IS_OPEN, configuredService, connectClient, findTemporalCli } from '../../workers/temporal.js';
-import { TASK_QUEUE } from '../../workflows/rebalance/contracts.js';
-import { EXIT, example, printJson } from '../shared/exit.js';
-import { lookAtCluster } from '../rebalance/show-plan.js';
+import { TASK_QUEUE } from '../../workflows/shared/queues.js';
+import { lookAtCluster } from '../shared/cluster.js';
+import { EXIT, printJson } from '../shared/exit.js';
 
 interface Finding {
   readonly check: string;
@@ -72,7 +72,7 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
     ]),
     await examine('Every host is reachable, and has the programs needed', () => examineHosts(cluster)),
     await examine('Every segment is up, in sync and in its preferred role', async () =>
-      ailmentsOf(await readTopology(cluster.session)),
+      healthFaultsOf(await readTopology(cluster.session)),
     ),
     await examine('The standby coordinator, if any, is in sync', async () =>
       standbyFaults(cluster, await readTopology(cluster.session)),
@@ -82,8 +82,12 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
     ),
     await examine('Interconnect proxies are off', () => proxyFaults(cluster)),
     await examine('No other utility is at work', () => otherUtilities(cluster)),
-    await examine('The ledger is absent or readable', async () => void (await readLease(cluster.session))),
-    await examine('The state folder is writable', async () => void (await clusterHome())),
+    await examine('The ledger is absent or readable', async () => {
+      await readLease(cluster.session);
+    }),
+    await examine('The state folder is writable', async () => {
+      await clusterHome();
+    }),
   ];
 }
 
@@ -106,12 +110,14 @@ async function examineTemporal(): Promise<Finding> {
   });
 }
 
-async function doctor({ json }: { json?: boolean }): Promise<void> {
+export async function doctor({ json }: { json?: boolean }): Promise<void> {
   const findings = [
     ...(await lookAtCluster(examineCluster).catch((error) => [
       { check: 'The coordinator answers a superuser', faults: [messageOf(error)] },
     ])),
-    await examine('flock is installed here', async () => void (await execa('flock', ['--version']))),
+    await examine('flock is installed here', async () => {
+      await execa('flock', ['--version']);
+    }),
     await examineTemporal(),
   ] as Finding[];
   process.exitCode = findings.some(({ faults }) => faults.length > 0) ? EXIT.failed : EXIT.done;
@@ -121,13 +127,4 @@ async function doctor({ json }: { json?: boolean }): Promise<void> {
       [`${faults.length > 0 ? 'FAIL' : 'ok  '}  ${check}`, ...faults, ...(note ? [note] : [])].join('\n        '),
     );
   }
-}
-
-export function addDoctorCommand(program: Command): void {
-  program
-    .command('doctor')
-    .description('Check every prerequisite, and change nothing.')
-    .option('--json', 'print the findings as JSON')
-    .addHelpText('after', example('ggflow doctor'))
-    .action(doctor);
 }

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readlink, rm, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Command } from 'commander';
 import { Refusal } from '../../lib/base/errors.js';
-import { shellQuote } from '../../lib/base/shell.js';
 import { ggflowHome } from '../../lib/base/programs.js';
+import { shellQuote } from '../../lib/base/shell.js';
+import { readTopologyFile } from '../../lib/greengage/planning/input-files.js';
 import { parseHostList } from '../../lib/topology/files/lists.js';
 import { startIceberg } from '../../sandbox/iceberg.js';
 import { ARTICLE_LAYOUT } from '../../sandbox/layout.js';
@@ -12,8 +12,7 @@ import { createSandbox, destroySandbox } from '../../sandbox/lifecycle.js';
 import { descriptionFile, enterSandbox, environmentOf, loadSandbox, type Sandbox } from '../../sandbox/sandbox.js';
 import { clusterHome } from '../../workers/home.js';
 import { ensureService, stopLocalService } from '../../workers/temporal.js';
-import { example, printJson } from '../shared/exit.js';
-import { readTopologyFile } from '../rebalance/show-plan.js';
+import { printJson } from '../shared/exit.js';
 
 /** Lets `sandbox down` find the sandbox from a terminal that never loaded its environment. */
 const pointer = (): string => join(ggflowHome(), 'sandbox');
@@ -31,7 +30,12 @@ async function takeDown(sandbox: Sandbox): Promise<void> {
   await destroySandbox(sandbox);
 }
 
-async function up(flags: { topology?: string; spareHosts?: string; json?: boolean; iceberg: boolean }): Promise<void> {
+export async function sandboxUp(flags: {
+  topology?: string;
+  spareHosts?: string;
+  json?: boolean;
+  iceberg: boolean;
+}): Promise<void> {
   const running = await remembered();
   if (running) throw new Refusal(`A sandbox exists in ${running}. Remove it with "ggflow sandbox down".`);
   const layout = flags.topology ? await readTopologyFile(flags.topology) : ARTICLE_LAYOUT;
@@ -62,32 +66,9 @@ async function up(flags: { topology?: string; spareHosts?: string; json?: boolea
   }
 }
 
-async function down(): Promise<void> {
+export async function sandboxDown(): Promise<void> {
   const folder = process.env.GGFLOW_SANDBOX || (await remembered());
   if (!folder || !existsSync(descriptionFile(folder))) return console.error('No sandbox is running.');
   await takeDown(loadSandbox(folder));
   console.error('The sandbox is gone.');
-}
-
-export function addSandboxCommands(program: Command): void {
-  const sandbox = program
-    .command('sandbox')
-    .description('A stand-in cluster of PostgreSQL servers, to rehearse on.')
-    .addHelpText('after', example('eval "$(ggflow sandbox up)"', 'ggflow sandbox down'));
-  sandbox
-    .command('up')
-    .description(
-      'Start one, with its own Temporal server, worker and Iceberg catalog, and print the environment that reaches it.',
-    )
-    .option('--topology <file>', 'default: nine unbalanced segments on three hosts')
-    .option('--spare-hosts <hosts>', 'empty hosts to have, besides sdw1 to sdw8')
-    .option('--no-iceberg', 'start no MinIO and no JDBC catalog')
-    .option('--json', 'print the environment as JSON')
-    .addHelpText('after', example('eval "$(ggflow sandbox up)"'))
-    .action(up);
-  sandbox
-    .command('down')
-    .description('Stop it and delete its files.')
-    .addHelpText('after', example('ggflow sandbox down'))
-    .action(down);
 }

@@ -1,9 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { Refusal } from '../../lib/base/errors.js';
 
-/** PXF's own port, which a foreign server assumes. */
-export const DEFAULT_GATEWAY = '127.0.0.1:5888';
-
 export function parseHostAndPort(text: string, flag: string): { host: string; port: number } {
   const [, bracketed, name, port] = /^(?:\[([\da-f:.]+)\]|([a-z\d](?:[\w.-]{0,97}))):(\d{1,5})$/i.exec(text) ?? [];
   const host = name ?? (isIPv6(bracketed ?? '') ? bracketed : undefined);
@@ -12,9 +9,3 @@ export function parseHostAndPort(text: string, flag: string): { host: string; po
 }
 
 export const formatHostAndPort = (host: string, port: number): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
-
-/** For a flag that may be repeated, or hold a list. */
-export const commaSeparated = (text: string, before: readonly string[] = []): string[] => [
-  ...before,
-  ...text.split(',').map((item) => item.trim()),
-];

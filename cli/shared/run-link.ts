@@ -1,21 +1,13 @@
 import { WorkflowNotFoundError, type Client, type WorkflowHandle } from '@temporalio/client';
-import { connectReader } from '../../lib/greengage/cluster/cluster.js';
-import { withSession, type Session } from '../../lib/postgres/session.js';
 import type { ClusterHome } from '../../workers/home.js';
-import { connectClient, type TemporalService } from '../../workers/temporal.js';
-import { REBALANCE_ID, status, type RebalanceStatus } from '../../workflows/rebalance/contracts.js';
+import { workerLog, type TemporalService } from '../../workers/temporal.js';
 
-/** A terminal's connection to a cluster's rebalance. */
+/** A terminal's connection to one workflow. */
 export interface RunLink {
   readonly home: ClusterHome;
   readonly service: TemporalService;
   readonly client: Client;
   readonly handle: WorkflowHandle;
-}
-
-export async function linkTo(home: ClusterHome, service: TemporalService): Promise<RunLink> {
-  const client = await connectClient(service);
-  return { home, service, client, handle: client.workflow.getHandle(REBALANCE_ID) };
 }
 
 /** Without a deadline, a call waits for as long as no worker or server is there. */
@@ -32,9 +24,10 @@ export async function isRunning(link: RunLink): Promise<boolean> {
   }
 }
 
-/** Undefined if no worker answers. */
-export const queryStatus = (link: RunLink): Promise<RebalanceStatus | undefined> =>
-  within(link, 8000, () => link.handle.query(status)).catch(() => undefined);
+export const NO_WORKER_ANSWERS = 'No worker answers. One must run on the coordinator: "ggflow worker".';
 
-export const readLedger = <Result>(read: (session: Session) => Promise<Result>): Promise<Result> =>
-  withSession(connectReader(), read);
+/** How often a command starts the local service again before it gives up. */
+export const REVIVALS_ALLOWED = 10;
+
+export const keepsStopping = (home: ClusterHome): Error =>
+  new Error(`The worker keeps stopping. See ${workerLog(home)}.`);

@@ -30,7 +30,9 @@ export function beginWait(reason: string): () => void {
   const pulse = pulses.getStore();
   const wait = { reason, sinceMs: performance.now() };
   pulse?.waits.add(wait);
-  return () => void (pulse?.waits.delete(wait) && (pulse.lastProgressMs = performance.now()));
+  return () => {
+    if (pulse?.waits.delete(wait)) pulse.lastProgressMs = performance.now();
+  };
 }
 
 /**
@@ -60,7 +62,7 @@ export async function* waitingOnEach<Item>(reason: string, items: AsyncIterable<
   }
 }
 
-export interface Watch<Result> {
+export interface ProgressWatch<Result> {
   readonly result: Promise<Result>;
   /** How long the work has neither moved nor waited. */
   idleMs(): number;
@@ -68,7 +70,7 @@ export interface Watch<Result> {
   wait(): Wait | undefined;
 }
 
-export function watchProgress<Result>(work: () => Promise<Result>): Watch<Result> {
+export function watchProgress<Result>(work: () => Promise<Result>): ProgressWatch<Result> {
   const pulse: Pulse = { lastProgressMs: performance.now(), waits: new Set() };
   return {
     result: pulses.run(pulse, work),

@@ -1,9 +1,9 @@
 import { Refusal } from '../base/errors.js';
 import type { Platform } from './cluster/cluster.js';
 import { dialectOf } from './cluster/dialect.js';
-import { serverStaging } from './staging/server.js';
 import { sshHosts } from './cluster/hosts.js';
 import { serverRedistribution } from './resize/server.js';
+import { serverStaging } from './staging/server.js';
 
 /** A real cluster, as far as SQL reaches: enough for a worker on a machine without the server's programs. */
 export const sqlPlatform = (gphome = ''): Platform => ({

@@ -146,7 +146,7 @@ export async function finishRequest<Result extends object>(
 }
 
 /** Records that there was nothing to commit. False if the claim has lapsed, or an earlier commit may yet land. */
-export async function finishUntouched(session: Session, claim: Claim, result: object): Promise<boolean> {
+export async function finishIfNoDoubt(session: Session, claim: Claim, result: object): Promise<boolean> {
   const sql = `UPDATE ggflow.request SET state = 'done', result = $4, updated_at = now()
                 WHERE target = $1 AND id = $2 AND generation = $3 AND state = 'open' AND doubts = 0`;
   return (await session.execute(sql, [claim.target, claim.id, claim.generation, JSON.stringify(result)])) > 0;

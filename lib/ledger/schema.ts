@@ -1,5 +1,7 @@
 import { Refusal } from '../base/errors.js';
-import type { Session } from '../postgres/session.js';
+import { OWN_GPEXPAND } from '../greengage/resize/segment-addition.js';
+import { USE_PLAIN_STORAGE } from '../postgres/own-settings.js';
+import { inTransaction, queryValue, type Session } from '../postgres/session.js';
 
 const VERSION = 1;
 
@@ -45,6 +47,23 @@ SELECT unnest(ARRAY['Plan', 'Steps Done', 'Steps Left', 'Tables Done', 'Tables L
        (SELECT plan_id, count(*) AS total, count(*) FILTER (WHERE state IN ('applied', 'done')) AS done
           FROM ggrebalance.step JOIN ggrebalance.ggflow_lease USING (plan_id) GROUP BY 1) steps;`;
 
+/**
+ * On Greengage 7, gpexpand, gpbackup and gprestore put a query to this view if the schema exists, and go on only if it says
+ * DONE. A plan is unfinished while it is open, or was cancelled in the middle of a resize. The ledgers of 0.1.0 lack it.
+ */
+const STATUS_VIEW = `
+CREATE VIEW ggrebalance.rebalance_status AS
+SELECT CASE WHEN bool_or(unfinished) AND current_setting('application_name') <> '${OWN_GPEXPAND}'
+            THEN 'STATE_EXECUTOR_STARTED' ELSE 'STATE_EXECUTOR_DONE' END::text AS state,
+       'MAIN'::text AS state_category, now() AS updated
+  FROM (SELECT p.state = 'open' OR p.state = 'cancelled' AND bool_or(s.attempted)
+                 AND bool_or(s.state IN ('pending', 'running', 'failed')) AS unfinished
+          FROM ggrebalance.ggflow_lease l JOIN ggrebalance.plan p ON p.id = l.plan_id
+          LEFT JOIN ggrebalance.step s ON s.plan_id = p.id AND s.id IN ('tables', 'add', 'remove')
+         GROUP BY p.state) latest;
+GRANT USAGE ON SCHEMA ggrebalance TO PUBLIC;
+GRANT SELECT ON ggrebalance.rebalance_status TO PUBLIC`;
+
 /** Whether there is a ledger. Refuses a schema of that name that is not ours. */
 export async function hasLedger(session: Session): Promise<boolean> {
   const [schema] = await session.query<{ ours: boolean }>(
@@ -64,14 +83,32 @@ export function requireKnownVersion(version: number | undefined): void {
     throw new Refusal(`The ledger has format ${version}, and this release reads ${VERSION}. Upgrade ggflow.`);
 }
 
+const lacksStatusView = (session: Session): Promise<boolean> =>
+  queryValue(
+    session,
+    `SELECT count(*) = 1 AND bool_or(relname = 'ggflow_lease') FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = 'ggrebalance' AND relname IN ('ggflow_lease', 'rebalance_status')`,
+  );
+
+const TAKE_TURN = `SELECT pg_advisory_xact_lock(hashtext('ggflow ledger'))`;
+
+/** Brings an earlier release's ledger up to date, if there is one. Call outside a transaction. */
+export async function migrateLedger(session: Session): Promise<void> {
+  if (!(await lacksStatusView(session))) return;
+  await inTransaction(session, async () => {
+    await session.execute(TAKE_TURN);
+    if (await lacksStatusView(session)) await session.execute(STATUS_VIEW);
+  });
+}
+
 /** Call in a transaction. Others who call it wait until that ends. */
 export async function lockLedger(session: Session): Promise<void> {
-  await session.execute(`SELECT pg_advisory_xact_lock(hashtext('ggflow ledger'))`);
-  if (!(await hasLedger(session))) await session.execute(SCHEMA);
+  await session.execute(TAKE_TURN);
+  if (!(await hasLedger(session))) await session.execute(`${USE_PLAIN_STORAGE}; ${SCHEMA} ${STATUS_VIEW}`);
 }
 
 /** Without CASCADE, so that nothing which a user built on the ledger goes with it. */
 export const DROP_LEDGER = `
-DROP VIEW ggrebalance.rebalance_progress, ggrebalance.table_progress;
+DROP VIEW IF EXISTS ggrebalance.rebalance_status, ggrebalance.rebalance_progress, ggrebalance.table_progress;
 DROP TABLE ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
 DROP SCHEMA ggrebalance`;

@@ -36,21 +36,23 @@ export async function readTableProgress(session: Session): Promise<TableProgress
 
 /** The relations that a plan has to redistribute. The list stays here, out of Temporal's history. */
 export function tableQueue(session: Session, planId: string) {
-  const update = async (relation: QueuedRelation, changes: string, ...values: unknown[]): Promise<void> => {
+  const update = async (
+    relation: Pick<QueuedRelation, 'databaseOid' | 'oid'>,
+    changes: string,
+    ...values: unknown[]
+  ): Promise<void> => {
     const sql = `UPDATE ggrebalance.relation SET ${changes} WHERE plan_id = $1 AND database_oid = $2 AND relation_oid = $3`;
     await session.execute(sql, [planId, relation.databaseOid, relation.oid, ...values]);
   };
   return {
     /** Makes the queue of one database agree with what is pending there now. */
     async refill(database: Database, pending: readonly Relation[]): Promise<void> {
-      const known = await session.query<{ oid: number; done: boolean }>(
-        `SELECT relation_oid AS oid, state = 'done' AS done FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2`,
+      const known = await session.query<{ oid: number; done: boolean; bytes: number }>(
+        `SELECT relation_oid AS oid, state = 'done' AS done, bytes FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2`,
         [planId, database.oid],
       );
-      const [wanted, queued] = [
-        new Set(pending.map(({ oid }) => oid)),
-        new Set(known.filter(({ done }) => !done).map(({ oid }) => oid)),
-      ];
+      const wanted = new Set(pending.map(({ oid }) => oid));
+      const queued = new Set(known.filter(({ done }) => !done).map(({ oid }) => oid));
       const outdated = known.filter(({ oid, done }) => done === wanted.has(oid)).map(({ oid }) => oid);
       const fresh = pending.filter(({ oid }) => !queued.has(oid));
       if (outdated.length > 0) {
@@ -58,6 +60,11 @@ export function tableQueue(session: Session, planId: string) {
           `DELETE FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2 AND relation_oid = ANY ($3::oid[])`,
           [planId, database.oid, outdated],
         );
+      }
+      // These were locked when they were queued, and could not be measured.
+      const unmeasured = new Set(known.filter(({ done, bytes }) => !done && bytes === 0).map(({ oid }) => oid));
+      for (const relation of pending.filter(({ oid, bytes }) => unmeasured.has(oid) && bytes > 0)) {
+        await update({ databaseOid: database.oid, oid: relation.oid }, 'bytes = $4', relation.bytes);
       }
       if (fresh.length === 0) return;
       await session.execute(

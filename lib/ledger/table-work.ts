@@ -1,11 +1,11 @@
 import { codeOf, messageOf } from '../base/errors.js';
+import { tailOf } from '../base/log.js';
 import { listDatabases } from '../greengage/cluster/catalog.js';
 import type { Cluster } from '../greengage/cluster/cluster.js';
-import { heldByExport } from '../greengage/cluster/staging.js';
 import type { Resize, ResizeOptions } from '../greengage/cluster/redistribution.js';
-import { queryValue, withSession, type Session } from '../postgres/session.js';
 import { connectDatabase } from '../greengage/resize/databases.js';
-import { tailOf } from '../base/log.js';
+import { heldByTransfer } from '../greengage/staging/staging-table.js';
+import { queryValue, withSession, type Session } from '../postgres/session.js';
 import type { QueuedRelation, TableQueue } from './table-queue.js';
 
 export interface TableWorkOptions extends ResizeOptions {
@@ -15,7 +15,7 @@ export interface TableWorkOptions extends ResizeOptions {
 const NO_SUCH_DATABASE = '3D000';
 
 /** Queues what every database still has at the old size. Tables are born at that size until the catalog changes. */
-export async function rescan(cluster: Cluster, queue: TableQueue, resize: Resize): Promise<void> {
+export async function refillQueue(cluster: Cluster, queue: TableQueue, resize: Resize): Promise<void> {
   const databases = await listDatabases(cluster.session);
   for (const database of databases) {
     const pending = await withSession(connectDatabase(cluster, database), (session) =>
@@ -30,7 +30,7 @@ export async function rescan(cluster: Cluster, queue: TableQueue, resize: Resize
 }
 
 /** Redistributes these relations, several at once. A cancel ends the statements at work, which roll back. */
-export async function workThrough(
+export async function redistributeQueued(
   cluster: Cluster,
   queue: TableQueue,
   relations: readonly QueuedRelation[],
@@ -48,9 +48,10 @@ export async function workThrough(
     ).catch(() => undefined);
 
   async function redistribute(session: Session, relation: QueuedRelation): Promise<void> {
-    const [name, started] = [`${relation.database}.${relation.name}`, Date.now() / 1000];
+    const name = `${relation.database}.${relation.name}`;
+    const started = Date.now() / 1000;
     const outcome =
-      (await heldByExport(session, relation.oid)) ??
+      (await heldByTransfer(session, relation.oid)) ??
       (await cluster.tables.resize(cluster, session, relation.oid, resize, options));
     if (outcome.state === 'busy') {
       cluster.log('DEBUG', `${name} is busy, and will be tried again: ${outcome.blocker}`);

@@ -48,13 +48,13 @@ const isUnreported = async (session: Session, { command, id }: Unreported): Prom
   (await session.execute('SELECT 1 FROM ggflow.unreported WHERE command = $1 AND id = $2', [command, id])) > 0;
 
 /** Shows, until the session ends, that a live command waits for this request. False if another already does. */
-export const attend = (session: Session, id: string): Promise<boolean> =>
+export const lockAsAwaited = (session: Session, id: string): Promise<boolean> =>
   queryValue(session, `SELECT pg_try_advisory_lock(hashtext('ggflow unreported'), hashtext($1))`, [id]);
 
 /** Attends the first of the requests that no live command does. */
-export async function attendOrphan(session: Session, requests: readonly Unreported[]): Promise<Unreported | undefined> {
+export async function adoptOrphan(session: Session, requests: readonly Unreported[]): Promise<Unreported | undefined> {
   // Its command may have reported it and ended since the list was read.
   for (const request of requests)
-    if ((await attend(session, request.id)) && (await isUnreported(session, request))) return request;
+    if ((await lockAsAwaited(session, request.id)) && (await isUnreported(session, request))) return request;
   return undefined;
 }

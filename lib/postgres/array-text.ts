@@ -17,12 +17,19 @@ export function parseArrayText(text: string, delimiter = ','): Nested[] | undefi
     return word === 'NULL' ? null : word;
   }
 
+  function element(): Nested | undefined {
+    if (text[at] === '{') return array();
+    return text[at] === '"' ? quoted() : bare();
+  }
   function array(): Nested[] | undefined {
     const items: Nested[] = [];
     if (text[at++] !== '{') return undefined;
-    if (text[at] === '}') return (at++, items);
+    if (text[at] === '}') {
+      at++;
+      return items;
+    }
     for (;;) {
-      const item = text[at] === '{' ? array() : text[at] === '"' ? quoted() : bare();
+      const item = element();
       if (item === undefined) return undefined;
       items.push(item);
       const next = text[at++];

@@ -1,4 +1,5 @@
 import { Refusal } from '../base/errors.js';
+import { USE_PLAIN_STORAGE } from './own-settings.js';
 import { escapeIdentifier, inTransaction, queryValue, type Session } from './session.js';
 
 /** Creates one of ggflow's schemas, and in it `table`, unless they exist. Call outside a transaction. */
@@ -9,8 +10,8 @@ export async function ensureOwnSchema(
 ): Promise<void> {
   const missing = async (): Promise<string[]> => {
     const [found] = await session.query<{ trusted: boolean; filled: boolean }>(
-      `SELECT r.rolsuper AS trusted, EXISTS (SELECT 1 FROM pg_class WHERE relnamespace = n.oid AND relname = $2) AS filled
-         FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner WHERE nspname = $1`,
+      `SELECT r.rolsuper AS trusted, EXISTS (SELECT 1 FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = $2) AS filled
+         FROM pg_catalog.pg_namespace n JOIN pg_catalog.pg_roles r ON r.oid = n.nspowner WHERE nspname = $1`,
       [schema, table?.name ?? ''],
     );
     // Its owner could drop or replace what we keep there.
@@ -26,7 +27,7 @@ export async function ensureOwnSchema(
   };
   if ((await missing()).length === 0) return;
   await inTransaction(session, async () => {
-    await session.execute(`SELECT pg_advisory_xact_lock(hashtext('ggflow schemas'))`);
+    await session.execute(`SELECT pg_advisory_xact_lock(hashtext('ggflow schemas')); ${USE_PLAIN_STORAGE}`);
     for (const statement of await missing()) await session.execute(statement);
   });
 }

@@ -75,3 +75,6 @@ export async function inTransaction<Result>(session: Session, work: () => Promis
     throw error;
   }
 }
+
+/** As psql would choose it. */
+export const defaultDatabase = (): string => process.env.PGDATABASE || process.env.PGUSER || userInfo().username;

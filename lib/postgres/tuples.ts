@@ -2,6 +2,7 @@
 // `d`, a length that counts itself, a count of values, and each value after its length, which is -1 for a null.
 import { Readable } from 'node:stream';
 import type pg from 'pg';
+import { viewOf } from '../base/bytes.js';
 import { Refusal } from '../base/errors.js';
 import type { TextRow } from './copy-text.js';
 
@@ -16,10 +17,9 @@ export const TUPLE_HEADER = 7;
 const MESSAGE_HEADER = 5;
 /** A writer holds a few copies of a row, and so does whoever reads it back. */
 const MOST_ROW_MIB = 256;
-const [COPY_DATA, COPY_OUT] = [0x64, 0x48];
+const COPY_DATA = 0x64;
+const COPY_OUT = 0x48;
 const PREAMBLE = Buffer.from('PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0', 'latin1');
-
-export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 
 /** Tuples whose values are all text. */
 export function tuplesOfText(rows: readonly TextRow[]): Tuples {
@@ -45,7 +45,10 @@ export function tuplesOfText(rows: readonly TextRow[]): Tuples {
 
 /** Sorts the server's messages, which may be cut anywhere, into tuples and all others. */
 export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (message: Buffer) => void) {
-  let [unfinished, held, needed, isFirst] = [[] as Buffer[], 0, 0, true];
+  let unfinished: Buffer[] = [];
+  let held = 0;
+  let needed = 0;
+  let isFirst = true;
 
   function single(message: Buffer): void {
     if (message[0] === COPY_OUT) return;
@@ -69,8 +72,12 @@ export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (mess
     if (held < needed) return;
     const bytes = unfinished.length > 1 ? Buffer.concat(unfinished) : chunk;
     const view = viewOf(bytes);
-    let [start, at, count] = [0, 0, 0];
-    const passOn = (): void => void (count > 0 && onTuples({ bytes: bytes.subarray(start, at), count }));
+    let start = 0;
+    let at = 0;
+    let count = 0;
+    const passOn = (): void => {
+      if (count > 0) onTuples({ bytes: bytes.subarray(start, at), count });
+    };
     for (;;) {
       needed = at + MESSAGE_HEADER <= bytes.length ? 1 + view.getUint32(at + 1) : MESSAGE_HEADER;
       if (at + needed > bytes.length) break;
@@ -78,7 +85,8 @@ export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (mess
       else {
         passOn();
         single(bytes.subarray(at, at + needed));
-        [start, count] = [at + needed, 0];
+        start = at + needed;
+        count = 0;
       }
       at += needed;
     }
@@ -87,7 +95,8 @@ export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (mess
       throw new Refusal(
         `A row has ${Math.ceil(needed / 2 ** 20)} MiB, and may have ${MOST_ROW_MIB}. Shorten it or leave it out in --query.`,
       );
-    [unfinished, held] = [at < bytes.length ? [bytes.subarray(at)] : [], bytes.length - at];
+    unfinished = at < bytes.length ? [bytes.subarray(at)] : [];
+    held = bytes.length - at;
   };
 }
 
@@ -102,7 +111,9 @@ export function copyTuples(client: pg.Client, statement: string): AsyncIterable<
   const socket = client.connection.stream;
   const [driver] = socket.listeners('data') as [(bytes: Buffer) => void];
   const tuples = new Readable({ objectMode: true, highWaterMark: BATCHES_AHEAD, read: () => void socket.resume() });
-  const sort = messageSorter((batch) => void (tuples.push(batch) || socket.pause()), driver);
+  const sort = messageSorter((batch) => {
+    if (!tuples.push(batch)) socket.pause();
+  }, driver);
   const onData = (chunk: Buffer): void => {
     try {
       sort(chunk);

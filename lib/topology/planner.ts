@@ -1,31 +1,33 @@
-import { Refusal } from '../base/errors.js';
 import { minBy } from '../base/collections.js';
+import { Refusal } from '../base/errors.js';
+import { listOf } from '../base/phrases.js';
+import { aliasFaults, withoutAliases } from './model/aliases.js';
 import { deadHostsOf } from './model/dead-hosts.js';
 import { hostPairOf, nearestMode, pairsOf, type HostPair } from './model/layout.js';
-import { dataSegments, type Topology } from './model/topology.js';
-import { listOf } from './model/names.js';
-import { finalLayoutOf } from './placement/final-layout.js';
 import { movesOf, type Plan, type Survey, type Target } from './model/plan.js';
-import { planWithRebuilds } from './steps/rebuild.js';
 import { sizesAfterResize } from './model/sizes.js';
+import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './model/target.js';
+import { dataSegments, type Topology } from './model/topology.js';
+import { topologyFault } from './model/well-formed.js';
+import { finalLayoutOf } from './placement/final-layout.js';
 import { Disks } from './steps/disks.js';
+import { planWithRebuilds } from './steps/rebuild.js';
 import { resizeStages } from './steps/resize.js';
 import { routeOf } from './steps/route.js';
 import { scheduleJourneys, type Journey } from './steps/schedule.js';
 import { Sites } from './steps/sites.js';
-import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './model/target.js';
-import { topologyFault } from './model/well-formed.js';
 
 /** The steps from `topology` to `target` with the fewest copies. The same input always gives the same plan. */
 export async function planRebalance(topology: Topology, target: Target, survey: Survey = {}): Promise<Plan> {
   checkTarget(target);
-  const before = topology.toSorted((a, b) => a.content - b.content || a.dbid - b.dbid);
+  const before = withoutAliases(topology).toSorted((a, b) => a.content - b.content || a.dbid - b.dbid);
   const fault = topologyFault(before);
   if (fault) throw new Refusal(`The topology cannot be planned: ${fault.cause}. Check gp_segment_configuration.`);
   const deadHosts = deadHostsOf(before, target);
-  return deadHosts.length > 0
+  const planned = await (deadHosts.length > 0
     ? planWithRebuilds(before, target, survey, { deadHosts, plan })
-    : plan(before, target, survey);
+    : plan(before, target, survey));
+  return { ...planned, warnings: [...aliasFaults(topology), ...planned.warnings] };
 }
 
 async function plan(before: Topology, target: Target, survey: Survey): Promise<Plan> {

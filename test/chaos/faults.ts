@@ -3,8 +3,8 @@ import { readFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isAlive } from '../../lib/base/daemon.js';
-import { isRunning, startServer } from '../../lib/greengage/cluster/servers.js';
 import { pollUntil } from '../../lib/base/poll.js';
+import { isServerRunning, startServer } from '../../lib/greengage/cluster/servers.js';
 import { dataSegments } from '../../lib/topology/model/topology.js';
 import { IS_REAL } from '../support/rig.js';
 import { crash } from '../support/runs.js';
@@ -18,10 +18,9 @@ const logged = (chaos, pattern) => when(chaos, async () => pattern.exec(await ch
 
 /** What an operator does for a primary that had no mirror to fail over to. */
 async function restartPrimaries(rig, segments) {
-  const dialect = { startOptions: '' };
   const now = await rig.topology().catch(() => segments);
   for (const segment of now.filter(({ dbid, role }) => role === 'p' && segments.some((lost) => lost.dbid === dbid))) {
-    if (!(await isRunning(rig.hosts, segment))) await startServer({ hosts: rig.hosts, dialect }, segment);
+    if (!(await isServerRunning(rig.hosts, segment))) await startServer(rig, segment);
   }
 }
 
@@ -29,9 +28,10 @@ export const FAULTS = {
   async 'a killed utility'(chaos) {
     const { rig, random } = chaos;
     const jobs = join(rig.stateDir, 'jobs');
-    const kind = IS_REAL ? 'recover' : random.pick(['recover', 'swap']);
+    const kind = IS_REAL ? 'a move' : random.pick(['a move', 'a swap']);
+    if (kind === 'a swap') await logged(chaos, /Executing role swaps/);
     const runningPid = async () => {
-      for (const job of (await readdir(jobs).catch(() => [])).filter((name) => name.startsWith(kind))) {
+      for (const job of (await readdir(jobs).catch(() => [])).filter((name) => name.startsWith('recover'))) {
         const pid = Number(await readFile(join(jobs, job, 'pid'), 'utf8').catch(() => 0));
         if (pid && isAlive(pid)) return pid;
       }

@@ -2,8 +2,8 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { withSession } from '../../lib/postgres/session.js';
 import { withDuck } from '../../lib/iceberg/duckdb/duckdb.js';
+import { withSession } from '../../lib/postgres/session.js';
 import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { buildTable } from '../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';

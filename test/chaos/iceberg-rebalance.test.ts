@@ -1,4 +1,4 @@
-// Exports that race changes of topology. The cluster ends with 8 segments. Runs with ICEBERG_CHAOS=all.
+// Exports that race changes of topology. Runs on a real cluster, and with ICEBERG_CHAOS=all.
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { expectArticlesExperiment } from '../support/lake/experiment.js';
@@ -45,13 +45,20 @@ async function expectResizeWaits(name, count, ...flags) {
   await lake.expectTidy(name);
 }
 
-(process.env.ICEBERG_CHAOS === 'all' ? describe : describe.skip)('an export', () => {
+(IS_REAL || process.env.ICEBERG_CHAOS === 'all' ? describe : describe.skip)('an export', () => {
   beforeAll(async () => {
     lake = await openLake(grouped(2));
     await lake.sql(`CREATE TABLE lake.source (id int, note text) ${spreadBy('id')}`);
     await lake.sql(`INSERT INTO lake.source SELECT i, md5(i::text) FROM generate_series(1, ${ROWS}) i`);
   });
-  afterAll(() => lake.close());
+  afterAll(async () => {
+    // The next file expects the six segments that this one found.
+    try {
+      if (IS_REAL) await lake.complete('-x', '6', '-m', 'grouped', '--allow-unlogged-loss');
+    } finally {
+      await lake.close();
+    }
+  });
 
   test('holds a shrink up until it is done', () => expectResizeWaits('shrink', 4, '--skip-rebalance'));
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
-import { ailmentsOf } from '../../lib/topology/run/drift.js';
+import { healthFaultsOf } from '../../lib/topology/run/drift.js';
 import { eventually } from '../support/rig.js';
 
 /** Repairs the cluster as its own utilities would have a person do. */
 export async function heal(rig) {
   for (let tries = 0; ; tries++) {
     await rig.sql('SELECT gp_request_fts_probe_scan()');
-    const ailments = ailmentsOf(await rig.topology()).join();
+    const ailments = healthFaultsOf(await rig.topology()).join();
     if (!ailments) return;
     expect({ tries, ailments }).toMatchObject({ tries: Math.min(tries, 20) });
     if (ailments.includes('Down')) await rig.utility('gprecoverseg', '-a', ...(tries > 2 ? ['-F'] : []));

@@ -9,7 +9,7 @@ import { durationSeconds, parseEnd } from '../../lib/base/time.js';
 import { parseTopology } from '../../lib/topology/files/topology-file.js';
 import { dataSegments } from '../../lib/topology/model/topology.js';
 import { ARTICLE_LAYOUT } from '../../sandbox/layout.js';
-import { parseRebalanceInput } from '../../workflows/shared/validation.js';
+import { parseRebalanceInput } from '../../workflows/rebalance/input.js';
 import { built, dump } from '../support/rig.js';
 import { refusal } from '../support/runs.js';
 

@@ -1,11 +1,11 @@
 import { readFile, readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { pollUntil } from '../../lib/base/poll.js';
 import { editCatalog, listDatabases, readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { addSegments, undoHalfAddedSegments } from '../../lib/greengage/resize/segment-addition.js';
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
 import { escapeLiteral, queryValue, withSession } from '../../lib/postgres/session.js';
-import { pollUntil } from '../../lib/base/poll.js';
 import { dataSegments, segmentCount } from '../../lib/topology/model/topology.js';
 import { requireDisposable } from './support/disposable.js';
 import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';

@@ -1,6 +1,7 @@
 // Kinds of source that only a real cluster has.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { openLake } from '../support/lake/lake.js';
+import { SERVER, testIf } from '../support/server.js';
 
 const COLUMNS = '(id int, part int, note text)';
 let lake;
@@ -66,12 +67,15 @@ test.each([
   expect(await lake.insert('replicated', { query, explain: true })).toMatchObject({ explanation: { rows: 3000 } });
 });
 
-test('a volatile function over a replicated table, whose rows the server would multiply, is refused', async () => {
-  const query = 'SELECT id, part, random()::text AS note FROM lake.replicated';
-  await lake.sql(`CREATE VIEW lake.shuffled AS ${query}`);
-  for (const source of [{ query }, { from: 'lake.shuffled' }])
-    await expect(lake.insert('replicated', source)).rejects.toThrow(
-      /random\(\) and reads the replicated table lake.replicated/,
-    );
-  await lake.expectTidy('replicated');
-});
+testIf(SERVER.dialect.multipliesReplicatedRows, 'this server does not multiply them')(
+  'a volatile function over a replicated table, whose rows the server would multiply, is refused',
+  async () => {
+    const query = 'SELECT id, part, random()::text AS note FROM lake.replicated';
+    await lake.sql(`CREATE VIEW lake.shuffled AS ${query}`);
+    for (const source of [{ query }, { from: 'lake.shuffled' }])
+      await expect(lake.insert('replicated', source)).rejects.toThrow(
+        /random\(\) and reads the replicated table lake.replicated/,
+      );
+    await lake.expectTidy('replicated');
+  },
+);

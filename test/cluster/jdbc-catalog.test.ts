@@ -1,7 +1,7 @@
 // A JDBC catalog whose tables are on the cluster's own coordinator.
 import { afterAll, beforeAll } from '@jest/globals';
-import { openSession, withSession } from '../../lib/postgres/session.js';
 import { jdbcCatalog } from '../../lib/iceberg/catalog/jdbc.js';
+import { openSession, withSession } from '../../lib/postgres/session.js';
 import { catalogConformance } from '../support/iceberg/catalog-suite.js';
 import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { requireDisposable } from './support/disposable.js';

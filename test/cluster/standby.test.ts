@@ -14,7 +14,7 @@ let coordinator;
 const on = (host, ...words) =>
   rig.hosts.run(
     host,
-    `export MASTER_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=/tmp/ggflow-standby; shift 3
+    `export {MASTER,COORDINATOR}_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=/tmp/ggflow-standby; shift 3
      "$@" 2>/tmp/ggflow-standby.log >/tmp/ggflow-standby.out || fail "$(tail -qn 3 /tmp/ggflow-standby.{out,log})"
      cat /tmp/ggflow-standby.out`,
     [coordinator.datadir, String(coordinator.port), process.env.PATH, ...words],

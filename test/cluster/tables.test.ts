@@ -1,10 +1,14 @@
+import { writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { listDatabases } from '../../lib/greengage/cluster/catalog.js';
 import { dialectOf } from '../../lib/greengage/cluster/dialect.js';
-import { inTransaction, queryValue, withSession } from '../../lib/postgres/session.js';
 import { withCatalogEditor } from '../../lib/greengage/resize/catalog-edit.js';
 import { connectDatabase } from '../../lib/greengage/resize/databases.js';
+import { unmovableRelations } from '../../lib/greengage/resize/relations.js';
 import { serverRedistribution } from '../../lib/greengage/resize/server.js';
+import { inTransaction, queryValue, withSession } from '../../lib/postgres/session.js';
+import { SERVER, testIf } from '../support/server.js';
 import { requireDisposable } from './support/disposable.js';
 import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';
 import {
@@ -23,7 +27,7 @@ import {
 } from './support/fixture.js';
 
 const DATABASE = 'ggflow_test_tables';
-let cluster, session, user, oid;
+let cluster, session, user, oid, logged;
 
 const oidOf = (name) => queryValue<number>(user, 'SELECT $1::regclass::oid', [name]);
 const shrink = (through = session, options = {}, target = oid) =>
@@ -41,10 +45,11 @@ const createFilled = (name, clauses = 'DISTRIBUTED BY (id)') =>
 
 beforeAll(async () => {
   await requireDisposable();
-  cluster = await openTestCluster();
+  cluster = { ...(await openTestCluster()), log: (level, message) => logged.push(`${level} ${message}`) };
   await createDatabase(cluster, DATABASE);
 });
 beforeEach(async () => {
+  logged = [];
   session = await cluster.connect(DATABASE);
   user = await connectUser(DATABASE);
   await user.execute('DROP SCHEMA public CASCADE; CREATE SCHEMA public');
@@ -78,7 +83,7 @@ describe('relations', () => {
     const staying = await places();
     await shrink();
     expect(await places()).toEqual(expect.arrayContaining(staying));
-    const sizes = `SELECT sum(pg_relation_size(${oid})) FROM gp_dist_random('gp_id') WHERE gp_segment_id >= 4`;
+    const sizes = `SELECT sum(bytes) FROM (SELECT pg_relation_size(${oid}) AS bytes FROM gp_dist_random('gp_id') WHERE gp_segment_id >= 4) parts`;
     expect(await queryValue(user, sizes)).toBe('0');
   });
 
@@ -97,20 +102,26 @@ describe('relations', () => {
     expect([await stateOf('ONLY t'), await stateOf('kid')]).toEqual([SHRUNK, SHRUNK]);
   });
 
-  test('a leaf with misfit rows is reported, and its tree left alone', async () => {
-    await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601) EVERY (300))');
-    await user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (1) WITH TABLE t WITHOUT VALIDATION');
-    await expect(shrink(session, {}, await oidOf('tree'))).rejects.toThrow(/tree_1_prt_1 holds rows outside/);
-    expect(await stateOf('tree_1_prt_1')).toEqual(WHOLE);
-  });
+  testIf(SERVER.isVersion6, 'version 7 validates every exchange')(
+    'a leaf with misfit rows is reported, and its tree left alone',
+    async () => {
+      await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601) EVERY (300))');
+      await user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (1) WITH TABLE t WITHOUT VALIDATION');
+      await expect(shrink(session, {}, await oidOf('tree'))).rejects.toThrow(/tree_1_prt_1 holds rows outside/);
+      expect(await stateOf('tree_1_prt_1')).toEqual(WHOLE);
+    },
+  );
 
-  test('a table WITH OIDS moves with a warning, and is analyzed on request', async () => {
-    await user.execute('SET gp_autostats_mode = none');
-    await createFilled('old', 'WITH (oids = true) DISTRIBUTED BY (id)');
-    const outcome = await shrink(session, { analyze: true }, await oidOf('old'));
-    expect(outcome).toEqual({ state: 'done', warning: expect.stringMatching(/new OIDs\.$/) });
-    expect(await queryValue(user, `SELECT reltuples FROM pg_class WHERE relname = 'old'`)).toBe(600);
-  });
+  testIf(SERVER.isVersion6, 'version 7 has no WITH OIDS')(
+    'a table WITH OIDS moves with a warning, and is analyzed on request',
+    async () => {
+      await user.execute('SET gp_autostats_mode = none');
+      await createFilled('old', 'WITH (oids = true) DISTRIBUTED BY (id)');
+      const outcome = await shrink(session, { analyze: true }, await oidOf('old'));
+      expect(outcome).toEqual({ state: 'done', warning: expect.stringMatching(/new OIDs\.$/) });
+      expect(await queryValue(user, `SELECT reltuples FROM pg_class WHERE relname = 'old'`)).toBe(600);
+    },
+  );
 
   test("an index expression finds functions on the database's search path", async () => {
     await user.execute(`CREATE FUNCTION inner_f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1';
@@ -135,12 +146,59 @@ describe('relations', () => {
     }
   });
 
-  test('the in-place method needs a flag on a version that it was never run on', async () => {
-    const seven = serverRedistribution(dialectOf('PostgreSQL 12.12 (Greengage Database 7.3.0)'));
-    await expect(seven.check(cluster, shrinkTo(4), false)).rejects.toThrow(/--allow-untested-shrink/);
-    await seven.check(cluster, shrinkTo(4), true);
-    await seven.check(cluster, expandTo(8), false);
-    await cluster.tables.check(cluster, shrinkTo(4), false);
+  test('the in-place method needs a flag only on a kind of server that it was never run on', async () => {
+    const untested = serverRedistribution(dialectOf('PostgreSQL 14.4 (Apache Cloudberry 2.0.0)'));
+    await expect(untested.check(cluster, shrinkTo(4), false)).rejects.toThrow(/--allow-untested-shrink/);
+    await untested.check(cluster, shrinkTo(4), true);
+    await untested.check(cluster, expandTo(8), false);
+    for (const flag of [false, true]) await cluster.tables.check(cluster, shrinkTo(4), flag);
+  });
+
+  test("the relations that Cloudberry's statements reject are found", async () => {
+    await user.execute(`CREATE MATERIALIZED VIEW legacy AS TABLE t DISTRIBUTED BY (id cdbhash_int4_ops);
+                        CREATE MATERIALIZED VIEW modern AS TABLE t DISTRIBUTED BY (id)`);
+    expect(await cluster.tables.unmovable(session, shrinkTo(4))).toEqual([]);
+    expect(await unmovableRelations(session, cluster.dialect, shrinkTo(4), false)).toEqual([
+      'public.legacy (a materialized view with legacy hash operators)',
+    ]);
+    await session.execute(
+      `BEGIN; SET LOCAL allow_system_table_mods = on; UPDATE pg_class SET relkind = 'd' WHERE oid = ${oid}`,
+    );
+    for (const resize of [shrinkTo(4), expandTo(8)])
+      expect(await cluster.tables.unmovable(session, resize)).toEqual(['public.t (a directory table)']);
+    await session.execute('ROLLBACK');
+  });
+
+  test('a table that was never analysed has its real size, and a locked one is not waited for', async () => {
+    await user.execute(`SET gp_autostats_mode = none;
+      CREATE TABLE heap AS SELECT i, md5(i::text) FROM generate_series(1, 50000) i DISTRIBUTED BY (i);
+      CREATE TABLE tree (LIKE heap) WITH (appendonly = true, orientation = column) DISTRIBUTED BY (i)
+        PARTITION BY RANGE (i) (START (1) END (50001) EVERY (25000));
+      INSERT INTO tree TABLE heap`);
+    const sizeOf = (pattern) =>
+      queryValue(user, `SELECT sum(pg_table_size(oid))::float8 FROM pg_class WHERE relname ~ $1 AND relkind = 'r'`, [
+        pattern,
+      ]);
+    const wanted = { 'public.heap': await sizeOf('^heap$'), 'public.tree': await sizeOf('^tree') };
+    await user.execute('BEGIN; LOCK TABLE t');
+    const pending = await cluster.tables.pending(cluster, session, shrinkTo(4));
+    expect(pending.map(({ name }) => name).sort()).toEqual(['public.heap', 'public.t', 'public.tree']);
+    for (const { name, bytes } of pending.filter(({ name }) => name in wanted)) {
+      expect(wanted[name]).toBeGreaterThan(1e6);
+      expect(bytes / wanted[name]).toBeCloseTo(1, 0);
+    }
+  });
+
+  test("an append-optimised table moves though its file has another table's OID for its number", async () => {
+    await createFilled('ao', 'WITH (appendonly = true) DISTRIBUTED BY (id)');
+    // TRUNCATEs bring this about sooner or later. The coordinator's file is empty, so there it can just be renumbered.
+    const path = await queryValue(user, `SELECT pg_relation_filepath('ao')`);
+    await writeFile(join(cluster.coordinatorDir, dirname(path), String(oid)), '', { flag: 'wx' });
+    await user.execute(
+      `SET allow_system_table_mods = on; UPDATE pg_class SET relfilenode = ${oid} WHERE relname = 'ao'`,
+    );
+    expect([await shrink(session, {}, await oidOf('ao')), logged]).toEqual([{ state: 'done' }, []]);
+    expect([await stateOf('ao'), await stateOf('t')]).toEqual([SHRUNK, WHOLE]);
   });
 
   test('rows too wide for a heap page, and domains with unmet checks, move unchanged', async () => {
@@ -195,6 +253,9 @@ describe('other sessions', () => {
       );
     expect(await shrink(intercept(session, once(/CREATE FUNCTION/, swap)))).toEqual({ state: 'done' });
     expect([await stateOf('twin.t'), await stateOf('public.t')]).toEqual([SHRUNK, twin]);
+    expect(logged).toEqual([
+      expect.stringMatching(/^WARNING The move of \w+.public.t was undone after .*: public.t was renamed to twin.t$/),
+    ]);
     await user.execute('DROP SCHEMA twin CASCADE');
   });
 
@@ -222,6 +283,9 @@ describe('other sessions', () => {
     const begin = () => user.execute('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
     const outcome = await shrink(intercept(session, once(/^INSERT/, begin)), { lockTimeoutMs: 200 });
     expect(outcome).toEqual({ state: 'busy', blocker: expect.stringContaining('snapshot') });
+    expect(logged).toEqual([
+      expect.stringMatching(/was undone after .*: it gave way to pid .*application shop.*snapshot/),
+    ]);
     expect(await stateOf('t')).toEqual(WHOLE);
   });
 

@@ -1,16 +1,16 @@
 // What must hold on every version of the Hive Metastore, beyond the catalog suite.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
+import { range } from '../../lib/base/collections.js';
 import { Refusal } from '../../lib/base/errors.js';
 import { serversOf, withMetastore } from '../../lib/iceberg/catalog/hive/connection.js';
 import { withLock } from '../../lib/iceberg/catalog/hive/lock.js';
 import { alterEntry, createEntry, findEntry } from '../../lib/iceberg/catalog/hive/objects.js';
 import { parametersOf } from '../../lib/iceberg/catalog/hive/table-entry.js';
 import { asList, asStruct, i32, list, struct, text, textMap } from '../../lib/iceberg/catalog/hive/thrift.js';
-import { CommitConflict, CommitUnknown } from '../../lib/iceberg/format/errors.js';
 import { alterTable } from '../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../lib/iceberg/evolve/change.js';
-import { range } from '../../lib/base/collections.js';
+import { CommitConflict, CommitUnknown } from '../../lib/iceberg/format/errors.js';
 import { catalogConformance, freshName } from '../support/iceberg/catalog-suite.js';
 import { portOf, startRelay } from '../support/iceberg/relay.js';
 import { freePort } from '../support/iceberg/services.js';

@@ -118,7 +118,7 @@ const mixed = {
   })),
 };
 
-/** Those that test/iceberg/reading/fixtures keeps, for `make test`. */
+/** Those that test/lib/iceberg/scan/fixtures keeps, for `make test`. */
 export const KEPT = {
   avro_types: everyType(writingAs('avro')),
   orc_types: everyType(writingAs('orc')),

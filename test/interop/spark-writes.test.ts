@@ -32,7 +32,7 @@ const rowsOf = async (table, request) => (await scanRows(duck, table, request)).
 
 /** Copies the current snapshot, with no user's name in it. */
 async function record(name, table) {
-  const folder = fileURLToPath(new URL(`../iceberg/reading/fixtures/${name}`, import.meta.url));
+  const folder = fileURLToPath(new URL(`../lib/iceberg/scan/fixtures/${name}`, import.meta.url));
   const snapshot = snapshotOfRef(table.metadata);
   const files = [...(await readManifestList(table, snapshot)), ...(await filesOf(table))].map(({ path }) => path);
   await rm(folder, { recursive: true, force: true });

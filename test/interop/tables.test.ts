@@ -1,10 +1,10 @@
 // Tables that Apache Iceberg's Java library writes, and ours as it reads them.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { range } from '../../lib/base/collections.js';
 import { hadoopCatalog } from '../../lib/iceberg/catalog/hadoop.js';
 import { openDuck } from '../../lib/iceberg/duckdb/duckdb.js';
 import { planScan } from '../../lib/iceberg/scan/plan.js';
 import { resolveView } from '../../lib/iceberg/scan/view.js';
-import { range } from '../../lib/base/collections.js';
 import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { buildTable, scanRows } from '../support/iceberg/tables.js';
 import { java } from './java.js';

@@ -1,8 +1,8 @@
 import { expect } from '@jest/globals';
 import { withSession } from '../../lib/postgres/session.js';
-import { ailmentsOf } from '../../lib/topology/run/drift.js';
 import { distanceFrom, hostPairOf, isBalanced, pairsOf } from '../../lib/topology/model/layout.js';
 import { dataSegments, locationOf } from '../../lib/topology/model/topology.js';
+import { healthFaultsOf } from '../../lib/topology/run/drift.js';
 import { IS_REAL } from './rig.js';
 
 /** In the form of `--show-plan --json`. */
@@ -21,7 +21,7 @@ export const exists = async (rig, { address, datadir }) =>
 /** Every pair is in sync and in role, and no primary keeps a slot or a setting of ours. */
 export async function expectWhole(rig) {
   const topology = await rig.topology();
-  expect(ailmentsOf(topology)).toEqual([]);
+  expect(healthFaultsOf(topology)).toEqual([]);
   for (const primary of dataSegments(topology).filter(({ role }) => role === 'p')) {
     await withSession(rig.connectSegment(primary), async (session) => {
       expect(await session.query(`SELECT slot_name FROM pg_replication_slots WHERE slot_name LIKE 'ggflow%'`)).toEqual(

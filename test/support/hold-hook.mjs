@@ -1,6 +1,7 @@
 // Loaded into the worker through NODE_OPTIONS. While the folder TEST_HOLDS has a file such as `before.writeShare.3`,
 // that step waits, and says so with a file of the same name and `.reached`. With one that ends in `.open`, newcomers pass.
 import { existsSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import process from 'node:process';
 
@@ -25,7 +26,8 @@ const interceptor = (context) => ({
 });
 
 if (process.argv[1]?.endsWith('local-worker.js')) {
-  const { Worker } = await import('@temporalio/worker');
+  // The worker's own copy, which in an earlier release is not this checkout's.
+  const { Worker } = createRequire(process.argv[1])('@temporalio/worker');
   const create = Worker.create.bind(Worker);
   Worker.create = (options) => create({ ...options, interceptors: { activity: [interceptor] } });
 }

@@ -5,16 +5,17 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect } from '@jest/globals';
 import { execa } from 'execa';
+import { pollUntil } from '../../lib/base/poll.js';
 import { readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { serverPlatform } from '../../lib/greengage/platform.js';
 import { openSession, queryValue, withSession } from '../../lib/postgres/session.js';
-import { pollUntil } from '../../lib/base/poll.js';
 import { layoutOf } from '../../sandbox/layout.js';
 import { sandboxPlatform } from '../../sandbox/platform.js';
 import { hostRoot, loadSandbox } from '../../sandbox/sandbox.js';
 import { requireDisposable } from '../cluster/support/disposable.js';
+import { IS_REAL, SERVER } from './server.js';
 
-export const IS_REAL = Boolean(process.env.GGFLOW_TEST_CLUSTER);
+export { IS_REAL };
 export const DATADIRS = ['--target-datadirs', '/data1/primary,/data1/mirror'];
 export const built = (path) => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
 
@@ -45,12 +46,14 @@ export const dump = (topology) =>
     .map((s) => [s.dbid, s.content, s.role, s.role, 's', 'u', s.host, s.address, s.port, s.datadir].join('|'))
     .join('\n');
 
-export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = false } = {}) {
+/** With `release`, commands are those of that release until `upgrade` is called. See scripts/release.sh. */
+export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = false, release } = {}) {
+  let program = built(release ? `../.tools/release-${release}/dist/cli/ggflow.js` : 'cli/ggflow.js');
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-test-'));
   const env = { GGFLOW_HOME: folder, GGFLOW_SANDBOX: '', TEMPORAL_ADDRESS: '', ...extraEnv };
   const children = new Set();
   const ggflow = (...args) => {
-    const child = execa(process.execPath, [built('cli/ggflow.js'), ...args], {
+    const child = execa(process.execPath, [program, ...args], {
       env,
       reject: false,
       stdin: 'ignore',
@@ -72,7 +75,9 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
     Object.assign(env, JSON.parse(await succeed('sandbox', 'up', '--topology', 'topology', '--json', ...services)));
   }
   const sandbox = IS_REAL ? undefined : loadSandbox(env.GGFLOW_SANDBOX);
-  const { hosts, gphome } = sandbox ? sandboxPlatform(sandbox) : serverPlatform();
+  const platform = sandbox ? sandboxPlatform(sandbox) : serverPlatform();
+  const { hosts, gphome } = platform;
+  const dialect = SERVER.dialect ?? platform.dialect('');
   const connect = (options = {}) =>
     openSession({
       database: 'postgres',
@@ -82,7 +87,7 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
   const sql = (text, values) => withSession(connect(), (session) => session.query(text, values));
   const value = (text, values) => withSession(connect(), (session) => queryValue(session, text, values));
   const identity = (await value(`SELECT pg_read_binary_file('global/pg_control', 0, 8)`)).readBigUInt64LE().toString();
-  const stateDir = join(sandbox?.folder ?? folder, 'clusters', identity);
+  const stateDir = join(sandbox?.folder ?? env.GGFLOW_HOME, 'clusters', identity);
   const address = async () => `127.0.0.1:${JSON.parse(await readFile(join(stateDir, 'ports.json'), 'utf8')).grpc}`;
   const temporal = async (...args) =>
     execa('temporal', [...args, '--address', await address(), '-o', 'json'], {
@@ -95,6 +100,7 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
     folder,
     env,
     hosts,
+    dialect,
     sandbox,
     stateDir,
     identity,
@@ -105,6 +111,11 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
     succeed,
     temporal,
     address,
+    /** As the manual says: stop the old release's worker, and then use this build. */
+    async upgrade() {
+      await succeed('stop');
+      program = built('cli/ggflow.js');
+    },
     /** Returns the command while it runs. */
     rebalance: (...args) => ggflow('rebalance', ...flags, ...args),
     /** Runs to the end, with swaps approved, and returns the result. */
@@ -134,7 +145,7 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
     /** Where a sandbox host's path lies on this machine. */
     pathOn: (host, path) => join(hostRoot(sandbox, host), path),
     connectSegment: ({ address, port }) =>
-      connect({ host: hosts.resolve(address), port, options: IS_REAL ? '-c gp_session_role=utility' : '' }),
+      connect({ host: hosts.resolve(address), port, options: dialect.utilityMode }),
     tableSql: (name, storage = '') =>
       `CREATE TABLE ${name} (id bigint, note text) ${storage} ${IS_REAL ? 'DISTRIBUTED BY' : 'PARTITION BY HASH'} (id)`,
     async createTable(name, rows, storage) {

@@ -1,17 +1,16 @@
 // What people and programs send to the workflows, and what they get back.
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import { z } from 'zod';
+import type { ApprovalRequest, Failure } from '../../activities/rebalance/messages.js';
+import { flag, whole } from '../../lib/base/input-fields.js';
 import { durationSeconds } from '../../lib/base/time.js';
-import type { Swap } from '../../lib/topology/model/plan.js';
+import { CHOICES } from '../../lib/topology/run/defaults.js';
+import { settingsSchema } from '../../lib/topology/run/settings.js';
 
-export const TASK_QUEUE = 'ggflow';
-export const DATA_TASK_QUEUE = 'ggflow-data';
 export const REBALANCE_ID = 'rebalance';
 
-const flag = z.boolean().optional();
 const text = z.string().min(1).max(4096).optional();
 const list = z.union([z.string(), z.array(z.string())]).optional();
-const whole = (least: number, most: number) => z.number().int().min(least).max(most).optional();
 
 const target = {
   targetSegmentCount: whole(1, 4096),
@@ -30,48 +29,6 @@ const target = {
   skipRebalance: flag,
 };
 export const TARGET_KEYS = Object.keys(target);
-
-/** How a run goes about its plan. A later command may change any of these. */
-export const settingsSchema = z.object({
-  moveMethod: z.enum(['gprecoverseg', 'staged']).optional(),
-  /** MB a second for each staged copy. */
-  maxRate: z.number().min(0.033).max(1073).optional(),
-  parallel: whole(1, 96),
-  batchSize: whole(1, 128),
-  copiesPerHost: whole(1, 128),
-  /** GB. */
-  replayLag: z.number().min(0).optional(),
-  /** Seconds. */
-  lockTimeout: z.number().min(0.001).max(3600).optional(),
-  /** Seconds of silence after which a worker counts as lost. */
-  workerTimeout: whole(3, 3600),
-  retries: whole(0, 100),
-  analyze: flag,
-  hbaHostnames: flag,
-  skipResourceEstimation: flag,
-  allowUnloggedLoss: flag,
-  allowUntestedShrink: flag,
-  approveSwapRoles: flag,
-  nonInteractiveMode: flag,
-  logDir: z.string().startsWith('/').max(4096).optional(),
-  verbose: flag,
-});
-export type GivenSettings = z.infer<typeof settingsSchema>;
-
-export const DEFAULTS = {
-  moveMethod: 'gprecoverseg' as 'gprecoverseg' | 'staged',
-  parallel: 16,
-  batchSize: 16,
-  copiesPerHost: 4,
-  lockTimeout: 2,
-  workerTimeout: 20,
-  retries: 4,
-  analyze: false,
-  hbaHostnames: false,
-  allowUnloggedLoss: false,
-  allowUntestedShrink: false,
-};
-export type Settings = GivenSettings & typeof DEFAULTS;
 
 /** `h[:m[:s]]`, or a number of hours. */
 const duration = z
@@ -120,34 +77,12 @@ export const windowInput = z.strictObject({
 });
 export type WindowInput = z.input<typeof windowInput>;
 
-export const CHOICES = ['retry', 'skip', 'rollback', 'cancel'] as const;
-export type Choice = (typeof CHOICES)[number];
-
 export const approvalInput = z.strictObject({ planId: text, round: whole(1, 1e6), allowUnloggedLoss: flag });
 /** Without `stepId`, the choice is for every step that is parked. */
 export const decisionInput = z.strictObject({ stepId: text, choice: z.enum(CHOICES) });
 /** For `resume` and `rollback`. Here `end` must name its zone. A window never lifts a person's pause. */
 export const resumeInput = z.strictObject({ ...settingsSchema.shape, ...deadline, window: flag });
-export type Decision = z.infer<typeof decisionInput>;
 export type ResumeInput = z.infer<typeof resumeInput>;
-
-export interface ApprovalRequest {
-  readonly planId: string;
-  readonly round: number;
-  readonly swapCount: number;
-  /** The first hundred. The log has them all. */
-  readonly swaps: readonly (Swap & { readonly from: string; readonly to: string })[];
-  /** Queries and open transactions that the swap would have cancelled, when last counted. */
-  readonly activeQueries: number;
-  /** Set if the swap would empty unlogged tables. */
-  readonly unloggedLoss?: string;
-}
-
-export interface Failure {
-  readonly stepId: string;
-  readonly cause: string;
-  readonly choices: readonly Choice[];
-}
 
 export type Phase = 'planning' | 'running' | 'awaitingApproval' | 'parked' | 'pausing' | 'paused' | 'finished';
 
@@ -166,13 +101,6 @@ export interface RebalanceStatus {
   readonly blocker?: string;
   readonly rollbackRequested: boolean;
   readonly rollbackRefusal?: string;
-}
-
-export interface RebalanceResult {
-  readonly outcome: 'done' | 'rolledBack' | 'unchanged' | 'planned' | 'cleaned' | 'incomplete' | 'cancelled';
-  readonly planId?: string;
-  /** The first hundred lines. The log has them all. */
-  readonly summary: readonly string[];
 }
 
 export const approveSwaps = defineSignal<[unknown?]>('approveSwaps');

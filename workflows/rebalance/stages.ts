@@ -1,108 +1,182 @@
-// One piece of each kind of stage. Each returns at a safe point: no step is half done.
+// One piece of each kind of work. Each returns at a safe point, with no step half done, and the run then looks at the
+// cluster again. So a piece that has had to wait for anything does not go on by itself: the cluster may have changed.
 import { ActivityFailure } from '@temporalio/workflow';
-import type { Activities } from '../../activities/rebalance/index.js';
-import { activities, interruptibly, patiently, runOf } from './calls.js';
-import { enter, isApproved, isInterrupted, secondsLeft, waitFor, type RunState } from './state.js';
+import type { RebalanceActivities } from '../../activities/rebalance/index.js';
+import type { NextWork } from '../../activities/rebalance/sequence.js';
+import { counted } from '../../lib/base/phrases.js';
 import { causeOf } from '../shared/validation.js';
+import { activities, interruptibly, patiently, runOf, waitFor } from './calls.js';
+import { showInWebUi } from './display.js';
+import { isApproved, isInterrupted, secondsLeft, type RunState } from './state.js';
+import {
+  announceRound,
+  closeRound,
+  endHoldForOtherWork,
+  enter,
+  failPreflight,
+  holdForOtherWork,
+  passPreflight,
+  runOutOfTime,
+  setBlocker,
+} from './transitions.js';
 
 const BUSY_RETRY_MS = 3000;
 const RECOUNT_MS = 60_000;
 const LEAST_SWAP_SECONDS = 10;
 
+const waitALittle = (state: RunState): Promise<void> => waitFor(state, () => false, BUSY_RETRY_MS);
+
+function waitForDecision(state: RunState): Promise<void> {
+  enter(state, 'parked', 'Waiting for a decision');
+  return waitFor(state, () => state.decisions.length > 0);
+}
+
 /**
  * Runs preflight again: in full after a pause and once for each `milestone`, and otherwise only for other work
- * on the cluster. If it fails, waits a little or for a decision, and the caller must look again.
+ * on the cluster. If it fails, this waits a little or for a decision.
  */
-export async function isCleared(state: RunState, milestone?: string): Promise<boolean> {
+async function passesPreflight(state: RunState, milestone?: string): Promise<boolean> {
   const thorough = state.checked === undefined || (milestone !== undefined && milestone !== state.checked);
   const since = state.heldSince ?? Date.now();
-  const { blocker, fault } = await patiently(state, 'Preflight', (all) =>
-    all.recheck(runOf(state), { thorough, since }),
+  const { blocker, fault } = await patiently(state, 'Preflight', (steps) =>
+    steps.recheck(runOf(state), { thorough, since }),
   );
-  if (blocker || state.heldSince) state.blocker = blocker;
-  state.heldSince = blocker ? since : undefined;
   if (blocker) {
-    enter(state, 'running', 'Waiting for other work on the cluster');
-    await waitFor(state, () => false, BUSY_RETRY_MS);
+    holdForOtherWork(state, blocker, since);
+    await waitALittle(state);
     return false;
   }
+  endHoldForOtherWork(state);
   if (fault) {
-    state.failures = [
-      { stepId: 'preflight', cause: fault, choices: ['retry', 'rollback', 'cancel'] },
-      ...state.failures,
-    ];
-    enter(state, 'parked', 'Waiting for a decision');
-    await waitFor(state, () => state.decisions.length > 0);
+    failPreflight(state, fault);
+    await waitForDecision(state);
     return false;
   }
-  state.checked = milestone ?? state.checked ?? 'plan';
+  passPreflight(state, milestone);
   return !isInterrupted(state);
 }
 
-/** Runs steps that cannot be cut short. If their retries run out, the mirrors are put back and the steps park. */
-export async function runSteps(
+/**
+ * Runs steps that cannot be cut short. If their retries run out, the mirrors are put back and the steps park.
+ * If that was for a restart of the cluster, they begin again.
+ */
+async function runToTheEnd(
   state: RunState,
   summary: string,
   stepIds: readonly string[] | undefined,
-  call: (all: Activities) => Promise<void>,
+  call: (steps: RebalanceActivities) => Promise<void>,
 ): Promise<void> {
   enter(state, 'running', summary);
+  const since = Date.now();
   try {
     await call(activities(state, summary));
   } catch (error) {
     if (!(error instanceof ActivityFailure)) throw error;
-    await patiently(state, 'Settle failed steps', (all) =>
-      all.settleSteps(runOf(state), { cause: causeOf(error), stepIds }),
-    );
+    const failure = { cause: causeOf(error), stepIds, since };
+    await patiently(state, 'Settle failed steps', (steps) => steps.settleSteps(runOf(state), failure));
   }
 }
 
 /** Works on the table queue or the commit point, where a cancelled statement just rolls back. */
-export async function runResize(
+async function runUntilInterrupted(
   state: RunState,
   summary: string,
   activity: 'redistributeTables' | 'commitShrink',
 ): Promise<void> {
   enter(state, 'running', summary);
   const result = await interruptibly(state, () =>
-    patiently(state, summary, (all) => all[activity](runOf(state), secondsLeft(state))),
+    patiently(state, summary, (steps) => steps[activity](runOf(state), secondsLeft(state))),
   );
-  state.blocker = result?.blocker;
+  setBlocker(state, result?.blocker);
   if (!result && activity === 'commitShrink') {
-    await patiently(state, 'Learn whether the shrink committed', (all) => all.settleSteps(runOf(state)));
+    await patiently(state, 'Learn whether the shrink committed', (steps) => steps.settleSteps(runOf(state)));
   }
-  if (result?.outOfTime) state.outOfTime = true;
-  if (!result?.blocker) return;
-  enter(state, 'running', summary);
-  await waitFor(state, () => false, BUSY_RETRY_MS);
+  if (result?.outOfTime) runOutOfTime(state);
+  if (result?.blocker) {
+    showInWebUi(state);
+    await waitALittle(state);
+  }
 }
 
-/** Publishes the round's request. An approval survives a recount of the same round, and nothing else. */
+async function redistributeTables(state: RunState, direction: 'shrink' | 'expand'): Promise<void> {
+  if (!(await passesPreflight(state))) return;
+  const summary = direction === 'shrink' ? 'Shrinking tables' : 'Expanding tables';
+  await runUntilInterrupted(state, summary, 'redistributeTables');
+}
+
+async function removeSegments(state: RunState): Promise<void> {
+  if (!(await passesPreflight(state, 'remove'))) return;
+  await runUntilInterrupted(state, 'Removing segments from the catalog', 'commitShrink');
+}
+
+async function addSegments(state: RunState): Promise<void> {
+  if (!(await passesPreflight(state, 'add'))) return;
+  await runToTheEnd(state, 'Adding segments', ['add'], (steps) => steps.addSegments(runOf(state)));
+}
+
+async function moveMirrors(state: RunState, stepIds: readonly string[]): Promise<void> {
+  if (!(await passesPreflight(state))) return;
+  const summary = `Moving ${counted(stepIds.length, 'mirror')}`;
+  await runToTheEnd(state, summary, stepIds, (steps) => steps.moveMirrors(runOf(state), stepIds));
+}
+
+/** Says what the round would do, and how many queries it would now cancel. */
 export async function requestApproval(state: RunState, round: number): Promise<void> {
   const isNew = state.request?.round !== round;
-  const request = await patiently(state, 'Describe the swap round', (all) =>
-    all.describeSwaps(runOf(state), round, isNew),
+  const request = await patiently(state, 'Describe the swap round', (steps) =>
+    steps.describeSwaps(runOf(state), round, isNew),
   );
-  if (isNew) state.approval = undefined;
-  state.request = request;
+  announceRound(state, request);
 }
 
-export async function runSwapRound(state: RunState, round: number, begun: boolean): Promise<void> {
-  if (!begun) {
-    if (!isApproved(state)) {
-      enter(state, 'awaitingApproval', `Waiting for approval of swap round ${round}`);
-      await waitFor(state, () => isApproved(state), RECOUNT_MS);
-      // The cluster may have changed during the wait, so the caller looks again first.
-      return;
-    }
-    enter(state, 'running', `Waiting for the mirrors of swap round ${round} to catch up`);
-    const blocker = await patiently(state, 'Check replay lag', (all) => all.swapBlocker(runOf(state)));
-    if (blocker || !state.heldSince) state.blocker = blocker ?? undefined;
-    if (blocker) return waitFor(state, () => false, BUSY_RETRY_MS);
-    if (!(await isCleared(state, `round ${round}`))) return;
-    if ((secondsLeft(state) ?? Infinity) < LEAST_SWAP_SECONDS) state.outOfTime = true;
-    if (isInterrupted(state)) return;
+async function isReadyToSwap(state: RunState, round: number): Promise<boolean> {
+  if (!isApproved(state)) {
+    enter(state, 'awaitingApproval', `Waiting for approval of swap round ${round}`);
+    await waitFor(state, () => isApproved(state), RECOUNT_MS);
+    return false;
   }
-  await runSteps(state, `Swapping roles, round ${round}`, undefined, (all) => all.swapRoles(runOf(state), round));
-  Object.assign(state, { request: undefined, approval: undefined });
+
+  enter(state, 'running', `Waiting for the mirrors of swap round ${round} to catch up`);
+  const lag = await patiently(state, 'Check replay lag', (steps) => steps.swapBlocker(runOf(state)));
+  if (lag) {
+    setBlocker(state, lag);
+    await waitALittle(state);
+    return false;
+  }
+  if (!state.heldSince) setBlocker(state, undefined);
+
+  if (!(await passesPreflight(state, `round ${round}`))) return false;
+  if ((secondsLeft(state) ?? Infinity) < LEAST_SWAP_SECONDS) runOutOfTime(state);
+  return !isInterrupted(state);
+}
+
+/** A round that an earlier workflow has `begun` was approved then, and must be completed. */
+async function swapRoles(state: RunState, round: number, begun: boolean): Promise<void> {
+  if (!begun && !(await isReadyToSwap(state, round))) return;
+  await runToTheEnd(state, `Swapping roles, round ${round}`, undefined, (steps) =>
+    steps.swapRoles(runOf(state), round),
+  );
+  closeRound(state);
+}
+
+export async function perform(state: RunState, work: NextWork): Promise<void> {
+  switch (work.kind) {
+    case 'tables':
+      return redistributeTables(state, work.direction);
+    case 'remove':
+      return removeSegments(state);
+    case 'add':
+      return addSegments(state);
+    case 'moves':
+      return moveMirrors(state, work.stepIds);
+    case 'swaps':
+      return swapRoles(state, work.round, work.begun);
+    case 'parked':
+      return waitForDecision(state);
+    case 'outOfTime':
+      return runOutOfTime(state);
+    case 'cleanUp':
+    case 'finished':
+      return;
+  }
 }

@@ -1,21 +1,15 @@
-// What a run knows, what it shows of that in the web UI, and how it waits for a change.
-import { condition, currentUpdateInfo, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+// What a run knows, and the questions that are asked of it. Only transitions.ts changes it.
 import type { Consent } from '../../activities/rebalance/consents.js';
-import {
-  DEFAULTS,
-  type ApprovalRequest,
-  type Decision,
-  type Failure,
-  type GivenSettings,
-  type Phase,
-  type ResumeInput,
-  type Settings,
-} from './contracts.js';
+import type { ApprovalRequest, Decision, Failure } from '../../activities/rebalance/messages.js';
+import { durationSeconds } from '../../lib/base/time.js';
+import type { GivenSettings } from '../../lib/topology/run/settings.js';
+import type { Phase, ResumeInput } from './contracts.js';
 
-/** Plain data, since continue-as-new carries it. */
+/** Plain data, since continue-as-new carries it. Its keys are in released histories, and must stay. */
 export interface RunState {
   phase: Phase;
   detail: string;
+  /** The settings that commands gave, without defaults. */
   given: GivenSettings;
   cluster?: string;
   planId?: string;
@@ -30,11 +24,15 @@ export interface RunState {
   cancelRequested: boolean;
   rollbackRequest?: ResumeInput;
   rollbackRefusal?: string;
+  /** The swap round that is next. */
   request?: ApprovalRequest;
   /** Covers `request`, and no other round. */
   approval?: { allowUnloggedLoss: boolean };
+  /** The steps that are parked. */
   failures: readonly Failure[];
+  /** Retries and skips that are not yet in the ledger. */
   decisions: Decision[];
+  /** What holds up the work, though no person is needed. */
   blocker?: string;
   /** Until a plan knows of them. */
   deadHosts?: readonly string[];
@@ -46,7 +44,8 @@ export interface RunState {
   consents: Consent[];
 }
 
-export const initialState = (given: GivenSettings): RunState => ({
+export const initialState = (given: GivenSettings, cluster?: string): RunState => ({
+  cluster,
   phase: 'planning',
   detail: 'Planning',
   given,
@@ -61,13 +60,12 @@ export const initialState = (given: GivenSettings): RunState => ({
   consents: [],
 });
 
-export const settingsOf = (state: RunState): Settings => ({ ...DEFAULTS, ...state.given });
-
 export const isPastDeadline = (state: RunState): boolean =>
   state.outOfTime || Date.now() >= (state.deadline ?? Infinity);
 export const mustPause = (state: RunState): boolean => state.pausedByOperator || isPastDeadline(state);
-export const mustTurn = (state: RunState): boolean => state.cancelRequested || state.rollbackRequest !== undefined;
-export const isInterrupted = (state: RunState): boolean => mustTurn(state) || mustPause(state);
+/** Whether a person has ordered the run off its plan. */
+export const isLeavingPlan = (state: RunState): boolean => state.cancelRequested || state.rollbackRequest !== undefined;
+export const isInterrupted = (state: RunState): boolean => isLeavingPlan(state) || mustPause(state);
 
 export const secondsLeft = ({ deadline }: RunState): number | undefined => deadline && (deadline - Date.now()) / 1000;
 
@@ -77,63 +75,8 @@ export function isApproved(state: RunState): boolean {
   return Boolean((approveSwapRoles || nonInteractiveMode || state.approval) && lossIsAccepted);
 }
 
-/** Call while handling the message, so that its sender can be found in the history. */
-export function noteConsent(state: RunState, what: string, message: string): void {
-  const { runId, historyLength } = workflowInfo();
-  state.consents.push({
-    what,
-    message,
-    updateId: currentUpdateInfo()?.id,
-    runId,
-    eventId: historyLength,
-    at: Date.now(),
-  });
-}
+export const concerns = (decision: Decision, { stepId }: Failure): boolean => (decision.stepId ?? stepId) === stepId;
 
-export function noteAdvanceConsent(state: RunState, given: GivenSettings, message: string): void {
-  if (given.approveSwapRoles || given.nonInteractiveMode)
-    noteConsent(state, 'Every swap round was approved in advance', message);
-  if (given.allowUnloggedLoss) noteConsent(state, 'The loss of unlogged rows was accepted', message);
-}
-
-export function enter(state: RunState, phase: Phase, detail: string): void {
-  Object.assign(state, { phase, detail });
-  const { request, failures, blocker, stepsDone, stepsTotal, planId } = state;
-  // Causes quote logs and table names, which must not be read as Markdown.
-  const quoted = (text: string): string => text.replace(/^/gm, '    ');
-  const paragraphs = [
-    `**${detail}**`,
-    planId && `Plan ${planId}: ${stepsDone} of ${stepsTotal} steps done.`,
-    blocker && `Held up by:\n\n${quoted(blocker)}`,
-    ...(request && !isApproved(state)
-      ? [
-          `Send the signal \`approveSwaps\` to swap round ${request.round}. It would cancel ${request.activeQueries} running queries.`,
-          quoted(
-            request.swaps
-              .slice(0, 20)
-              .map(({ content, from, to }) => `content ${content}: primary from ${from} to ${to}`)
-              .join('\n'),
-          ),
-          request.unloggedLoss && quoted(request.unloggedLoss),
-        ]
-      : []),
-    ...failures
-      .slice(0, 5)
-      .map(
-        ({ stepId, cause, choices }) =>
-          `Send the signal \`decide\` for ${stepId}, with one of: ${choices.join(', ')}.\n\n${quoted(cause)}`,
-      ),
-  ];
-  setCurrentDetails(paragraphs.filter(Boolean).join('\n\n'));
-}
-
-/** Waits until `done`, an interruption, or `limitMs`. The deadline is a Temporal timer, and may be moved meanwhile. */
-export async function waitFor(state: RunState, done: () => boolean, limitMs = Infinity): Promise<void> {
-  const limit = Date.now() + limitMs;
-  while (!done() && !isInterrupted(state) && Date.now() < limit) {
-    const { deadline } = state;
-    const wake = Math.min(limit, deadline ?? Infinity);
-    const changed = (): boolean => done() || isInterrupted(state) || state.deadline !== deadline;
-    await (wake === Infinity ? condition(changed) : condition(changed, wake - Date.now()));
-  }
-}
+/** In epoch milliseconds. */
+export const deadlineAfter = (duration: string | number): number =>
+  Date.now() + 1000 * durationSeconds(String(duration))!;

@@ -1,35 +1,28 @@
 import { WorkflowExecutionAlreadyStartedError, defineSearchAttributeKey } from '@temporalio/common';
 import {
+  ActivityCancellationType,
   ParentClosePolicy,
   getExternalWorkflowHandle,
-  proxyActivities,
   sleep,
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Activities } from '../../activities/rebalance/index.js';
+import type { RebalanceActivities } from '../../activities/rebalance/index.js';
 import { durationSeconds } from '../../lib/base/time.js';
-import {
-  DEFAULTS,
-  LATEST_OPENING_MS,
-  REBALANCE_ID,
-  resume,
-  settingsSchema,
-  windowInput,
-  type RebalanceInput,
-  type Settings,
-} from './contracts.js';
-import type { rebalance } from './rebalance.js';
+import { settingsSchema, withDefaults } from '../../lib/topology/run/settings.js';
+import { activitiesOf } from '../shared/activities.js';
 import { parseInput } from '../shared/validation.js';
+import { LATEST_OPENING_MS, REBALANCE_ID, resume, windowInput, type RebalanceInput } from './contracts.js';
+import type { rebalance } from './rebalance.js';
 
 const SCHEDULED_START = defineSearchAttributeKey('TemporalScheduledStartTime', 'DATETIME');
 const SCHEDULED_BY = defineSearchAttributeKey('TemporalScheduledById', 'KEYWORD');
 
-const { claimWindow, retireSchedule } = proxyActivities<Activities>({
-  startToCloseTimeout: '1 minute',
-  heartbeatTimeout: '20s',
-  retry: { maximumAttempts: 6 },
-});
+const { claimWindow, retireSchedule } = activitiesOf<RebalanceActivities>(
+  { retries: 5, workerTimeout: 20 },
+  undefined,
+  { startToCloseTimeout: '1 minute', cancellationType: ActivityCancellationType.TRY_CANCEL },
+);
 
 /** `occupied`: another rebalance is unfinished. `spent`: this schedule's rebalance has ended. */
 type WindowOutcome = 'worked' | 'missed' | 'spent' | 'occupied';
@@ -65,7 +58,7 @@ export async function rebalanceWindow(raw?: unknown): Promise<WindowOutcome> {
   const isLate = (): boolean => Date.now() >= Math.min(closes, opens + LATEST_OPENING_MS);
   if (isLate()) return 'missed';
 
-  const settings = { ...DEFAULTS, ...settingsSchema.parse(request) } as Settings;
+  const settings = withDefaults(settingsSchema.parse(request));
   const claim = await claimWindow(
     { runId: firstExecutionRunId, cluster: request.cluster, settings },
     request,

@@ -1,4 +1,5 @@
 import { CancellationScope } from '@temporalio/workflow';
+import { range } from '../../lib/base/collections.js';
 
 /** Works on `width` items at a time. The first failure cancels the rest, and is thrown once they have all stopped. */
 export async function inLanes<Item, Result>(
@@ -20,7 +21,8 @@ export async function inLanes<Item, Result>(
     failures.push(error);
     scope.cancel();
   };
-  await scope.run(() => Promise.all(Array.from({ length: Math.min(width, items.length) }, () => lane().catch(stop))));
+  const lanes = range(Math.min(width, items.length));
+  await scope.run(() => Promise.all(lanes.map(() => lane().catch(stop))));
   if (failures.length > 0) throw failures[0];
   return results;
 }

@@ -1,33 +1,32 @@
 // What people and programs send to icebergInsert and icebergMerge, and what they get back.
 import { defineQuery } from '@temporalio/workflow';
 import { z } from 'zod';
+import { flag, whole } from '../../lib/base/input-fields.js';
 import type { Explanation } from '../../lib/transfer/insert/explain.js';
 import type { Receipt } from '../../lib/transfer/once/receipt.js';
 import { parseInput, refusal } from '../shared/validation.js';
 
-const flag = z.boolean().optional();
-export const text = (most: number) =>
+export const optionalText = (most: number) =>
   z
     .string()
     .max(most)
     .regex(/^\s*[^\s\0][^\0]*$/, 'It is blank, or holds a NUL')
     .optional();
-const whole = (least: number, most: number) => z.number().int().min(least).max(most).optional();
 
-export const common = {
+export const requestFields = {
   /** NAMESPACE.TABLE. */
-  table: text(1024),
-  catalog: text(4096),
-  warehouse: text(4096),
-  foreignTable: text(1024),
+  table: optionalText(1024),
+  catalog: optionalText(4096),
+  warehouse: optionalText(4096),
+  foreignTable: optionalText(1024),
   /** The database that holds the source. */
   database: z.string().min(1).max(63),
-  from: text(1024),
-  query: text(256_000),
-  branch: text(255),
+  from: optionalText(1024),
+  query: optionalText(256_000),
+  branch: optionalText(255),
   /** Default: the workflow's run id, so that nothing counts as a repeat. */
-  requestId: text(200),
-  distBy: text(4096),
+  requestId: optionalText(200),
+  distBy: optionalText(4096),
   writer: z.enum(['fanout', 'clustered']).optional(),
   forceParquet: flag,
   skipDiskCheck: flag,
@@ -40,23 +39,21 @@ export const common = {
   /** Seconds of silence after which a worker counts as lost. */
   workerTimeout: whole(3, 3600),
   /** The system identifier of the cluster that is meant. */
-  cluster: text(32),
+  cluster: optionalText(32),
 };
 
 const SCHEMAS = {
-  insert: z.strictObject({ ...common, freeze: flag, overwrite: flag, overwriteWhere: text(16_000) }),
-  merge: z.strictObject({ ...common, deleteWhen: text(16_000), equalityDeletes: flag }),
+  insert: z.strictObject({ ...requestFields, freeze: flag, overwrite: flag, overwriteWhere: optionalText(16_000) }),
+  merge: z.strictObject({ ...requestFields, deleteWhen: optionalText(16_000), equalityDeletes: flag }),
 };
 
-export type ExportKind = keyof typeof SCHEMAS;
+export type InsertKind = keyof typeof SCHEMAS;
 export type InsertInput = z.infer<typeof SCHEMAS.insert>;
 export type MergeInput = z.infer<typeof SCHEMAS.merge>;
-export type ExportInput = InsertInput & MergeInput;
+export type InsertOrMergeInput = InsertInput & MergeInput;
 
-export const EXPORT_DEFAULTS = { parallel: 16, retries: 20, workerTimeout: 30 };
-
-export function parseExportInput(kind: ExportKind, raw: unknown): ExportInput {
-  const input: ExportInput = parseInput(SCHEMAS[kind], raw);
+export function parseInsertInput(kind: InsertKind, raw: unknown): InsertOrMergeInput {
+  const input: InsertOrMergeInput = parseInput(SCHEMAS[kind], raw);
   if ((input.from === undefined) === (input.query === undefined)) throw refusal('Give either --from or --query.');
   if (!input.table && !input.foreignTable) throw refusal('Name the Iceberg table, or give --foreign-table.');
   if (input.overwrite && input.overwriteWhere)
@@ -64,7 +61,7 @@ export function parseExportInput(kind: ExportKind, raw: unknown): ExportInput {
   return input;
 }
 
-export interface ExportStatus {
+export interface InsertStatus {
   phase: 'checking' | 'staging' | 'writing' | 'matching' | 'committing' | 'cleaning' | 'finished';
   readonly requestId: string;
   table?: string;
@@ -75,7 +72,7 @@ export interface ExportStatus {
   readonly warnings: string[];
 }
 
-export interface ExportResult extends Partial<Omit<Receipt, 'attempt' | 'parentSnapshotId'>> {
+export interface InsertResult extends Partial<Omit<Receipt, 'attempt' | 'parentSnapshotId'>> {
   /** `empty`: there was nothing to commit. */
   readonly outcome: 'committed' | 'empty' | 'explained';
   /** Whether an earlier run had done the request already. */
@@ -86,4 +83,4 @@ export interface ExportResult extends Partial<Omit<Receipt, 'attempt' | 'parentS
   readonly explanation?: Explanation;
 }
 
-export const exportStatus = defineQuery<ExportStatus>('status');
+export const insertStatus = defineQuery<InsertStatus>('status');

@@ -1,27 +1,29 @@
 // What people and programs send to icebergLoad, and what they get back.
 import { defineQuery } from '@temporalio/workflow';
 import { z } from 'zod';
-import { common, text } from './insert-contracts.js';
 import { parseInput, refusal } from '../shared/validation.js';
+import { DEFAULT_READERS } from './defaults.js';
+import { optionalText, requestFields } from './insert-contracts.js';
 
-const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster } = common;
+const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster } =
+  requestFields;
 
 const loadInput = z.strictObject({
   /** NAMESPACE.TABLE, or the absolute location of a table's folder or metadata file. */
-  table: text(4096).unwrap(),
+  table: optionalText(4096).unwrap(),
   catalog,
   warehouse,
   relocate: z.boolean().optional(),
   /** The database that `into` is in. */
   database,
   /** Created if it does not exist, and else added to. */
-  into: text(1024).unwrap(),
-  where: text(64_000),
-  select: text(64_000),
+  into: optionalText(1024).unwrap(),
+  where: optionalText(64_000),
+  select: optionalText(64_000),
   /** Text, since a JSON number would be rounded on its way here. */
-  snapshotId: text(20),
-  asOf: text(64),
-  ref: text(255),
+  snapshotId: optionalText(20),
+  asOf: optionalText(64),
+  ref: optionalText(255),
   requestId,
   skipDiskCheck,
   parallel,
@@ -31,8 +33,6 @@ const loadInput = z.strictObject({
 });
 
 export type LoadInput = z.infer<typeof loadInput>;
-
-export const DEFAULT_READERS = 8;
 
 /** Every part is sent the filter and the columns. Temporal takes 4 MiB of activities at once, and 50 MiB in all. */
 const MOST_SCAN_BYTES = 130_000;

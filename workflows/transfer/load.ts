@@ -1,114 +1,79 @@
 // icebergLoad: pin a snapshot, stage its parts at once, and publish them in one transaction.
-import {
-  ApplicationFailure,
-  CancellationScope,
-  setCurrentDetails,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
-import type { ExportCaller } from '../../activities/transfer/insert.js';
+import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { LoadActivities, ReaderActivities } from '../../activities/transfer/load.js';
-import type { Leftovers, LoadJob, LoadReceipt } from '../../lib/transfer/load/job.js';
 import { range } from '../../lib/base/collections.js';
-import { DATA_TASK_QUEUE } from '../rebalance/contracts.js';
-import { EXPORT_DEFAULTS } from './insert-contracts.js';
-import { OPENING_RETRIES, steps } from './insert.js';
+import type { Leftovers, LoadJob, LoadOpening, LoadReceipt } from '../../lib/transfer/load/job.js';
+import { activitiesOf } from '../shared/activities.js';
 import { inLanes } from '../shared/lanes.js';
+import { DATA_TASK_QUEUE } from '../shared/queues.js';
+import { DEFAULT_READERS } from './defaults.js';
+import { loadStatus, parseLoadInput, type LoadInput, type LoadResult, type LoadStatus } from './load-contracts.js';
 import {
-  DEFAULT_READERS,
-  loadStatus,
-  parseLoadInput,
-  type LoadInput,
-  type LoadResult,
-  type LoadStatus,
-} from './load-contracts.js';
-import { causeOf } from '../shared/validation.js';
+  beginRun,
+  enterPhase,
+  forCleaning,
+  forOpening,
+  warnOfLeftovers,
+  workAndSettle,
+  type RequestRun,
+} from './request.js';
 
-interface Run extends Readonly<typeof EXPORT_DEFAULTS> {
-  readonly caller: ExportCaller;
-  readonly status: LoadStatus;
-}
+type Run = RequestRun<LoadStatus>;
 
-function enter({ status }: Run, phase: LoadStatus['phase']): void {
-  status.phase = phase;
-  setCurrentDetails(`Request ${status.requestId} is ${phase}.`);
-}
+const steps = activitiesOf<LoadActivities>;
+const readers = (run: Run, summary: string) =>
+  activitiesOf<ReaderActivities>(run, summary, { taskQueue: DATA_TASK_QUEUE });
 
 async function stageAndPublish(run: Run, job: LoadJob): Promise<LoadReceipt> {
   const { caller, status } = run;
-  Object.assign(status, { snapshotId: job.scan.snapshotId, partsTotal: job.parts });
-  enter(run, 'loading');
+  status.snapshotId = job.scan.snapshotId;
+  status.partsTotal = job.parts;
+  enterPhase(run, 'loading');
   await inLanes(range(job.parts), run.parallel, async (part) => {
-    const readers = steps<ReaderActivities>(run, `Part ${part + 1} of ${job.parts}`, DATA_TASK_QUEUE);
-    const rows = await readers.loadPart(caller, job, part);
+    const rows = await readers(run, `Part ${part + 1} of ${job.parts}`).loadPart(caller, job, part);
     status.rowsLoaded += rows;
     status.partsDone++;
   });
-  enter(run, 'publishing');
-  return steps<LoadActivities>(run, 'Publish in one transaction').publishLoad(caller, job, status.rowsLoaded);
+
+  enterPhase(run, 'publishing');
+  run.hasBegunCommit = true;
+  return steps(run, 'Publish in one transaction').publishLoad(caller, job, status.rowsLoaded);
 }
 
-function settle(run: Run, { database, claim, token }: Leftovers): Promise<LoadReceipt | undefined> {
-  enter(run, 'cleaning');
-  const patient = { ...run, retries: Math.max(run.retries, OPENING_RETRIES) };
-  return CancellationScope.nonCancellable(() =>
-    steps<LoadActivities>(patient, 'Drop the staging tables').settleLoad(run.caller, { database, claim, token }),
-  );
-}
+/** The rows and the ledger's record commit together, so a ledger that answers leaves no doubt. */
+const settle = (run: Run, { database, claim, token }: Leftovers) =>
+  steps(forCleaning(run), 'Drop the staging tables')
+    .settleLoad(run.caller, { database, claim, token })
+    .then((receipt) => ({ receipt }), warnOfLeftovers(run, 'The staging tables'));
 
-async function tidyAfter(run: Run, leftovers: Leftovers, receipt: LoadReceipt): Promise<LoadReceipt> {
-  await settle(run, leftovers).catch((error: unknown) =>
-    run.status.warnings.push(
-      `The staging tables could not be dropped: ${causeOf(error)} The same --request-id drops them.`,
-    ),
-  );
-  return receipt;
-}
-
-/** A publishing step that failed or was cancelled may have committed all the same. The ledger knows. */
-async function outcomeAfter(run: Run, job: LoadJob, failure: unknown): Promise<LoadReceipt> {
-  const receipt = await settle(run, job).catch(() => {
-    throw ApplicationFailure.nonRetryable(
-      `${causeOf(failure)} The cluster could not then be asked what became of the load. ` +
-        `To settle it, run the request again with --request-id ${job.claim.id}.`,
-      'CommitUnknown',
-    );
-  });
-  if (!receipt) throw failure;
-  return receipt;
+async function carryOut(run: Run, opening: LoadOpening): Promise<LoadReceipt> {
+  const { job } = opening;
+  if (job) {
+    return workAndSettle(run, {
+      generation: job.claim.generation,
+      work: () => stageAndPublish(run, job),
+      settle: () => settle(run, job),
+    });
+  }
+  // An earlier run did the request, and may have been cut off before it cleaned up.
+  enterPhase(run, 'cleaning');
+  await CancellationScope.nonCancellable(() => settle(run, opening.leftovers));
+  return opening.receipt;
 }
 
 export async function icebergLoad(raw: LoadInput): Promise<LoadResult> {
   const { cluster, retries, workerTimeout, ...input } = parseLoadInput(raw);
-  const { runId, workflowId } = workflowInfo();
-  const { requestId = runId, parallel = DEFAULT_READERS } = input;
+  const { requestId = workflowInfo().runId, parallel = DEFAULT_READERS } = input;
   const status: LoadStatus = { phase: 'checking', requestId, partsTotal: 0, partsDone: 0, rowsLoaded: 0, warnings: [] };
   setHandler(loadStatus, () => status);
-  const run: Run = {
-    caller: { runId, workflowId, cluster },
-    status,
-    parallel,
-    retries: retries ?? EXPORT_DEFAULTS.retries,
-    workerTimeout: workerTimeout ?? EXPORT_DEFAULTS.workerTimeout,
-  };
+  const run = beginRun({ cluster, retries, workerTimeout, parallel }, status);
 
-  const hasty = { ...run, retries: Math.min(run.retries, OPENING_RETRIES) };
-  const opening = await steps<LoadActivities>(hasty, 'Pin a snapshot').openLoad(
-    run.caller,
-    {
-      ...input,
-      requestId,
-    },
-    parallel,
-  );
+  const request = { ...input, requestId };
+  const opening = await steps(forOpening(run), 'Pin a snapshot').openLoad(run.caller, request, parallel);
   status.warnings.push(...opening.warnings);
+  const { snapshotId, rows, created } = await carryOut(run, opening);
+  enterPhase(run, 'finished');
+
   const { job, into } = opening;
-  const { snapshotId, rows, created } = await (job
-    ? stageAndPublish(run, job).then(
-        (receipt) => tidyAfter(run, job, receipt),
-        (failure: unknown) => outcomeAfter(run, job, failure),
-      )
-    : tidyAfter(run, opening.leftovers, opening.receipt));
-  enter(run, 'finished');
   return { repeated: !job, requestId, table: input.table, into, snapshotId, rows, created, warnings: status.warnings };
 }

@@ -1,8 +1,8 @@
 // What gateways and the outbox's Schedule send to icebergPublish and icebergSweep.
 import { z } from 'zod';
-import { common } from './insert-contracts.js';
+import { requestFields } from './insert-contracts.js';
 
-const { database, cluster } = common;
+const { database, cluster } = requestFields;
 
 export const sweepInput = z.strictObject({ database, cluster });
 

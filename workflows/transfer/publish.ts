@@ -1,33 +1,37 @@
 // icebergPublish makes one snapshot of a committed SQL insert. icebergSweep starts it where no gateway has.
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { ParentClosePolicy, log, proxyActivities, startChild, workflowInfo } from '@temporalio/workflow';
-import type { ExportCaller } from '../../activities/transfer/insert.js';
+import { ActivityCancellationType, ParentClosePolicy, log, startChild, workflowInfo } from '@temporalio/workflow';
+import type { TransferCaller } from '../../activities/transfer/policy.js';
 import type { PublishActivities } from '../../activities/transfer/publish.js';
-import type { Outcome } from '../../lib/transfer/publication/publish.js';
-import { publishInput, publishWorkflowId, sweepInput, type SweepInput } from './publish-contracts.js';
+import type { PublicationOutcome } from '../../lib/transfer/publication/publish.js';
+import { activitiesOf } from '../shared/activities.js';
 import { causeOf, parseInput } from '../shared/validation.js';
+import { publishInput, publishWorkflowId, sweepInput, type SweepInput } from './publish-contracts.js';
 
-const steps = (summary: string, maximumAttempts?: number) =>
-  proxyActivities<PublishActivities>({
-    summary,
+const steps = (summary: string, retries: number) =>
+  activitiesOf<PublishActivities>({ retries, workerTimeout: 15 }, summary, {
     startToCloseTimeout: '1 day',
-    heartbeatTimeout: '15s',
-    retry: { maximumAttempts, initialInterval: '1s', maximumInterval: '30s' },
+    cancellationType: ActivityCancellationType.TRY_CANCEL,
   });
 
-function callerFor({ cluster }: SweepInput): ExportCaller {
+function callerFor({ cluster }: SweepInput): TransferCaller {
   const { runId, workflowId } = workflowInfo();
   return { runId, workflowId, cluster };
 }
 
-export async function icebergPublish(raw: unknown): Promise<Outcome> {
+export async function icebergPublish(raw: unknown): Promise<PublicationOutcome> {
   const input = parseInput(publishInput, raw);
-  const [caller, { database, id }] = [callerFor(input), input];
+  const caller = callerFor(input);
+  const { database, id } = input;
   // The rows are committed, so an outage of any length is waited out.
-  const outcome = await steps('Commit one snapshot, if the transaction has').publishInsert(caller, database, id);
+  const outcome = await steps('Commit one snapshot, if the transaction has', Infinity).publishInsert(
+    caller,
+    database,
+    id,
+  );
   if (outcome.state === 'published' || outcome.state === 'discarded') {
     // The outcome stands whatever becomes of this, and a later sweep tries again.
-    await steps('Remove unused files', 5)
+    await steps('Remove unused files', 4)
       .settleInsert(caller, database, id)
       .catch((error: unknown) => log.warn(`Unused files could not be removed: ${causeOf(error)}`));
   }
@@ -36,7 +40,7 @@ export async function icebergPublish(raw: unknown): Promise<Outcome> {
 
 export async function icebergSweep(raw: unknown): Promise<{ started: number }> {
   const input = parseInput(sweepInput, raw);
-  const due = await steps('Find the inserts that are due', 1).sweepOutbox(callerFor(input), input.database);
+  const due = await steps('Find the inserts that are due', 0).sweepOutbox(callerFor(input), input.database);
   const start = (id: string): Promise<boolean> =>
     startChild(icebergPublish, {
       workflowId: publishWorkflowId({ ...input, id }),

@@ -1,6 +1,6 @@
 import { pairsOf } from '../../../lib/topology/model/layout.js';
-import { locationOf } from '../../../lib/topology/model/topology.js';
 import { applyStages, movesOf, swapsOf, type Plan } from '../../../lib/topology/model/plan.js';
+import { locationOf } from '../../../lib/topology/model/topology.js';
 import { pointOfNoReturn, totalsOf } from '../../../lib/topology/review/summary.js';
 
 /** What `--show-plan --json` prints. `moves` has one entry for each copy, and `layout` is the final state. */

@@ -1,6 +1,6 @@
-import { formatLocation, type Segment, type Topology } from '../../../lib/topology/model/topology.js';
-import { counted } from '../../../lib/topology/model/names.js';
+import { counted } from '../../../lib/base/phrases.js';
 import { applyStages, type Plan } from '../../../lib/topology/model/plan.js';
+import { formatLocation, type Segment, type Topology } from '../../../lib/topology/model/topology.js';
 import { hostsIn, residentsOf, totalsOf } from '../../../lib/topology/review/summary.js';
 
 /** What the plan does to a segment, with the colour and the legend's words for it. */

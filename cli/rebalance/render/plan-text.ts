@@ -1,9 +1,9 @@
 import Table from 'cli-table3';
 import prettyBytes from 'pretty-bytes';
+import { counted, listOf } from '../../../lib/base/phrases.js';
 import { pairsOf } from '../../../lib/topology/model/layout.js';
-import { segmentCount, type Location, type Segment, type Topology } from '../../../lib/topology/model/topology.js';
-import { counted, listOf } from '../../../lib/topology/model/names.js';
 import { applyStages, movesOf, type Plan, type Stage } from '../../../lib/topology/model/plan.js';
+import { segmentCount, type Location, type Segment, type Topology } from '../../../lib/topology/model/topology.js';
 import { hostsIn, pointOfNoReturn, residentsOf, totalsOf } from '../../../lib/topology/review/summary.js';
 
 const WIDTH = 80;

@@ -1,8 +1,9 @@
 import prettyBytes from 'pretty-bytes';
-import type { TableProgress } from '../../../lib/ledger/table-queue.js';
+import type { ApprovalRequest, Failure } from '../../../activities/rebalance/messages.js';
+import { counted } from '../../../lib/base/phrases.js';
 import { formatDuration } from '../../../lib/base/time.js';
-import { counted } from '../../../lib/topology/model/names.js';
-import type { ApprovalRequest, Failure, RebalanceStatus } from '../../../workflows/rebalance/contracts.js';
+import type { TableProgress } from '../../../lib/ledger/table-queue.js';
+import type { RebalanceStatus } from '../../../workflows/rebalance/contracts.js';
 import type { LedgerReport } from '../report.js';
 
 const joined = (lines: readonly (string | false | undefined)[]): string[] =>

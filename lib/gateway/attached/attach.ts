@@ -1,22 +1,23 @@
 // Attaching a table: a view over a readable external table, with a rule that sends inserts to a writable one.
 import { randomBytes } from 'node:crypto';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
-import { describeSelect } from '../../postgres/types.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { resolveCatalogChoice, withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
-import { tableIdentity } from '../../transfer/once/commit-once.js';
-import { keySql, type KeyPart } from '../../transfer/insert/partition-sql.js';
 import { currentSpec, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { parseTransform } from '../../iceberg/format/transforms.js';
-import { checkedName, oidOf, qualifiedName, sqlTypeOf } from '../../transfer/load/destination.js';
+import { listLeaf } from '../../iceberg/format/types.js';
 import { resolveView, type ScanRequest } from '../../iceberg/scan/view.js';
-import { listLeaf } from '../../transfer/types/columns.js';
-import { requireWritable } from '../../iceberg/write/settings.js';
 import { FORMAT, TAKE_TURN, ensureGatewayTables, makePrivate } from '../../ledger/gateway-tables.js';
-import { attachmentPath, type Definition } from './attachment.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
+import { describeSelect } from '../../postgres/types.js';
+import { keySql, type KeyPart } from '../../transfer/insert/partition-sql.js';
+import { requireWritable } from '../../transfer/insert/writable.js';
+import { checkedName, oidOf, qualifiedName } from '../../transfer/load/destination.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
 import { sentCell } from '../../transfer/types/binary-cells.js';
-import { defineFunctions } from './functions.js';
+import { sqlTypeOf } from '../../transfer/types/registry.js';
+import { attachmentPath, type AttachmentDefinition } from './attachment.js';
+import { defineSqlFunctions } from './functions.js';
 
 export interface AttachRequest extends CatalogChoice, Omit<ScanRequest, 'select'> {
   readonly table: string;
@@ -61,7 +62,7 @@ function whyReadOnly(table: string, metadata: TableMetadata, request: AttachRequ
 }
 
 /** A number that is equal for the rows of one partition. It decides only which segment sends them. */
-function routeSql(metadata: TableMetadata, { columns }: Definition): string | undefined {
+function routeSql(metadata: TableMetadata, { columns }: AttachmentDefinition): string | undefined {
   const parts = currentSpec(metadata).fields.flatMap(({ name, transform, 'source-id': id }): KeyPart[] => {
     const source = columns.find(({ field }) => field.id === id);
     if (!source || ['void', 'unknown'].includes(parseTransform(transform).name)) return [];
@@ -73,7 +74,13 @@ function routeSql(metadata: TableMetadata, { columns }: Definition): string | un
   return parts.length > 0 ? `hashtext(${keySql(parts, 'ggflow')})` : undefined;
 }
 
-function insertStatements(view: string, id: string, source: string, definition: Definition, route?: string): string {
+function insertStatements(
+  view: string,
+  id: string,
+  source: string,
+  definition: AttachmentDefinition,
+  route?: string,
+): string {
   const cells = definition.columns.map(({ field, type }) => sentCell(`NEW.${escapeIdentifier(field.name)}`, type));
   // ORCA leaves a query with a volatile function and no FROM to the planner, which calls it once, on the coordinator.
   const tag = `(SELECT ggflow.mark('${id}', (SELECT secret FROM ggflow.attachment WHERE id = '${id}')))`;
@@ -121,7 +128,8 @@ async function onView<Result>(session: Session, name: string, flag: string, work
 }
 
 export async function attach(session: Session, request: AttachRequest): Promise<Attached> {
-  const [choice, name] = [await resolveCatalogChoice(request), parseTableName(request.table)];
+  const choice = await resolveCatalogChoice(request);
+  const name = parseTableName(request.table);
   const { metadata } = await withCatalog(choice, (catalog) => catalog.loadTable(name));
   const { snapshot, columns: fields } = resolveView(metadata, request);
   const table = formatTableName(name);
@@ -139,7 +147,7 @@ export async function attach(session: Session, request: AttachRequest): Promise<
     const segments = await queryValue<number>(session, 'SELECT max(content) + 1 FROM gp_segment_configuration');
     if (request.gateways.length > segments)
       throw new Refusal(`The cluster has ${segments} segments, and can use no more gateways than that. Name fewer.`);
-    await defineFunctions(session);
+    await defineSqlFunctions(session);
 
     const path = attachmentPath(session.client.database!, id);
     const urls = request.gateways.map((gateway) => escapeLiteral(gateway + path));

@@ -1,13 +1,13 @@
 // What `attach` records about a view, for the gateways to read.
 import { Refusal, codeOf } from '../../base/errors.js';
-import type { SqlType } from '../../postgres/types.js';
-import { queryValue, type Session } from '../../postgres/session.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { FORMAT } from '../../ledger/gateway-tables.js';
+import { queryValue, type Session } from '../../postgres/session.js';
+import type { SqlType } from '../../postgres/types.js';
 
 /** Plain JSON, without secrets. */
-export interface Definition extends CatalogChoice {
+export interface AttachmentDefinition extends CatalogChoice {
   readonly catalog: string;
   readonly table: string;
   /** See `tableIdentity`. */
@@ -20,7 +20,7 @@ export interface Definition extends CatalogChoice {
   readonly isWritable: boolean;
 }
 
-export interface Attachment extends Definition {
+export interface Attachment extends AttachmentDefinition {
   readonly id: string;
   readonly oid: number;
   readonly view: string;
@@ -52,7 +52,7 @@ export async function readAttachment(session: Session, id: string): Promise<Atta
   if (!row) throw new Refusal('This table is not attached in the gateway\'s cluster. Run "ggflow iceberg attach".');
   const { format, definition, ...rest } = row;
   if (format !== FORMAT) throw new Refusal(`${row.view} was attached by a later release. Upgrade the gateway.`);
-  return { ...(JSON.parse(definition) as Definition), ...rest, id };
+  return { ...(JSON.parse(definition) as AttachmentDefinition), ...rest, id };
 }
 
 /**

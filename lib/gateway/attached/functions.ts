@@ -1,8 +1,8 @@
 // The functions and the view that attached tables rest on, and that analysts call.
+import { THIS_SESSION } from '../../ledger/gateway-tables.js';
 import type { Session } from '../../postgres/session.js';
 import { bucketFunctions } from '../../transfer/insert/partition-sql.js';
 import { insertLock } from '../../transfer/publication/records.js';
-import { THIS_SESSION } from '../../ledger/gateway-tables.js';
 import { LAST_ERROR } from './last-error.js';
 import { READ_AT } from './read-at.js';
 import { tagSql } from './tag.js';
@@ -103,7 +103,7 @@ GRANT SELECT ON ggflow.publications TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ggflow TO PUBLIC`;
 
 /** Call in a transaction that has taken its turn. */
-export async function defineFunctions(session: Session): Promise<void> {
+export async function defineSqlFunctions(session: Session): Promise<void> {
   // Version 6 multiplies the rows of a replicated table that pass through a volatile function.
   const hashes = bucketFunctions('ggflow', 'IMMUTABLE');
   for (const sql of [hashes, MARK, READ_EVERYWHERE, WAIT, LAST_ERROR, READ_AT, ABANDON, PUBLICATIONS, GRANTS])

@@ -1,8 +1,8 @@
 // When an insert's rows are refused, the server shows the status code, but the text of the answer to the stream's first
 // request. So that text says where to look, and the gateway leaves the cause there.
+import { SESSION_KEY, THIS_SESSION } from '../../ledger/gateway-tables.js';
 import type { Session } from '../../postgres/session.js';
 import { insertLock, insertNew } from '../../transfer/publication/records.js';
-import { SESSION_KEY, THIS_SESSION } from '../../ledger/gateway-tables.js';
 
 export const FIRST_ANSWER =
   'The insert was begun, and then refused. 409: the gateway has lost its stream. 413: a row is over 64 MB. ' +

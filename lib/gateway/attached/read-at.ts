@@ -6,10 +6,10 @@
 // transaction's choice, 2 of kind, 2 that number the lock, and 16 of the 64-bit value.
 import { createHash } from 'node:crypto';
 import { Refusal } from '../../base/errors.js';
-import type { Session } from '../../postgres/session.js';
 import { MAIN_BRANCH, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { TimeTravel } from '../../iceberg/scan/view.js';
 import { SESSION_ID } from '../../ledger/gateway-tables.js';
+import type { Session } from '../../postgres/session.js';
 
 const KINDS = ['latest', 'snapshot', 'time', 'ref'] as const;
 const heldOn = (view: string): string => `locktype = 'advisory' AND objsubid = 1 AND classid = ${view}`;
@@ -51,13 +51,17 @@ BEGIN
   RETURN true;
 END $$`;
 
-export interface Choice {
+export interface ReadAtChoice {
   readonly kind: Exclude<(typeof KINDS)[number], 'latest'>;
   readonly value: bigint;
 }
 
 /** The session's last choice for the view, unless that is the latest version. */
-export async function readChoice(session: Session, sessionId: string, view: number): Promise<Choice | undefined> {
+export async function readAtChoiceOf(
+  session: Session,
+  sessionId: string,
+  view: number,
+): Promise<ReadAtChoice | undefined> {
   const rows = await session.query<{ key: string }>(
     `SELECT objid::bigint AS key FROM pg_locks l JOIN pg_stat_activity a USING (pid)
       WHERE ${heldOn('$2')} AND ${SESSION_ID} = $1 ORDER BY 1 DESC LIMIT 4`,
@@ -71,7 +75,7 @@ export async function readChoice(session: Session, sessionId: string, view: numb
   return { kind, value: keys.reduce((value, key) => (value << 16n) | (key & 0xffffn), 0n) };
 }
 
-export function travelOf({ kind, value }: Choice, metadata: TableMetadata): TimeTravel {
+export function timeTravelOf({ kind, value }: ReadAtChoice, metadata: TableMetadata): TimeTravel {
   if (kind === 'snapshot') return { snapshotId: String(BigInt.asIntN(64, value)) };
   if (kind === 'time') return { asOf: new Date(Number(BigInt.asIntN(64, value))).toISOString() };
   const names = [...new Set([MAIN_BRANCH, ...Object.keys(metadata.refs)])];

@@ -12,7 +12,11 @@ export interface BodyLayout {
   readonly padding: number;
 }
 
-const [TAB, NEWLINE, BACKSLASH, LETTER_N, LETTER_D] = [9, 10, 92, 78, 100];
+const TAB = 9;
+const NEWLINE = 10;
+const BACKSLASH = 92;
+const LETTER_N = 78;
+const LETTER_D = 100;
 const UNESCAPED = Uint8Array.from(
   { length: 256 },
   (_, byte) => '\b\t\n\v\f\r'.charCodeAt('btnvfr'.indexOf(String.fromCharCode(byte))) || byte,
@@ -37,7 +41,10 @@ function unhex(body: Buffer, start: number, end: number, out: Buffer, to: number
 export function tuplesOfBody(body: Buffer, { tag, columns, padding }: BodyLayout): Tuples {
   if (body.at(-1) !== NEWLINE) throw new Refusal('A request ends in the middle of a row.');
   if (!isUtf8(body)) throw new Refusal('The rows are not UTF-8.');
-  let [out, to, at, count] = [Buffer.allocUnsafe(body.length), 0, 0, 0];
+  let out = Buffer.allocUnsafe(body.length);
+  let to = 0;
+  let at = 0;
+  let count = 0;
   const reserve = (bytes: number): void => {
     if (to + bytes > out.length) out = Buffer.concat([out.subarray(0, to)], 2 * (to + bytes));
   };
@@ -56,7 +63,8 @@ export function tuplesOfBody(body: Buffer, { tag, columns, padding }: BodyLayout
     reserve(TUPLE_HEADER);
     to += TUPLE_HEADER;
     for (let index = 0; index < columns.length; index++) {
-      const [start, end] = [at, skipCell(index < columns.length - 1 ? TAB : NEWLINE)];
+      const start = at;
+      const end = skipCell(index < columns.length - 1 ? TAB : NEWLINE);
       const { isBinary, size, toText } = columns[index]!;
       reserve(4 + end - start);
       if (end - start === 2 && body[start] === BACKSLASH && body[start + 1] === LETTER_N) {

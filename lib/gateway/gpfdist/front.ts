@@ -1,14 +1,15 @@
 // The front for attached tables, which speaks the protocol of the server's own gpfdist.
 import { Refusal } from '../../base/errors.js';
 import { parseAttachmentPath } from '../attached/attachment.js';
-import type { Gateway } from '../shared/gateway.js';
 import { header, optionalHeader, type Front } from '../http/exchange.js';
 import { Rejection } from '../http/rejection.js';
+import type { Gateway } from '../shared/gateway.js';
 import { attachedInserts } from './insert.js';
 import { attachedReads, frame } from './read.js';
 
 export function gpfdistFront(gateway: Gateway): Front {
-  const [read, write] = [attachedReads(gateway), attachedInserts(gateway)];
+  const read = attachedReads(gateway);
+  const write = attachedInserts(gateway);
   return {
     async serve(exchange) {
       const address = parseAttachmentPath(exchange.path);
@@ -19,7 +20,8 @@ export function gpfdistFront(gateway: Gateway): Front {
       const { method } = exchange.request;
       if (method !== 'GET' && method !== 'POST') throw new Rejection(405, 'Only GET and POST are served.');
       header(exchange, 'X-GP-PROTO', method === 'GET' ? /^1$/ : /^0$/);
-      await (method === 'GET' ? read : write)(exchange, address);
+      if (method === 'GET') await read(exchange, address);
+      else await write(exchange, address);
     },
     interrupt: ({ response }, message) => void response.end(frame('E', Buffer.from(message))),
   };

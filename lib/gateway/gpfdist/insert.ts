@@ -1,25 +1,25 @@
 // INSERT into an attached table: each segment that has rows posts them, tagged with the insert's id.
 import { setMaxListeners } from 'node:events';
 import { Refusal } from '../../base/errors.js';
-import type { Tuples } from '../../postgres/tuples.js';
-import type { Session } from '../../postgres/session.js';
+import { singleFlight } from '../../base/single-flight.js';
 import { fieldById } from '../../iceberg/format/schema.js';
-import { requireWritable } from '../../iceberg/write/settings.js';
-import { readAttachment, type Attachment } from '../attached/attachment.js';
+import type { Session } from '../../postgres/session.js';
+import type { Tuples } from '../../postgres/tuples.js';
+import { requireWritable } from '../../transfer/insert/writable.js';
+import { endedInserts } from '../../transfer/publication/records.js';
 import { sentColumn } from '../../transfer/types/binary-cells.js';
+import { readAttachment, type Attachment } from '../attached/attachment.js';
 import { FIRST_ANSWER, recordRefusal } from '../attached/last-error.js';
 import { TAG_LENGTH, verifyTag } from '../attached/tag.js';
+import { header, optionalHeader, segmentPlaceOf, type Exchange } from '../http/exchange.js';
+import { Rejection, explanationOf } from '../http/rejection.js';
 import { pickCatalog } from '../shared/catalogs.js';
 import type { Gateway } from '../shared/gateway.js';
-import { header, optionalHeader, placeOf, type Exchange } from '../http/exchange.js';
-import { Rejection, explanationOf } from '../http/rejection.js';
-import { endedInserts } from '../../transfer/publication/records.js';
-import { openInsert, writeStream, type OpenInsert } from '../shared/insert-stream.js';
+import { openInsert, writeStream, type OpenSqlInsert } from '../shared/insert-stream.js';
 import { transactionWatch } from '../shared/transaction-watch.js';
-import { together } from '../../base/single-flight.js';
 import { tuplesOfBody } from './body.js';
 import { PostedStream } from './posts.js';
-import { loadAttached, outdated, type Address } from './table.js';
+import { loadAttached, outdated, type AttachmentAddress } from './table.js';
 
 /** A running INSERT, whose tag has been verified. */
 interface Caller {
@@ -44,13 +44,14 @@ async function readBody(exchange: Exchange): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-export function attachedInserts(gateway: Gateway): (exchange: Exchange, address: Address) => Promise<void> {
+export function attachedInserts(gateway: Gateway): (exchange: Exchange, address: AttachmentAddress) => Promise<void> {
   const { connections } = gateway;
   const watch = transactionWatch(connections, (database, id) => gateway.publish(database, id));
-  const [authenticating, opening] = [together<Caller>(1000), together<OpenInsert>(1000)];
+  const authenticating = singleFlight<Caller>(1000);
+  const opening = singleFlight<OpenSqlInsert>(1000);
   const streams = new Map<string, PostedStream>();
 
-  async function authenticate({ database, id: attachmentId }: Address, tag: string): Promise<Caller> {
+  async function authenticate({ database, id: attachmentId }: AttachmentAddress, tag: string): Promise<Caller> {
     return connections.shared(database, async (session) => {
       const attachment = await readAttachment(session, attachmentId);
       const id = verifyTag(tag, attachment.secret);
@@ -62,7 +63,7 @@ export function attachedInserts(gateway: Gateway): (exchange: Exchange, address:
     });
   }
 
-  async function open({ database, attachment, id }: Caller): Promise<OpenInsert> {
+  async function open({ database, attachment, id }: Caller): Promise<OpenSqlInsert> {
     gateway.keepSwept(database);
     const table = await loadAttached(gateway, attachment);
     requireWritable(attachment.table, table.metadata, true);
@@ -88,7 +89,7 @@ export function attachedInserts(gateway: Gateway): (exchange: Exchange, address:
     await writeStream(connections, insert, { segment, columns, tuples, signal });
   }
 
-  function newStream(address: Address, segment: number): PostedStream {
+  function newStream(address: AttachmentAddress, segment: number): PostedStream {
     const stream = new PostedStream(async (bodies, first) => {
       const tag = first.toString('latin1', 0, TAG_LENGTH);
       const caller = await authenticating(JSON.stringify([address, tag]), () => authenticate(address, tag));
@@ -118,7 +119,7 @@ export function attachedInserts(gateway: Gateway): (exchange: Exchange, address:
   }
 
   return async (exchange, address) => {
-    const { segment } = placeOf(exchange);
+    const { segment } = segmentPlaceOf(exchange);
     const statement = [header(exchange, 'X-GP-XID', /^[\d-]{1,40}$/), header(exchange, 'X-GP-CID', /^[\da-f]{1,8}$/)];
     const key = JSON.stringify([exchange.path, ...statement, segment]);
     const sequence = Number(header(exchange, 'X-GP-SEQ', /^[1-9]\d{0,14}$/));

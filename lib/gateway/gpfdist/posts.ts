@@ -37,7 +37,8 @@ export class PostedStream {
       const due = this.isDone ? 'the stream has ended' : `${expected} was due`;
       return Promise.reject(new Rejection(409, `Request ${sequence} of an insert came out of order: ${due}.`));
     }
-    [this.sequence, this.isDone] = [sequence, isDone];
+    this.sequence = sequence;
+    this.isDone = isDone;
     this.answer = this.answer.then(() => (isDone ? this.finish() : this.push(body)));
     return this.answer;
   }
@@ -60,7 +61,10 @@ export class PostedStream {
 
   private async *bodies(): AsyncGenerator<Buffer> {
     for (;;) {
-      if (!this.offer && !this.failure) await new Promise<void>((wake) => (this.wake = wake));
+      if (!this.offer && !this.failure)
+        await new Promise<void>((wake) => {
+          this.wake = wake;
+        });
       if (this.failure) throw this.failure;
       const { body, taken } = this.offer!;
       // Acknowledged only after the consumer has come back for more, so that its error answers this very post.
@@ -75,7 +79,9 @@ export class PostedStream {
     if (body.length === 0) return;
     if (!this.consuming && !this.failure) {
       this.isBusy = true;
-      this.consuming = this.consume(this.bodies(), body).finally(() => (this.isBusy = false));
+      this.consuming = this.consume(this.bodies(), body).finally(() => {
+        this.isBusy = false;
+      });
       this.consuming.catch((error: Error) => this.abort(error));
     }
     await this.hand(body);

@@ -1,33 +1,33 @@
 // SELECT from an attached table: each segment asks once, and gets its share of one snapshot.
 import { Refusal } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import { singleFlight } from '../../base/single-flight.js';
 import { parseFilter } from '../../iceberg/expression/bind.js';
 import { MAIN_BRANCH, currentSchema, refByName } from '../../iceberg/format/metadata.js';
 import { fieldById } from '../../iceberg/format/schema.js';
-import { cellSql } from '../../transfer/types/copy-sql.js';
-import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
+import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
 import { planScan } from '../../iceberg/scan/plan.js';
 import type { TimeTravel, View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { pollUntil } from '../../base/poll.js';
-import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
-import { readChoice, travelOf } from '../attached/read-at.js';
-import type { Gateway } from '../shared/gateway.js';
-import { header, placeOf, send, type Exchange } from '../http/exchange.js';
-import { Rejection } from '../http/rejection.js';
-import { pinVersion, type Version } from '../shared/pins.js';
 import { unpublished } from '../../transfer/publication/records.js';
-import { deliverRows, type Reading } from '../shared/rows.js';
-import { together } from '../../base/single-flight.js';
-import { loadAttached, outdated, type Address } from './table.js';
+import { cellSql } from '../../transfer/types/copy-sql.js';
+import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
+import { readAtChoiceOf, timeTravelOf } from '../attached/read-at.js';
+import { header, segmentPlaceOf, send, type Exchange } from '../http/exchange.js';
+import { Rejection } from '../http/rejection.js';
+import type { Gateway } from '../shared/gateway.js';
+import { pinVersion, type PinnedVersion } from '../shared/pins.js';
+import { deliverRows, type SegmentScan } from '../shared/rows.js';
+import { loadAttached, outdated, type AttachmentAddress } from './table.js';
 
-interface Query extends Address {
+interface Query extends AttachmentAddress {
   readonly login: string;
   readonly sessionId: string;
   readonly command: string;
   readonly segments: number;
 }
 
-type Plan = Omit<Reading, 'fragments'> & { readonly shares: readonly Share[] };
+type Plan = Omit<SegmentScan, 'fragments'> & { readonly shares: readonly ReaderShare[] };
 
 const PUBLICATION_WAIT_MS = 120_000;
 /** Shorter than a restart of the coordinator, after which session ids repeat. */
@@ -64,10 +64,10 @@ async function catchUp(gateway: Gateway, database: string, { identity }: Attachm
 async function chooseVersion(gateway: Gateway, query: Query, attachment: Attachment, table: Table) {
   const { database, sessionId } = query;
   const { snapshotId, ref, oid, view } = attachment;
-  const choice = await gateway.connections.shared(database, (session) => readChoice(session, sessionId, oid));
+  const choice = await gateway.connections.shared(database, (session) => readAtChoiceOf(session, sessionId, oid));
   if (choice && (snapshotId ?? ref) !== undefined)
     throw new Refusal(`${view} is attached at a fixed snapshot, branch or tag, so ggflow.read_at cannot apply.`);
-  const travel: TimeTravel = choice ? travelOf(choice, table.metadata) : { snapshotId, ref };
+  const travel: TimeTravel = choice ? timeTravelOf(choice, table.metadata) : { snapshotId, ref };
   const branch = travel.ref ?? MAIN_BRANCH;
   if ((travel.snapshotId ?? travel.asOf) !== undefined || refByName(table.metadata, branch)?.type === 'tag')
     return { table, travel };
@@ -77,7 +77,7 @@ async function chooseVersion(gateway: Gateway, query: Query, attachment: Attachm
 }
 
 /** The view's columns as the version has them. One that was added later is null there. */
-function viewOf(attachment: Attachment, { table, snapshot, schema }: Version): View {
+function viewOf(attachment: Attachment, { table, snapshot, schema }: PinnedVersion): View {
   const columns = attachment.columns.map(({ field: { id, name } }) => {
     const field = fieldById(schema, id) ?? fieldById(currentSchema(table.metadata), id);
     if (!field) throw outdated(attachment, `its column "${name}" has been dropped`);
@@ -101,16 +101,17 @@ async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
     load: () => loadAttached(gateway, attachment),
     choose: (table) => chooseVersion(gateway, query, attachment, table),
   });
-  const [{ table }, view] = [version, viewOf(attachment, version)];
+  const { table } = version;
+  const view = viewOf(attachment, version);
   const cells = attachment.columns.map(({ field: { name }, type }, at) => cellSql(view.columns[at]!, { name, type }));
   const shares = sharesOf((await planScan(table, view)).tasks, query.segments);
   return { table, view, shares, line: `concat(${cells.join(', chr(9), ')})` };
 }
 
-export function attachedReads(gateway: Gateway): (exchange: Exchange, address: Address) => Promise<void> {
-  const planning = together<Plan>(PLAN_KEPT_MS);
+export function attachedReads(gateway: Gateway): (exchange: Exchange, address: AttachmentAddress) => Promise<void> {
+  const planning = singleFlight<Plan>(PLAN_KEPT_MS);
   return async (exchange, address) => {
-    const { segment, segments } = placeOf(exchange);
+    const { segment, segments } = segmentPlaceOf(exchange);
     if (header(exchange, 'X-GP-DATABASE') !== address.database)
       throw new Rejection(403, 'This table was attached in a database of another name. Attach it again.');
     const query = {

@@ -1,12 +1,12 @@
 import { Refusal } from '../../base/errors.js';
-import { tableIdentity } from '../../transfer/once/commit-once.js';
 import type { Table } from '../../iceberg/table/table.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
 import type { Attachment } from '../attached/attachment.js';
 import { loadTable, pickCatalog } from '../shared/catalogs.js';
 import type { Gateway } from '../shared/gateway.js';
 
 /** What an attached table's URL names. */
-export interface Address {
+export interface AttachmentAddress {
   readonly database: string;
   readonly id: string;
 }

@@ -30,12 +30,12 @@ export function header(exchange: Exchange, name: string, pattern = /^.{1,256}$/)
   throw new Refusal(`The request's header ${name} is ${value === undefined ? 'missing' : 'malformed'}.`);
 }
 
-export interface Place {
+export interface SegmentPlace {
   readonly segment: number;
   readonly segments: number;
 }
 
-export function placeOf(exchange: Exchange): Place {
+export function segmentPlaceOf(exchange: Exchange): SegmentPlace {
   const segment = Number(header(exchange, 'X-GP-SEGMENT-ID', /^(?:-1|\d{1,5})$/));
   const segments = Number(header(exchange, 'X-GP-SEGMENT-COUNT', /^[1-9]\d{0,4}$/));
   if (segment < 0) throw new Refusal("Only segments are served. Give a foreign table mpp_execute 'all segments'.");

@@ -10,8 +10,10 @@ export class Rejection extends Refusal {
   }
 }
 
-export const statusOf = (error: unknown): number =>
-  error instanceof Rejection ? error.status : error instanceof Refusal ? 400 : 500;
+export function httpStatusOf(error: unknown): number {
+  if (error instanceof Rejection) return error.status;
+  return error instanceof Refusal ? 400 : 500;
+}
 
 const LONGEST_MESSAGE = 1000;
 

@@ -5,11 +5,10 @@ import { createServer as createTlsServer } from 'node:https';
 import type { Socket } from 'node:net';
 import { Refusal, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { Admission } from '../shared/admission.js';
 import type { Exchange, Front } from './exchange.js';
-import { Rejection, explanationOf, statusOf } from './rejection.js';
+import { Rejection, explanationOf, httpStatusOf } from './rejection.js';
 
-export interface Listening {
+export interface ListenOptions {
   readonly host: string;
   readonly port: number;
   /** With `ca`, every client must show a certificate that it has signed. */
@@ -46,10 +45,11 @@ function refuse({ request, response }: Exchange, status: number, message: string
   setTimeout(() => request.socket.destroy(), GRACE_MS).unref();
 }
 
-async function answer({ admits, fronts, log }: Listening, request: IncomingMessage, response: ServerResponse) {
+async function answer({ admits, fronts, log }: ListenOptions, request: IncomingMessage, response: ServerResponse) {
   const hangUp = new AbortController();
   response.once('close', () => response.writableFinished || hangUp.abort(new Error('The segment hung up.')));
-  const [path, address] = [request.url ?? '', request.socket.remoteAddress ?? ''];
+  const path = request.url ?? '';
+  const address = request.socket.remoteAddress ?? '';
   const exchange = { request, response, path, signal: hangUp.signal };
   const front = fronts.get(path.split('/')[1] ?? '');
   try {
@@ -65,11 +65,11 @@ async function answer({ admits, fronts, log }: Listening, request: IncomingMessa
       `${address} ${request.method} ${path.slice(0, 200)}: ${message}`,
     );
     if (response.headersSent) front!.interrupt(exchange, message);
-    else refuse(exchange, statusOf(error), message);
+    else refuse(exchange, httpStatusOf(error), message);
   }
 }
 
-export async function listen(listening: Listening): Promise<Server> {
+export async function listen(listening: ListenOptions): Promise<Server> {
   const { host, port, tls, admits } = listening;
   const server = tls ? createTlsServer({ ...OPTIONS, ...tls, requestCert: Boolean(tls.ca) }) : createServer(OPTIONS);
   // Past the default count, headers are dropped without a word.
@@ -84,3 +84,5 @@ export async function listen(listening: Listening): Promise<Server> {
   });
   return server;
 }
+
+export type Admission = (address: string) => Promise<boolean>;

@@ -30,10 +30,10 @@ export interface Condition {
   readonly isConstantFirst: boolean;
 }
 
-export type Filter =
+export type PxfFilter =
   | Condition
-  | { readonly op: 'and' | 'or'; readonly left: Filter; readonly right: Filter }
-  | { readonly op: 'not'; readonly operand: Filter };
+  | { readonly op: 'and' | 'or'; readonly left: PxfFilter; readonly right: PxfFilter }
+  | { readonly op: 'not'; readonly operand: PxfFilter };
 
 /** Longer filters are not used, which bounds the depth of everything that walks one. */
 const MOST_CONDITIONS = 1000;
@@ -42,7 +42,7 @@ const MOST_CONDITIONS = 1000;
  * Undefined if the filter is of no use. The wrapper leaves out the conditions that it cannot express, but not always
  * their connectives, and what is then left over may mean anything.
  */
-export function parsePxfFilter(text: string): Filter | undefined {
+export function parsePxfFilter(text: string): PxfFilter | undefined {
   const bytes = Buffer.from(text);
   let at = 0;
   const malformed = (): Refusal => new Refusal(`The request's filter is malformed at byte ${at}.`);
@@ -66,7 +66,8 @@ export function parsePxfFilter(text: string): Filter | undefined {
   function constant(): Constant | undefined {
     if (isNext('c')) return { oid: number('c'), text: sized() };
     if (!isNext('m')) return undefined;
-    const [oid, texts] = [number('m'), [] as string[]];
+    const oid = number('m');
+    const texts: string[] = [];
     while (isNext('s')) texts.push(sized());
     return { oid, texts };
   }
@@ -80,8 +81,9 @@ export function parsePxfFilter(text: string): Filter | undefined {
     return { op, column, constant: value, isConstantFirst: first !== undefined };
   }
 
-  const stack: Filter[] = [];
-  let [size, isWhole] = [0, true];
+  const stack: PxfFilter[] = [];
+  let size = 0;
+  let isWhole = true;
   for (; at < bytes.length; size++) {
     if (!isNext('l')) {
       stack.push(condition());
@@ -96,7 +98,7 @@ export function parsePxfFilter(text: string): Filter | undefined {
   return isWhole && stack.length === 1 && size < 2 * MOST_CONDITIONS ? stack[0] : undefined;
 }
 
-export const countOrs = (filter: Filter): number => {
+export const countOrs = (filter: PxfFilter): number => {
   if ('operand' in filter) return countOrs(filter.operand);
   return 'left' in filter ? Number(filter.op === 'or') + countOrs(filter.left) + countOrs(filter.right) : 0;
 };

@@ -1,7 +1,7 @@
 // The front for foreign tables of pxf_fdw, in place of a PXF server.
 import { Refusal } from '../../base/errors.js';
-import type { Gateway } from '../shared/gateway.js';
 import { optionalHeader, type Front } from '../http/exchange.js';
+import type { Gateway } from '../shared/gateway.js';
 import { foreignInserts } from './insert.js';
 import { foreignReads } from './read.js';
 import { parsePxfRequest } from './request.js';

@@ -1,23 +1,23 @@
 // INSERT into a foreign table. The protocol never reports COMMIT, so a statement counts once all its segments have ended.
 import { createHash } from 'node:crypto';
+import { range } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
-import { tuplesOfText, type Tuples } from '../../postgres/tuples.js';
-import { queryValue, type Session } from '../../postgres/session.js';
+import { pollUntil } from '../../base/poll.js';
+import { singleFlight } from '../../base/single-flight.js';
 import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
+import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
+import { queryValue, type Session } from '../../postgres/session.js';
+import { tuplesOfText, type Tuples } from '../../postgres/tuples.js';
+import { requireWritable } from '../../transfer/insert/writable.js';
+import { changeState, readPublication, readStreams } from '../../transfer/publication/records.js';
 import type { InputColumn } from '../../transfer/types/cells.js';
 import { leafOf, matchColumns } from '../../transfer/types/columns.js';
-import { requireWritable } from '../../iceberg/write/settings.js';
-import { pollUntil } from '../../base/poll.js';
-import { range } from '../../base/collections.js';
+import type { Exchange } from '../http/exchange.js';
+import { Rejection, explanationOf } from '../http/rejection.js';
 import { loadTable } from '../shared/catalogs.js';
 import { LEDGER_DATABASE } from '../shared/connections.js';
 import type { Gateway } from '../shared/gateway.js';
-import type { Exchange } from '../http/exchange.js';
-import { Rejection, explanationOf } from '../http/rejection.js';
-import { advance, readPublication, readStreams } from '../../transfer/publication/records.js';
-import { openInsert, writeStream, type OpenInsert } from '../shared/insert-stream.js';
-import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
-import { together } from '../../base/single-flight.js';
+import { openInsert, writeStream, type OpenSqlInsert } from '../shared/insert-stream.js';
 import { isOn, type PxfRequest } from './request.js';
 import { postedRows } from './rows.js';
 import { describeStatement } from './statement.js';
@@ -76,9 +76,10 @@ async function segmentsAtWork(session: Session, sessionId: string): Promise<numb
 export function foreignInserts(gateway: Gateway): (exchange: Exchange, request: PxfRequest) => Promise<void> {
   const { connections } = gateway;
   const onLedger = <Result>(work: (session: Session) => Promise<Result>) => connections.shared(LEDGER_DATABASE, work);
-  const [opening, looking] = [together<OpenInsert>(1000), together<number[]>(200)];
+  const opening = singleFlight<OpenSqlInsert>(1000);
+  const looking = singleFlight<number[]>(200);
 
-  async function open(request: PxfRequest, statement: string): Promise<OpenInsert> {
+  async function open(request: PxfRequest, statement: string): Promise<OpenSqlInsert> {
     const { catalog, label, travel } = request;
     await describeStatement(connections, request);
     const table = await loadTable(catalog, label);
@@ -115,8 +116,9 @@ export function foreignInserts(gateway: Gateway): (exchange: Exchange, request: 
   }
 
   /** Returns whether this segment was the last. */
-  async function takePart(exchange: Exchange, request: PxfRequest, insert: OpenInsert): Promise<boolean> {
-    const [{ id, schema }, { signal }] = [insert, exchange];
+  async function takePart(exchange: Exchange, request: PxfRequest, insert: OpenSqlInsert): Promise<boolean> {
+    const { id, schema } = insert;
+    const { signal } = exchange;
     const columns = inputsOf(request, schema);
     async function* tuples(padding: number): AsyncGenerator<Tuples> {
       const nulls = Array<null>(padding).fill(null);
@@ -131,7 +133,7 @@ export function foreignInserts(gateway: Gateway): (exchange: Exchange, request: 
     await awaitOtherSegments(request, id, signal);
     return onLedger(async (session) => {
       if ((await readStreams(session, id)).receipts.length < request.segments) return false;
-      await advance(session, id, 'open', 'committed');
+      await changeState(session, id, 'open', 'committed');
       return true;
     });
   }
@@ -143,7 +145,7 @@ export function foreignInserts(gateway: Gateway): (exchange: Exchange, request: 
     const insert = await opening(statement, () => open(request, statement));
     const { id } = insert;
     const isLast = await takePart(exchange, request, insert).catch(async (error: unknown) => {
-      await onLedger((session) => advance(session, id, 'open', 'discarded', { error: explanationOf(error) }));
+      await onLedger((session) => changeState(session, id, 'open', 'discarded', { error: explanationOf(error) }));
       gateway.publish(LEDGER_DATABASE, id);
       // The first fault is the one to report, from whichever segment the coordinator hears first.
       await isPublished(id);

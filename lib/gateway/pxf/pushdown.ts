@@ -1,38 +1,18 @@
 // A PXF filter as an Iceberg predicate. The server checks every row again, so the predicate may let too many through,
 // and must never hold one back: whatever could mean something else to the server is left out.
-import type { SqlType } from '../../postgres/types.js';
 import { TRUE, junction, opposite, type Predicate, type Test } from '../../iceberg/expression/predicate.js';
-import { isPrimitive, kindOf, type Field, type Kind, type PrimitiveType } from '../../iceberg/format/types.js';
+import { isPrimitive, kindOf, type Field, type PrimitiveType } from '../../iceberg/format/types.js';
 import { parseValue } from '../../iceberg/format/value-text.js';
 import type { Value } from '../../iceberg/format/values.js';
-import type { Condition, Filter } from './filter-syntax.js';
+import type { SqlType } from '../../postgres/types.js';
+import { comparesAlike } from '../../transfer/types/registry.js';
+import type { Condition, PxfFilter } from './filter-syntax.js';
 
 export interface FilterColumn {
   readonly field: Field;
   readonly type: SqlType;
 }
 
-interface Family {
-  readonly kinds: readonly Kind[];
-  readonly columns: readonly string[];
-  /** Of constants and of lists of them. */
-  readonly oids: readonly number[];
-}
-
-// Floats are missing because their constants arrive rounded, and char(n) because it ignores trailing spaces.
-const FAMILIES: readonly Family[] = [
-  {
-    kinds: ['int', 'long', 'decimal'],
-    columns: ['int2', 'int4', 'int8', 'numeric'],
-    oids: [20, 21, 23, 1700, 1005, 1007, 1016, 1231],
-  },
-  { kinds: ['boolean'], columns: ['bool'], oids: [16, 1000] },
-  { kinds: ['string'], columns: ['text', 'varchar'], oids: [25, 1043, 1009, 1015] },
-  { kinds: ['date'], columns: ['date'], oids: [1082, 1182] },
-  { kinds: ['time'], columns: ['time'], oids: [1083, 1183] },
-  { kinds: ['timestamp', 'timestamptz'], columns: ['timestamp', 'timestamptz'], oids: [1114, 1184, 1115, 1185] },
-  { kinds: ['uuid'], columns: ['uuid'], oids: [2950, 2951] },
-];
 const MIRRORED = { lt: 'gt', gt: 'lt', le: 'ge', ge: 'le', eq: 'eq', ne: 'ne' } as const;
 
 /** Undefined for a date in any style but ISO, and for a number between two of the type's values. */
@@ -44,10 +24,7 @@ function testOf({ op, constant, isConstantFirst }: Condition, { field, type: col
   if (!isPrimitive(type) || column.element) return undefined;
   const term = { id, type };
   if (op === 'is-null' || op === 'not-null') return { op, term };
-  const isComparable = ({ kinds, columns, oids }: Family): boolean =>
-    kinds.includes(kindOf(type)) && columns.includes(column.builtin) && oids.includes(constant!.oid);
-  if (!constant || !FAMILIES.some(isComparable)) return undefined;
-
+  if (!constant || !comparesAlike(kindOf(type), column, constant.oid)) return undefined;
   if (op === 'in' || op === 'not-in') {
     const values = 'texts' in constant ? constant.texts.map((text) => valueOf(type, text)) : [];
     return values.length === 0 || values.includes(undefined) ? undefined : { op, term, values: values as Value[] };
@@ -66,7 +43,7 @@ function testOf({ op, constant, isConstantFirst }: Condition, { field, type: col
 
 /** `columnAt` gives nothing for a column that it is not sure of. */
 export function pushDown(
-  filter: Filter,
+  filter: PxfFilter,
   columnAt: (number: number) => FilterColumn | undefined,
   isNegated = false,
 ): Predicate {
@@ -77,5 +54,6 @@ export function pushDown(
   }
   const column = columnAt(filter.column);
   const test = column && testOf(filter, column);
-  return test ? (isNegated ? opposite(test) : test) : TRUE;
+  if (!test) return TRUE;
+  return isNegated ? opposite(test) : test;
 }

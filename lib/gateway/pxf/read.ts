@@ -1,22 +1,22 @@
 // SELECT from a foreign table, with its list of columns pushed down, and its filter if the table trusts it.
 import { createHash } from 'node:crypto';
 import { Refusal } from '../../base/errors.js';
+import { singleFlight } from '../../base/single-flight.js';
 import { TRUE, type Predicate } from '../../iceberg/expression/predicate.js';
 import { stringifyJson } from '../../iceberg/format/json.js';
 import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
 import { describeType, type Field } from '../../iceberg/format/types.js';
-import { canLoad, cellSql, inputText } from '../../transfer/types/copy-sql.js';
-import { sqlTypeOf } from '../../transfer/load/destination.js';
 import { fragmentsOf, type Fragment } from '../../iceberg/scan/fragments.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { refuseUnreadableTypes } from '../../iceberg/scan/view.js';
+import { cellSql, inputText } from '../../transfer/types/copy-sql.js';
+import { canLoad, sqlTypeOf } from '../../transfer/types/registry.js';
+import { send, type Exchange } from '../http/exchange.js';
 import { loadTable } from '../shared/catalogs.js';
 import { LEDGER_DATABASE } from '../shared/connections.js';
 import type { Gateway } from '../shared/gateway.js';
-import { send, type Exchange } from '../http/exchange.js';
-import { pinVersion, type Version } from '../shared/pins.js';
+import { pinVersion, type PinnedVersion } from '../shared/pins.js';
 import { deliverRows } from '../shared/rows.js';
-import { together } from '../../base/single-flight.js';
 import { parsePxfFilter } from './filter-syntax.js';
 import { pushDown } from './pushdown.js';
 import type { PxfRequest } from './request.js';
@@ -70,8 +70,9 @@ function dealOut(tasks: readonly FileTask[], segments: number): Fragment[][] {
 
 export function foreignReads(gateway: Gateway): (exchange: Exchange, request: PxfRequest) => Promise<void> {
   const { connections } = gateway;
-  const describing = together<Statement | undefined>();
-  const [pinning, planning] = [together<Version>(KEPT_MS), together<Fragment[][]>(KEPT_MS)];
+  const describing = singleFlight<Statement | undefined>();
+  const pinning = singleFlight<PinnedVersion>(KEPT_MS);
+  const planning = singleFlight<Fragment[][]>(KEPT_MS);
   return async (exchange, sent) => {
     const { catalog, label, travel, sessionId, xid, command, segment, segments } = sent;
     const query = JSON.stringify([catalog, label, travel, sessionId, xid, command]);

@@ -1,21 +1,21 @@
 // What pxf_fdw says in its headers: the foreign table's columns and options, and whose statement it is.
+import { range } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
-import type { SourceColumn, SqlType } from '../../postgres/types.js';
-import { MOST_TABLE_COLUMNS } from '../../greengage/cluster/staging.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { catalogTypeOf } from '../../iceberg/catalog/java-classes.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { TimeTravel } from '../../iceberg/scan/view.js';
-import { range } from '../../base/collections.js';
+import { MOST_TABLE_COLUMNS } from '../../postgres/relations.js';
+import type { SqlColumn, SqlType } from '../../postgres/types.js';
+import { header, optionalHeader, segmentPlaceOf, type Exchange, type SegmentPlace } from '../http/exchange.js';
 import { pickCatalog, type ServedCatalog } from '../shared/catalogs.js';
-import { header, optionalHeader, placeOf, type Exchange, type Place } from '../http/exchange.js';
 
-export interface PxfRequest extends Place {
+export interface PxfRequest extends SegmentPlace {
   readonly catalog: CatalogChoice;
   /** The Iceberg table. */
   readonly label: string;
   readonly travel: TimeTravel;
-  readonly columns: readonly SourceColumn[];
+  readonly columns: readonly SqlColumn[];
   /** The positions of the columns that the query uses. */
   readonly projection: readonly number[];
   /** Unset unless the table has `trust_filter`: the wrapper may send less of a condition than the query has. */
@@ -50,7 +50,7 @@ function headerReader(exchange: Exchange): Read {
   };
 }
 
-function columnAt(read: Read, at: number): SourceColumn {
+function columnAt(read: Read, at: number): SqlColumn {
   const [name, typeName, oid] = ['NAME', 'TYPENAME', 'TYPECODE'].map((part) => read(`ATTR-${part}${at}`));
   if (!name || !typeName || !oid) throw new Refusal(`The request does not describe column ${at + 1}.`);
   const typeOf = (label: string, modifier = -1): SqlType => ({
@@ -63,7 +63,9 @@ function columnAt(read: Read, at: number): SourceColumn {
   const [first, second] = [0, 1].map((part) => Number(read(`ATTR-TYPEMOD${at}-${part}`))) as [number, number];
   if (!Number.isInteger(first)) return { name, type: typeOf(typeName) };
   // As the server keeps it.
-  const modifier = typeName === 'numeric' ? ((first << 16) | second) + 4 : /char$/.test(typeName) ? first + 4 : first;
+  let modifier = first;
+  if (typeName === 'numeric') modifier = ((first << 16) | second) + 4;
+  else if (typeName.endsWith('char')) modifier = first + 4;
   return { name, type: typeOf(typeName, modifier) };
 }
 
@@ -104,7 +106,7 @@ export function parsePxfRequest(exchange: Exchange, served: readonly ServedCatal
     throw new Refusal('Give only one of the options snapshot_id, as_of and ref.');
   const command = read('COMMAND-COUNT');
   return {
-    ...placeOf(exchange),
+    ...segmentPlaceOf(exchange),
     catalog: pickCatalog(served, catalogOf(option)),
     label: formatTableName(parseTableName(read('DATA-DIR') ?? '')),
     travel,

@@ -1,10 +1,11 @@
 // What the coordinator knows of a PXF request's statement, and the request gets wrong or leaves out.
 import { Refusal } from '../../base/errors.js';
-import { resolveType, type SourceColumn, type SqlType } from '../../postgres/types.js';
-import type { Session } from '../../postgres/session.js';
-import { LEDGER_DATABASE, type Connections } from '../shared/connections.js';
 import { SESSION_ID } from '../../ledger/gateway-tables.js';
-import { countOrs, type Filter } from './filter-syntax.js';
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
+import type { Session } from '../../postgres/session.js';
+import { resolveType, type SqlColumn, type SqlType } from '../../postgres/types.js';
+import { LEDGER_DATABASE, type Connections } from '../shared/connections.js';
+import { countOrs, type PxfFilter } from './filter-syntax.js';
 import type { PxfRequest } from './request.js';
 
 export interface Statement {
@@ -13,14 +14,14 @@ export interface Statement {
   /** The views that it may be reading, and how many ORs they hold. */
   readonly views: readonly { readonly name: string; readonly ors: number }[];
   /** The foreign table's columns, with null for each dropped one. Empty if it is not committed yet. */
-  readonly columns: readonly (SourceColumn | null)[];
+  readonly columns: readonly (SqlColumn | null)[];
 }
 
 const viewsOf = (session: Session, pid: number): Promise<Statement['views']> =>
   session.query(
     `SELECT relname AS name, array_length(regexp_split_to_array(ev_action::text, ':boolop (or|not :args \\(\\{BOOLEXPR) '), 1) - 1 AS ors
        FROM pg_class c JOIN pg_rewrite r ON ev_class = c.oid
-      WHERE relkind = 'v' AND c.oid IN (SELECT relation FROM pg_locks WHERE pid = $1)`,
+      WHERE relkind = 'v' AND c.oid IN (SELECT relation FROM pg_locks WHERE ${IS_RELATION_LOCK} AND pid = $1)`,
     [pid],
   );
 
@@ -56,7 +57,7 @@ async function columnsOf(
  * The request's columns, with the types that they were declared with. Its headers leave out an interval's fields, an
  * array's modifier and what a domain stands for, and the server would round values to those in silence.
  */
-export function declaredColumns({ columns, foreignTable }: PxfRequest, statement?: Statement): readonly SourceColumn[] {
+export function declaredColumns({ columns, foreignTable }: PxfRequest, statement?: Statement): readonly SqlColumn[] {
   if (!statement) return columns;
   const declared = new Map(statement.columns.map((column) => [column?.name, column]));
   return columns.map((column) => {
@@ -94,7 +95,7 @@ const LITERALS_AND_COMMENTS = /'[^']*'|"[^"]*"|--.*|\/\*[^]*?\*\//g;
  * The wrapper sends `a = 1 OR f(b)` as `a = 1`, which would lose rows. This catches it where the statement's text
  * or a view shows the OR. It cannot see into functions, which is why trusting the filter is the user's choice.
  */
-export function isFilterComplete(filter: Filter, foreignTable: string, { text, views }: Statement): boolean {
+export function isFilterComplete(filter: PxfFilter, foreignTable: string, { text, views }: Statement): boolean {
   const names = [foreignTable, ...views.map(({ name }) => name)];
   if (text === undefined || !names.some((name) => text.toLowerCase().includes(name.toLowerCase()))) return false;
   // Escapes and dollar quotes could make a keyword look like part of a string.

@@ -2,10 +2,9 @@
 import { lookup } from 'node:dns/promises';
 import { BlockList, isIP } from 'node:net';
 import { Refusal } from '../../base/errors.js';
+import { singleFlight } from '../../base/single-flight.js';
+import type { Admission } from '../http/server.js';
 import { LEDGER_DATABASE, type Connections } from './connections.js';
-import { together } from '../../base/single-flight.js';
-
-export type Admission = (address: string) => Promise<boolean>;
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');
 /** A host that has left the cluster is turned away after this long at most. */
@@ -42,9 +41,10 @@ export async function segmentAddresses(connections: Connections): Promise<string
 }
 
 /** Admits `allowed`, and the addresses that `readSegments` gives, as they are now. */
-export function admitting(allowed: BlockList, readSegments: () => Promise<readonly string[]>): Admission {
-  const reading = together<void>(REREAD_MS);
-  let [segments, readAt] = [new BlockList(), -Infinity];
+export function admissionOf(allowed: BlockList, readSegments: () => Promise<readonly string[]>): Admission {
+  const reading = singleFlight<void>(REREAD_MS);
+  let segments = new BlockList();
+  let readAt = -Infinity;
   const read = async (): Promise<void> => {
     segments = addressList((await readSegments()).map((address) => address.replace(/%.*/, '')));
     readAt = performance.now();

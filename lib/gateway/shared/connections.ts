@@ -1,7 +1,8 @@
 // A gateway's sessions on the coordinator: about one for each database in use, however many segments call.
 import pLimit from 'p-limit';
 import { Refusal, codeOf } from '../../base/errors.js';
-import { openSession, withSession, type Session } from '../../postgres/session.js';
+import { openOwnSession } from '../../postgres/own-settings.js';
+import { withSession, type Session } from '../../postgres/session.js';
 
 export const LEDGER_DATABASE = 'postgres';
 
@@ -18,15 +19,14 @@ export interface Connections {
 const IDLE_MS = 3000;
 const NO_SUCH_DATABASE = '3D000';
 // The user's statement waits for ours, so a lock that ours waits for could be a deadlock that the server cannot see.
-const SETTINGS = `SET statement_timeout = '60s'; SET lock_timeout = 0; SET search_path = pg_catalog;
-  SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off`;
+const TIMEOUT = `SET statement_timeout = '60s'`;
 
 async function connect(database: string): Promise<Session> {
-  const session = await openSession({ database, application_name: 'ggflow gateway' }).catch((error: unknown) => {
+  const session = await openOwnSession({ database, application_name: 'ggflow gateway' }).catch((error: unknown) => {
     throw codeOf(error) === NO_SUCH_DATABASE ? new Refusal("The gateway's cluster has no such database.") : error;
   });
   try {
-    await session.execute(SETTINGS);
+    await session.execute(TIMEOUT);
     return session;
   } catch (error) {
     await session.close();
@@ -43,8 +43,9 @@ interface Lent {
 export function openConnections(): Connections {
   const current = new Map<string, Lent>();
   const oneAtATime = pLimit(1);
-  const retire = (database: string, lent: Lent): void =>
-    void (current.get(database) === lent && current.delete(database));
+  const retire = (database: string, lent: Lent): void => {
+    if (current.get(database) === lent) current.delete(database);
+  };
 
   function lend(database: string): Lent {
     const lent: Lent = { opening: connect(database), users: 0 };

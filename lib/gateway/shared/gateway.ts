@@ -1,6 +1,6 @@
+import type { Capacity } from '../http/capacity.js';
 import type { ServedCatalog } from './catalogs.js';
 import type { Connections } from './connections.js';
-import type { Capacity } from '../http/capacity.js';
 
 /** What both fronts work with. */
 export interface Gateway {

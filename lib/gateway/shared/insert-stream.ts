@@ -1,25 +1,25 @@
 // A gateway's part in an SQL insert: one segment's rows become files, which no reader sees yet.
-import pLimit from 'p-limit';
 import { Refusal } from '../../base/errors.js';
-import type { Tuples } from '../../postgres/tuples.js';
+import { semaphore } from '../../base/semaphore.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
-import { claimTicket, requireBranch, tableIdentity } from '../../transfer/once/commit-once.js';
-import { withAttempt } from '../../transfer/once/attempt.js';
 import { MAIN_BRANCH, schemaById, specById } from '../../iceberg/format/metadata.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { writeTuples } from '../../transfer/writer/rows.js';
-import type { WireColumn } from '../../transfer/types/wire.js';
 import { ensureRequestLedger, fingerprintOf } from '../../ledger/requests.js';
-import { LEDGER_DATABASE, type Connections } from './connections.js';
+import type { Tuples } from '../../postgres/tuples.js';
+import { withAttempt } from '../../transfer/once/attempt.js';
+import { claimTicket, requireBranch, tableIdentity } from '../../transfer/once/commit-once.js';
 import {
   readPublication,
   recordPublication,
   recordStream,
   type Publication,
 } from '../../transfer/publication/records.js';
+import type { WireColumn } from '../../transfer/types/wire.js';
+import { writeTuples } from '../../transfer/writer/rows.js';
+import { LEDGER_DATABASE, type Connections } from './connections.js';
 
-export interface Insert extends Pick<Publication, 'id' | 'attachment'> {
+export interface SqlInsert extends Pick<Publication, 'id' | 'attachment'> {
   readonly database: string;
   readonly catalog: CatalogChoice;
   readonly label: string;
@@ -27,18 +27,18 @@ export interface Insert extends Pick<Publication, 'id' | 'attachment'> {
   readonly branch?: string;
 }
 
-export interface OpenInsert extends Insert, Pick<Publication, 'job'> {
+export interface OpenSqlInsert extends SqlInsert, Pick<Publication, 'job'> {
   readonly schema: Schema;
 }
 
 /** Making Parquet takes most of a stream's memory, and the streams of an insert all end together. */
-const finishing = pLimit(4);
+const finishing = semaphore(4);
 
 const overAlready = (): Refusal =>
   new Refusal('This insert has ended already, or its segment has sent it before. Run the statement again.');
 
 /** Safe to repeat, and from several gateways at once. */
-export async function openInsert(connections: Connections, insert: Insert): Promise<OpenInsert> {
+export async function openInsert(connections: Connections, insert: SqlInsert): Promise<OpenSqlInsert> {
   const { id, attachment, database, catalog, label, table, branch = MAIN_BRANCH } = insert;
   const { metadata } = table;
   let publication = await connections.shared(database, (session) => readPublication(session, id));
@@ -60,7 +60,7 @@ export async function openInsert(connections: Connections, insert: Insert): Prom
   return { ...insert, job, schema: schemaById(metadata, job.schemaId) };
 }
 
-export interface Stream {
+export interface InsertStream {
   readonly segment: number;
   /** One for each value of a row. The table's other columns are null. */
   readonly columns: readonly WireColumn[];
@@ -70,7 +70,11 @@ export interface Stream {
 }
 
 /** Returns once the files and their manifests are in the warehouse, and the receipt is on record. */
-export async function writeStream(connections: Connections, insert: OpenInsert, stream: Stream): Promise<void> {
+export async function writeStream(
+  connections: Connections,
+  insert: OpenSqlInsert,
+  stream: InsertStream,
+): Promise<void> {
   const { id, database, table, job, schema } = insert;
   const { segment, signal } = stream;
   const absent = schema.fields.filter(({ id }) => !stream.columns.some(({ field }) => field.id === id));
@@ -79,13 +83,14 @@ export async function writeStream(connections: Connections, insert: OpenInsert, 
   const columns = [...stream.columns, ...absent.map((field) => ({ field, sqlType: '' }))];
   if (!(await connections.shared(database, (session) => recordStream(session, id, segment)))) throw overAlready();
 
-  let [rows, endTurn] = [0, (): void => undefined];
+  let rows = 0;
+  let endTurn: (() => void) | undefined;
   async function* batches(): AsyncGenerator<Tuples> {
     for await (const batch of stream.tuples(absent.length)) {
       rows += batch.count;
       yield batch;
     }
-    await new Promise<void>((begin) => void finishing(() => new Promise<void>((end) => ((endTurn = end), begin()))));
+    endTurn = await finishing.acquire();
   }
 
   const spec = specById(table.metadata, job.specId);
@@ -96,7 +101,7 @@ export async function writeStream(connections: Connections, insert: OpenInsert, 
         return files.map((file) => ({ status: 'added', file }) as const);
       }),
     )
-    .finally(() => endTurn());
+    .finally(() => endTurn?.());
   // Whatever happens from here, the files were complete before the insert was settled, which removes them if need be.
   if (!(await connections.shared(database, (session) => recordStream(session, id, segment, { ...report, rows }))))
     throw overAlready();

@@ -1,16 +1,16 @@
 // One snapshot for a whole query, whichever gateways its segments ask, and however late they do.
 import { createHash } from 'node:crypto';
 import { Refusal } from '../../base/errors.js';
-import type { Session } from '../../postgres/session.js';
-import { tableIdentity } from '../../transfer/once/commit-once.js';
+import { packageVersion } from '../../base/programs.js';
 import { schemaById, type Snapshot, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import { chooseSnapshot, schemaFor, type TimeTravel } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { packageVersion } from '../../base/programs.js';
-import type { Connections } from './connections.js';
-import { insertNew } from '../../transfer/publication/records.js';
 import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
+import type { Session } from '../../postgres/session.js';
+import { tableIdentity } from '../../transfer/once/commit-once.js';
+import { insertNew } from '../../transfer/publication/records.js';
+import type { Connections } from './connections.js';
 
 interface Pin {
   readonly identity: string;
@@ -20,7 +20,7 @@ interface Pin {
   readonly release: string;
 }
 
-export interface Version {
+export interface PinnedVersion {
   readonly table: Table;
   /** Undefined for a table that has none yet. */
   readonly snapshot: Snapshot | undefined;
@@ -55,7 +55,7 @@ function pinOf(metadata: TableMetadata, travel: TimeTravel): Pin {
   };
 }
 
-function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pin): Version {
+function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pin): PinnedVersion {
   if (release !== packageVersion()) throw new Refusal('Run the same release of ggflow on all gateways of a cluster.');
   if (identity !== tableIdentity(table.metadata))
     throw new Refusal('The Iceberg table was dropped and created again meanwhile. Run the query again.');
@@ -63,7 +63,7 @@ function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pi
   return { table, snapshot, schema: schemaById(table.metadata, schemaId) };
 }
 
-export async function pinVersion(connections: Connections, request: PinRequest): Promise<Version> {
+export async function pinVersion(connections: Connections, request: PinRequest): Promise<PinnedVersion> {
   const query = createHash('sha256').update(JSON.stringify(request.query)).digest('base64');
   const read = (): Promise<Pin | undefined> =>
     connections.shared(request.database, (session) => readPin(session, query));

@@ -7,7 +7,7 @@ import type { Table } from '../../iceberg/table/table.js';
 import type { Gateway } from './gateway.js';
 
 /** One segment's part of a query. */
-export interface Reading {
+export interface SegmentScan {
   readonly table: Table;
   readonly view: View;
   readonly fragments: readonly Fragment[];
@@ -18,7 +18,7 @@ export interface Reading {
 /** Reads no faster than `deliver` takes the rows. */
 export async function deliverRows(
   { withinCapacity }: Gateway,
-  { table, view, fragments, line }: Reading,
+  { table, view, fragments, line }: SegmentScan,
   signal: AbortSignal,
   deliver: (lines: Buffer) => Promise<void>,
 ): Promise<void> {

@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Refusal } from '../../base/errors.js';
 import { entryOf } from '../../base/collections.js';
-import type { Connections } from './connections.js';
+import { Refusal } from '../../base/errors.js';
 import { endedInserts } from '../../transfer/publication/records.js';
+import type { Connections } from './connections.js';
 
 const POLL_MS = 100;
 const RETRY_MS = 2000;
 
 /** Gives a signal that fires when an insert's transaction has ended. Segments say nothing of that, nor of an abort. */
-export type Watch = (database: string, id: string) => AbortSignal;
+export type TransactionWatch = (database: string, id: string) => AbortSignal;
 
-export function transactionWatch(connections: Connections, onEnd: (database: string, id: string) => void): Watch {
+export function transactionWatch(
+  connections: Connections,
+  onEnd: (database: string, id: string) => void,
+): TransactionWatch {
   const watched = new Map<string, Map<string, AbortController>>();
 
   async function poll(database: string, inserts: Map<string, AbortController>): Promise<void> {

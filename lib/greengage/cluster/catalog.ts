@@ -1,6 +1,7 @@
+import { codeOf } from '../../base/errors.js';
+import { inTransaction, withSession, type Session } from '../../postgres/session.js';
 import type { Segment, Topology } from '../../topology/model/topology.js';
 import type { Cluster } from './cluster.js';
-import { inTransaction, withSession, type Session } from '../../postgres/session.js';
 
 export function readTopology(session: Session): Promise<Topology> {
   return session.query<Segment>(
@@ -39,4 +40,20 @@ export function listDatabases(session: Session): Promise<Database[]> {
     `SELECT oid, datname AS name, datallowconn AS "allowsConnections"
        FROM pg_database WHERE datname <> 'template0' ORDER BY datname`,
   );
+}
+
+/** Gathers from every database that takes connections. */
+export async function acrossDatabases<Item>(
+  cluster: Cluster,
+  look: (session: Session, database: string) => Promise<Item[]>,
+): Promise<Item[]> {
+  const items: Item[][] = [];
+  for (const { name, allowsConnections } of await listDatabases(cluster.session)) {
+    if (!allowsConnections) continue;
+    const found = withSession(cluster.connect(name), (session) => look(session, name));
+    items.push(
+      await found.catch((error: unknown) => (codeOf(error) === '3D000' ? [] : Promise.reject(error as Error))),
+    );
+  }
+  return items.flat();
 }

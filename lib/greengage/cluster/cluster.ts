@@ -1,12 +1,13 @@
 import type pg from 'pg';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { Location } from '../../topology/model/topology.js';
+import { openLightSession, openOwnSession, setStatements } from '../../postgres/own-settings.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import type { Dialect } from './dialect.js';
-import type { Staging } from './staging.js';
-import { shunning, type Hosts } from './hosts.js';
+import { withoutDeadHosts, type Hosts } from './hosts.js';
 import type { Redistribution } from './redistribution.js';
-import { openSession, queryValue, withSession, type Session } from '../../postgres/session.js';
+import type { ClusterSessions } from './sessions.js';
+import type { Staging } from './staging.js';
 
 /** Everything that depends on what kind of cluster this is. */
 export interface Platform {
@@ -29,7 +30,7 @@ export interface ClusterOptions {
 }
 
 /** One piece of work's connection to the cluster. Closing it closes every session it opened. */
-export interface Cluster extends Required<ClusterOptions> {
+export interface Cluster extends ClusterSessions, Required<ClusterOptions> {
   /** The coordinator's system identifier, which a standby shares. */
   readonly identity: string;
   readonly coordinatorDir: string;
@@ -38,26 +39,8 @@ export interface Cluster extends Required<ClusterOptions> {
   readonly hosts: Hosts;
   readonly tables: Redistribution;
   readonly staging: Staging;
-  /** A session on the `postgres` database for single statements. Open another for a transaction. */
-  readonly session: Session;
-  connect(database?: string, user?: string): Promise<Session>;
-  /** A utility-mode session on one primary, or on the coordinator. */
-  connectSegment(location: Location, database?: string, user?: string): Promise<Session>;
-  /** Throws if the work was cancelled, or a newer attempt has ended this one's sessions. Call before each change. */
-  guard(): Promise<void>;
   close(): Promise<void>;
 }
-
-// A role's or database's own defaults must not cut our work short, or put users' objects ahead of the catalog's.
-const DEFAULTS = Object.entries({
-  statement_timeout: '0',
-  lock_timeout: '0',
-  search_path: 'pg_catalog',
-  default_transaction_isolation: 'read committed',
-  default_transaction_read_only: 'off',
-});
-const SESSION_DEFAULTS = DEFAULTS.map(([name, value]) => `SET ${name} = '${value}'`).join('; ');
-const STARTUP_DEFAULTS = DEFAULTS.map(([name, value]) => `-c ${name}=${value.replace(' ', '\\ ')}`).join(' ');
 
 async function readIdentity(session: Session): Promise<string> {
   if ((await queryValue(session, 'SHOW is_superuser')) !== 'on') {
@@ -69,9 +52,9 @@ async function readIdentity(session: Session): Promise<string> {
 
 export const coordinatorEndpoint = (): string => `${process.env.PGHOST ?? 'localhost'}:${process.env.PGPORT ?? 5432}`;
 
-async function connectCoordinator(config: pg.ClientConfig): Promise<Session> {
+async function connectCoordinator(opening: Promise<Session>): Promise<Session> {
   try {
-    return await openSession(config);
+    return await opening;
   } catch (error) {
     const advice = 'Check that the cluster is running, and PGHOST and PGPORT.';
     throw new Error(`Cannot connect to the coordinator at ${coordinatorEndpoint()}: ${messageOf(error)}. ${advice}`);
@@ -87,14 +70,13 @@ function explainNotAdmitted(error: Error): never {
 
 /** A light session on the `postgres` database, for reading. */
 export const connectReader = (): Promise<Session> =>
-  connectCoordinator({ database: 'postgres', application_name: 'ggflow reader', statement_timeout: 10_000 });
+  connectCoordinator(
+    openLightSession({ database: 'postgres', application_name: 'ggflow reader', statement_timeout: 10_000 }),
+  );
 
 export const clusterIdentity = (): Promise<string> => withSession(connectReader(), readIdentity);
 
-/**
- * A SET on the coordinator starts a process on every segment, which work that runs once for each segment cannot afford.
- * With `sparesSegments`, the first session gets its settings as it connects.
- */
+/** With `sparesSegments`, the first session is a light one, for work that runs once for each segment. */
 export async function openCluster(
   platform: Platform,
   options: ClusterOptions,
@@ -103,26 +85,28 @@ export async function openCluster(
   const { signal = new AbortController().signal, tag = '', fence = Date.now() } = options;
   const application_name = `ggflow ${tag}`.trim();
   const open = new Set<Session>();
-  const close = async (): Promise<void> => void (await Promise.all([...open].map((session) => session.close())));
-  const adopt = async (session: Session, isSet = false): Promise<Session> => {
+  const close = async (): Promise<void> => {
+    await Promise.all([...open].map((session) => session.close()));
+  };
+  const adopt = (session: Session): Session => {
     open.add(session);
-    if (!isSet) await session.execute(SESSION_DEFAULTS);
-    return { ...session, close: () => (open.delete(session), session.close()) };
+    return {
+      ...session,
+      close() {
+        open.delete(session);
+        return session.close();
+      },
+    };
   };
   try {
-    const session = await adopt(
-      await connectCoordinator({
-        database: 'postgres',
-        application_name,
-        ...(sparesSegments && { options: `${process.env.PGOPTIONS ?? ''} ${STARTUP_DEFAULTS}` }),
-      }),
-      sparesSegments,
-    );
+    const openFirst = sparesSegments ? openLightSession : openOwnSession;
+    const session = adopt(await connectCoordinator(openFirst({ database: 'postgres', application_name })));
     const dialect = platform.dialect(await queryValue(session, 'SELECT version()'));
+    if (!sparesSegments) await session.execute(setStatements(dialect.ownSettings));
     const connect = async (config: pg.ClientConfig): Promise<Session> => {
       // An attempt that was cut off must not come back through a new connection.
       await session.execute('SELECT 1');
-      return adopt(await openSession({ application_name, ...config }));
+      return adopt(await openOwnSession({ application_name, ...config }, dialect.ownSettings));
     };
     return {
       ...options,
@@ -160,5 +144,5 @@ export async function openCluster(
 
 export const withDeadHosts = (cluster: Cluster, names: readonly string[]): Cluster => ({
   ...cluster,
-  hosts: shunning(cluster.hosts, names),
+  hosts: withoutDeadHosts(cluster.hosts, names),
 });

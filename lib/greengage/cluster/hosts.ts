@@ -87,7 +87,7 @@ export function sshHosts(gphome: string): Hosts {
 }
 
 /** The same hosts, but for those that are dead: these are never contacted. */
-export const shunning = (hosts: Hosts, dead: readonly string[]): Hosts => ({
+export const withoutDeadHosts = (hosts: Hosts, dead: readonly string[]): Hosts => ({
   resolve: (address) => hosts.resolve(address),
   isDead: (address) => dead.includes(address) || Boolean(hosts.isDead?.(address)),
   run: (address, ...rest) =>

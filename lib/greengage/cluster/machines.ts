@@ -1,8 +1,9 @@
 // Which names lead to the same machine. One that passed for two could be given both copies of a content.
 import { groupBy } from '../../base/collections.js';
-import type { Location, Topology } from '../../topology/model/topology.js';
-import { formatHostEntry, isHostName, listOf, parseHostEntry } from '../../topology/model/names.js';
+import { listOf } from '../../base/phrases.js';
+import { formatHostEntry, isHostName, parseHostEntry } from '../../topology/model/names.js';
 import type { Target } from '../../topology/model/plan.js';
+import type { Location, Topology } from '../../topology/model/topology.js';
 import type { Cluster } from './cluster.js';
 import { acrossHosts } from './survey.js';
 

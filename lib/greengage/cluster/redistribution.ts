@@ -1,5 +1,5 @@
-import type { Cluster } from './cluster.js';
 import type { Session } from '../../postgres/session.js';
+import type { ClusterSessions } from './sessions.js';
 
 export interface Resize {
   readonly direction: 'shrink' | 'expand';
@@ -11,7 +11,7 @@ export interface Relation {
   readonly oid: number;
   /** Qualified and quoted, for people to read. It may be out of date: only the OID is relied on. */
   readonly name: string;
-  /** Size on all segments. May be an estimate. */
+  /** Size on all segments. An estimate for a table that was locked. */
   readonly bytes: number;
 }
 
@@ -31,12 +31,14 @@ export type ResizeOutcome =
 /** The table operations that differ between servers. Each session is connected to the relation's database. */
 export interface Redistribution {
   /** Throws a Refusal if this server cannot do it, or only by a method that was never run on its version. */
-  check(cluster: Cluster, resize: Resize, allowUntested: boolean): Promise<void>;
-  /** Relations that still span more segments (shrink) or fewer (expand). Takes no lock on them. No temp tables. */
-  pending(cluster: Cluster, session: Session, resize: Resize): Promise<Relation[]>;
+  check(cluster: ClusterSessions, resize: Resize, allowUntested: boolean): Promise<void>;
+  /** Describes the relations in one database that this server could not move. */
+  unmovable(session: Session, resize: Resize): Promise<string[]>;
+  /** Relations that still span more segments (shrink) or fewer (expand). Waits for no lock on them. No temp tables. */
+  pending(cluster: ClusterSessions, session: Session, resize: Resize): Promise<Relation[]>;
   /** Redistributes one relation in one transaction, or throws having changed nothing. Safe to repeat. */
   resize(
-    cluster: Cluster,
+    cluster: ClusterSessions,
     session: Session,
     oid: number,
     resize: Resize,

@@ -14,7 +14,7 @@ export const POSTMASTER_OF = `postmaster_of() {
 const onServer = (hosts: Hosts, { address, datadir }: Location, script: string, ...args: string[]): Promise<string> =>
   hosts.run(address, `${POSTMASTER_OF}\ndir=$ROOT$1\n${script}`, [datadir, ...args]);
 
-export const isRunning = async (hosts: Hosts, at: Location): Promise<boolean> =>
+export const isServerRunning = async (hosts: Hosts, at: Location): Promise<boolean> =>
   (await onServer(hosts, at, 'postmaster_of "$dir" || true')) !== '';
 
 /** Begins a mirror's shutdown. The host itself checks that it is a standby, however old our own view may be. */
@@ -41,20 +41,34 @@ export async function stopServer(hosts: Hosts, at: Location): Promise<void> {
   await onServer(hosts, at, `pid=$(postmaster_of "$dir") || return 0\nkill -INT "$pid" || true\n${AWAIT_EXIT}`);
 }
 
+/** As `stopServer`. If this attempt is frozen on the way, it cannot stop a server that a later one has started. */
+export async function stopServerIfCurrent(cluster: Pick<Cluster, 'hosts' | 'guard'>, at: Location): Promise<void> {
+  const pid = await onServer(cluster.hosts, at, 'postmaster_of "$dir" || true');
+  await cluster.guard();
+  if (pid)
+    await onServer(
+      cluster.hosts,
+      at,
+      `[ "$(postmaster_of "$dir")" = "$2" ] || return 0\nkill -INT "$2" || true\n${AWAIT_EXIT}`,
+      pid,
+    );
+}
+
 /** Returns once the postmaster exists, which is before it serves. */
 export async function startServer({ hosts, dialect }: Pick<Cluster, 'hosts' | 'dialect'>, at: Location): Promise<void> {
   await onServer(
     hosts,
     at,
     `postmaster_of "$dir" >/dev/null && return
-     log=$dir/pg_log/startup.log
-     mkdir -p "$dir/pg_log"
+     log=$4/startup.log
+     mkdir -p "$dir/$4"
      # pg_ctl pastes its arguments into a shell command, so the path travels in the environment.
-     (cd "$dir" && PGDATA=$dir pg_ctl start -W -l pg_log/startup.log -o "-D \\"\\$PGDATA\\" -p $2 $3" >/dev/null)
+     (cd "$dir" && PGDATA=$dir pg_ctl start -W -l "$log" -o "-D \\"\\$PGDATA\\" -p $2 $3" >/dev/null)
      for ((tries = 0; tries < 600; tries++)); do postmaster_of "$dir" >/dev/null && return; sleep 0.05; done
-     fail "$1 did not start: $(tail -n 3 "$log")"`,
+     fail "$1 did not start: $(tail -n 3 "$dir/$log")"`,
     String(at.port),
     dialect.startOptions,
+    dialect.logFolder,
   );
 }
 

@@ -1,8 +1,4 @@
-import type { ResizeOutcome } from './redistribution.js';
 import type { Session } from '../../postgres/session.js';
-
-/** The server's own limit. */
-export const MOST_TABLE_COLUMNS = 1600;
 
 export const STAGING_SCHEMA = 'ggflow_staging';
 
@@ -36,16 +32,4 @@ export interface Staging {
   nameOnSegments(session: Session, name: string): Promise<string>;
   /** Does nothing if there is no such table. */
   drop(session: Session, name: string): Promise<void>;
-}
-
-/** Each writer expects the rows that its segment had when the table was filled, so a resize must not move them. */
-export async function heldByExport(session: Session, oid: number): Promise<ResizeOutcome | undefined> {
-  const [table] = await session.query<{ owner: string | null }>(
-    `SELECT obj_description(c.oid, 'pg_class') AS owner
-       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1 AND n.nspname = $2`,
-    [oid, STAGING_SCHEMA],
-  );
-  if (!table) return undefined;
-  const advice = 'If that workflow is no longer running, drop the table';
-  return { state: 'busy', blocker: `the export that staged it (${table.owner ?? 'unknown'}). ${advice}` };
 }

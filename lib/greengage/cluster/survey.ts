@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
 import pMap from 'p-map';
-import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { entryOf, groupBy } from '../../base/collections.js';
-import { DATA_DIRECTORY, type VolumeSizes } from '../../topology/review/disk-budget.js';
+import { actingPairs } from '../../topology/model/acting-pairs.js';
 import type { Location, Topology } from '../../topology/model/topology.js';
+import { DATA_DIRECTORY, type VolumeSizes } from '../../topology/review/disk-budget.js';
 import type { Cluster } from './cluster.js';
 
 type Reach = Pick<Cluster, 'hosts'>;
@@ -90,9 +90,12 @@ export async function siteFaults(cluster: Reach, sites: readonly Site[]): Promis
 const TABLESPACES = `for link in "$dir"/pg_tblspc/*; do [ ! -L "$link" ] || readlink -- "$link"; done`;
 
 /** What a base backup of each content would copy. */
-export async function measureContents(cluster: Reach, topology: Topology): Promise<VolumeSizes> {
+export async function measureContents(
+  cluster: Pick<Cluster, 'hosts' | 'dialect'>,
+  topology: Topology,
+): Promise<VolumeSizes> {
   // du fails when a file vanishes under it, and still prints its total.
-  const script = `size() { du -sb --exclude=pg_log --exclude=backups -- "$1/" 2>/dev/null | cut -f 1 || true; }
+  const script = `size() { du -sb --exclude=${cluster.dialect.logFolder} --exclude=backups -- "$1/" 2>/dev/null | cut -f 1 || true; }
     while (($#)); do
       dir=$ROOT$2
       echo "$1 $(size "$dir") "

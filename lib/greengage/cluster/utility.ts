@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { tailOf } from '../../base/log.js';
 import { pollUntil } from '../../base/poll.js';
+import { ownOptions } from '../../postgres/own-settings.js';
 import type { Cluster } from './cluster.js';
 import { serverEnvironment } from './hosts.js';
 
@@ -12,9 +13,11 @@ export interface UtilityCall {
   /** A program in GPHOME/bin. */
   readonly program: string;
   readonly args: readonly string[];
-  /** Files by name, written to the folder that the program runs in. */
+  /** Files by name, which the program finds in `scratchFolder`. */
   readonly files?: Readonly<Record<string, string>>;
   readonly stdin?: string;
+  /** For its sessions' application_name. */
+  readonly application?: string;
 }
 
 export interface UtilityResult {
@@ -23,6 +26,21 @@ export interface UtilityResult {
   /** How it ended, where its log is, and the log's last lines. */
   readonly report: string;
 }
+
+/**
+ * Where utilities run. They paste this path unquoted into shell commands, SQL and their status files, so it is one that
+ * they handle already, in the folder that no copy of the coordinator takes along.
+ */
+export const scratchFolder = ({ coordinatorDir, dialect }: Cluster): string =>
+  join(coordinatorDir, dialect.logFolder, 'ggflow');
+
+/**
+ * Python loads this before a utility. Their own connection options hide PGOPTIONS, which would leave them at the mercy
+ * of each database's defaults. To change those defaults instead would change them for other people's sessions too.
+ */
+const siteCustomize = ({ dialect }: Cluster): string => `import os
+amended = lambda options: os.environ.get('PGOPTIONS', '') + ' ' + (options or '')${dialect.amendUtilityOptions}
+`;
 
 const lockFile = (cluster: Cluster): string => join(cluster.workDir, 'utility.lock');
 const fenceFile = (cluster: Cluster): string => join(cluster.workDir, 'fence');
@@ -64,19 +82,24 @@ export async function runUtility(cluster: Cluster, call: UtilityCall): Promise<U
   const jobs = join(cluster.workDir, 'jobs');
   await mkdir(jobs, { recursive: true });
   const folder = await mkdtemp(join(jobs, `${call.key}-`));
-  for (const [name, text] of Object.entries({ ...call.files, stdin: call.stdin ?? '' })) {
-    await writeFile(join(folder, name), text);
+  await mkdir(join(folder, 'files'));
+  for (const [name, text] of Object.entries({ ...call.files, 'sitecustomize.py': siteCustomize(cluster) })) {
+    await writeFile(join(folder, 'files', name), text);
   }
+  await writeFile(join(folder, 'stdin'), call.stdin ?? '');
   const script = `exec >log 2>&1
     [ "$(cat "$1")" -le "$2" ] || { echo 'A newer attempt has taken over.'; exit; }
-    shift 2
+    scratch=$3
+    shift 3
     ${serverEnvironment(cluster.gphome)}
-    "$@" <stdin & echo $! >pid; wait $!; echo $? >status`;
+    mkdir -p "$scratch" && cp files/* "$scratch" || exit
+    (cd "$scratch" && PYTHONPATH=$scratch\${PYTHONPATH:+:$PYTHONPATH} exec "$@") <stdin &
+    echo $! >pid; wait $!; echo $? >status`;
   const command = [join(cluster.gphome, 'bin', call.program), ...call.args];
   cluster.log('DEBUG', `Running ${command.join(' ')} in ${folder}`);
   // With -o, servers that the utility starts do not inherit the lock.
   const args = ['-o', lockFile(cluster), 'bash', '-c', script, 'job', fenceFile(cluster), String(cluster.fence)];
-  const child = execa('flock', [...args, ...command], {
+  const child = execa('flock', [...args, scratchFolder(cluster), ...command], {
     cwd: folder,
     detached: true,
     stdio: 'ignore',
@@ -85,11 +108,16 @@ export async function runUtility(cluster: Cluster, call: UtilityCall): Promise<U
       MASTER_DATA_DIRECTORY: cluster.coordinatorDir,
       COORDINATOR_DATA_DIRECTORY: cluster.coordinatorDir,
       PGDATABASE: 'postgres',
+      PGOPTIONS: `${process.env.PGOPTIONS ?? ''} ${ownOptions(cluster.dialect.ownSettings)}`,
+      PGAPPNAME: call.application,
+      PYTHONDONTWRITEBYTECODE: '1',
     },
   });
   child.unref();
   let ended = false;
-  void child.then(() => (ended = true));
+  void child.then(() => {
+    ended = true;
+  });
   await pollUntil(() => ended, {
     signal: cluster.signal,
     intervalMs: 100,

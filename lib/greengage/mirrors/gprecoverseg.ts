@@ -1,9 +1,9 @@
 import { readFile, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isAlive } from '../../base/daemon.js';
 import { groupBy } from '../../base/collections.js';
-import type { Location } from '../../topology/model/topology.js';
+import { isAlive } from '../../base/daemon.js';
 import { normalDirectory } from '../../topology/model/names.js';
+import type { Location } from '../../topology/model/topology.js';
 import { MOST_RECEIVING_HOSTS } from '../../topology/run/pacing.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { runUtility } from '../cluster/utility.js';
@@ -37,24 +37,13 @@ export async function clearStaleLock(cluster: Cluster): Promise<void> {
   await rm(lockOf(cluster), { recursive: true, force: true });
 }
 
-async function run(
-  cluster: Cluster,
-  key: string,
-  args: string[],
-  options: RecoveryOptions,
-  input = '',
-): Promise<string> {
-  await clearStaleLock(cluster);
-  const flags = ['-a', '--no-progress', ...(options.hbaHostnames ? ['--hba-hostnames'] : [])];
-  return (await runUtility(cluster, { key, program: 'gprecoverseg', args: [...flags, ...args], files: { input } }))
-    .report;
-}
-
 /** The utility splits its input on white space and `|`, and pastes paths into shell commands unquoted. */
 export const isSafeForUtilities = (path: string): boolean => /^[\p{L}\p{N}_./+=,:@%-]+$/u.test(path);
 
 /** The utility tidies each path of its input, and then looks for it in the catalog letter for letter. */
 export const isFoundByGprecoverseg = (datadir: string): boolean => datadir === normalDirectory(datadir);
+
+const isListable = (datadir: string): boolean => isSafeForUtilities(datadir) && isFoundByGprecoverseg(datadir);
 
 const DEFAULT_HOSTS = 16;
 const DEFAULT_PER_HOST = 64;
@@ -79,21 +68,26 @@ function field({ address, port, datadir }: Location): string {
   return `${address}|${port}|${datadir}`;
 }
 
-/** Returns the utility's report, for use if the catalog then shows that it failed. */
-export function recoverMirrors(
+/** Returns the utility's report, for use if the catalog then shows that it failed. Stop the mirrors first: see role-swap.ts. */
+export async function recoverMirrors(
   cluster: Cluster,
   recoveries: readonly Recovery[],
   copy: 'full' | 'incremental',
   options: RecoveryOptions,
 ): Promise<string> {
-  const lines = recoveries.map(({ from, to }) => (to ? `${field(from)} ${field(to)}\n` : `${field(from)}\n`));
-  const flags = [...(copy === 'full' ? ['-F'] : []), ...parallelFlags(recoveries.map(({ from, to }) => to ?? from))];
-  return run(cluster, 'recover', ['-i', 'input', ...flags], options, lines.join(''));
+  await clearStaleLock(cluster);
+  // Given no list, it recovers every mirror that is down, wherever that lies.
+  const isListed = recoveries.some(({ to }) => to) || recoveries.every(({ from }) => isListable(from.datadir));
+  const lines = isListed
+    ? recoveries.map(({ from, to }) => (to ? `${field(from)} ${field(to)}\n` : `${field(from)}\n`))
+    : [];
+  const args = [
+    ...['-a', '--no-progress'],
+    ...(options.hbaHostnames ? ['--hba-hostnames'] : []),
+    ...(isListed ? ['-i', 'input'] : []),
+    ...(copy === 'full' ? ['-F'] : []),
+    ...parallelFlags(recoveries.map(({ from, to }) => to ?? from)),
+  ];
+  const call = { key: 'recover', program: 'gprecoverseg', args, files: { input: lines.join('') } };
+  return (await runUtility(cluster, call)).report;
 }
-
-/** Puts every synchronised pair into its preferred roles, and returns the utility's report. */
-export const restorePreferredRoles = (
-  cluster: Cluster,
-  demoted: readonly Location[],
-  options: RecoveryOptions,
-): Promise<string> => run(cluster, 'swap', ['-r', ...parallelFlags(demoted)], options);

@@ -1,9 +1,37 @@
+// Moving a mirror, by gprecoverseg or by a staged copy. The primary serves throughout, and is never touched.
+//
+// gprecoverseg stops the old mirror first, so the content has one copy for as long as copying takes. The staged move
+// shortens that to the cut-over:
+//
+// 1. A replication slot of our own makes the primary keep all WAL from now on.
+// 2. pg_basebackup copies the primary to the target, while the old mirror serves. It takes no slot itself, or commits
+//    could come to wait for it in place of the mirror. The copy is not started.
+// 3. The old mirror is stopped, and the fault detector marks it down.
+// 4. The catalog's row for the mirror is pointed at the copy.
+// 5. The copy is started, replays the WAL that the slot kept, and is marked up and in sync by the fault detector.
+// 6. The slot is dropped. The old directory is deleted by a later step, on proof that it has been replaced.
+//
+// The order of 3, 4 and 5 is what makes it safe. A failover goes only to a mirror that the catalog calls in sync. The
+// row is down before it names the copy, and only the fault detector calls it in sync again. So a failover can never
+// promote a copy that lags.
+//
+// An attempt may die at any point. The next one keeps no notes, and looks instead: whether the catalog names the old
+// place or the new, whether a server runs there, and whether the copy is whole and its WAL still kept. The ledger says
+// only whether the move was begun, and so whether what lies at the target is ours to overwrite.
+//
+// If the content has failed over meanwhile, the "mirror" may be its only live copy. `observe` checks for that between
+// steps, and the move then stops for a person. A move that is given up keeps the new mirror if that is in sync, and
+// otherwise brings back the old one.
 import { StalePlan, messageOf } from '../../base/errors.js';
 import { actingPairs, isInSync } from '../../topology/model/acting-pairs.js';
-import { formatLocation, sameLocation, type Segment, type Topology } from '../../topology/model/topology.js';
 import type { Move } from '../../topology/model/plan.js';
+import { formatLocation, sameLocation, type Segment, type Topology } from '../../topology/model/topology.js';
 import { editCatalog, probeTopology, readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
+import { machineFaults } from '../cluster/machines.js';
+import { isServerRunning, startServer } from '../cluster/servers.js';
+import { siteFaults } from '../cluster/survey.js';
+import { awaitUtility } from '../cluster/utility.js';
 import { clearStaleLock, recoverMirrors, type Recovery } from './gprecoverseg.js';
 import { repairMirrors, repointMirror } from './mirror-repair.js';
 import {
@@ -16,8 +44,6 @@ import {
   type MirroredPair,
 } from './replication.js';
 import { preferAsPrimaries } from './role-swap.js';
-import { isRunning, startServer } from '../cluster/servers.js';
-import { machineFaults } from '../cluster/machines.js';
 import {
   dropCopySlots,
   forgetCopy,
@@ -26,8 +52,6 @@ import {
   stageCopy,
   type CopyOptions,
 } from './staged-copy.js';
-import { siteFaults } from '../cluster/survey.js';
-import { awaitUtility } from '../cluster/utility.js';
 
 export interface MoveOptions extends CopyOptions {
   readonly moveMethod: 'gprecoverseg' | 'staged';
@@ -68,7 +92,7 @@ async function stopOldMirror(cluster: Cluster, task: MoveTask): Promise<void> {
 async function confirmArrival(cluster: Cluster, task: MoveTask): Promise<void> {
   const { dbid, to } = task.move;
   const { mirror } = observe(task, await readTopology(cluster.session));
-  if (!sameLocation(mirror, to) || !(await isRunning(cluster.hosts, to))) {
+  if (!sameLocation(mirror, to) || !(await isServerRunning(cluster.hosts, to))) {
     throw new Error(`dbid ${dbid} is not running at ${formatLocation(to)}.`);
   }
   // gprecoverseg writes the address into hostname, by which one machine could pass for two.
@@ -93,7 +117,8 @@ async function moveStaged(cluster: Cluster, task: MoveTask, options: MoveOptions
     if (mirror.status === 'u') await onPrimary(cluster, primary, (session) => requireSynchronousMirror(session, move));
   }
   cluster.log('INFO', `Cutting over to the copy of content ${move.content} on ${move.to.host}`);
-  await (move.rebuild ? preferAsPrimaries(cluster, [primary.dbid]) : stopOldMirror(cluster, task));
+  if (move.rebuild) await preferAsPrimaries(cluster, [primary.dbid]);
+  else await stopOldMirror(cluster, task);
   await repointMirror(cluster, move.dbid, move.to);
   await startServer(cluster, move.to);
 }
@@ -109,7 +134,7 @@ async function advance(cluster: Cluster, task: MoveTask, options: MoveOptions): 
   const { mirror } = observe(task, await readTopology(cluster.session));
   if (sameLocation(mirror, move.to)) {
     await task.begin();
-    if (await isRunning(cluster.hosts, move.to)) return undefined;
+    if (await isServerRunning(cluster.hosts, move.to)) return undefined;
     if (!(await isCopyReady(cluster, primary, move))) return { from: move.to };
     await startServer(cluster, move.to);
     return undefined;
@@ -149,7 +174,10 @@ export async function moveMirrors(
 
   await forEach(tasks, async (task) => {
     const recovery = await advance(cluster, task, options);
-    if (recovery) return void recoveries.set(task, recovery);
+    if (recovery) {
+      recoveries.set(task, recovery);
+      return;
+    }
     await requireSync(cluster, [task.move.content]);
     await confirmArrival(cluster, task);
   });
@@ -185,7 +213,7 @@ export async function abandonMove(cluster: Cluster, task: MoveTask, options: Mov
   if (
     atTarget &&
     (await awaitSync(cluster, [move.content])).size === 0 &&
-    (await isRunning(cluster.hosts, move.to).catch(() => false))
+    (await isServerRunning(cluster.hosts, move.to).catch(() => false))
   ) {
     await confirmArrival(cluster, task);
     return true;

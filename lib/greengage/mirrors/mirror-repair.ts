@@ -1,10 +1,12 @@
+import pMap from 'p-map';
 import type { Location, Segment } from '../../topology/model/topology.js';
-import { editCatalog } from '../cluster/catalog.js';
+import { editCatalog, probeTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { keepUncopiedFolders } from '../cluster/directories.js';
+import { isServerRunning, stopServerIfCurrent } from '../cluster/servers.js';
+import { HOSTS_AT_ONCE } from '../cluster/survey.js';
 import { recoverMirrors, type RecoveryOptions } from './gprecoverseg.js';
 import { awaitSync } from './replication.js';
-import { isRunning } from '../cluster/servers.js';
 
 /** Changes where the catalog looks for a mirror. Only a mirror that is marked down can never be promoted meanwhile. */
 export async function repointMirror(cluster: Cluster, dbid: number, to: Location): Promise<void> {
@@ -28,12 +30,19 @@ export async function repairMirrors(
   const contentsOf = (list: readonly Segment[]): number[] => list.map(({ content }) => content);
   const dead = all.filter(({ address }) => cluster.hosts.isDead?.(address));
   const mirrors = all.filter((mirror) => !dead.includes(mirror));
-  const running = await Promise.all(mirrors.map((mirror) => isRunning(cluster.hosts, mirror).catch(() => false)));
+  const running = await Promise.all(mirrors.map((mirror) => isServerRunning(cluster.hosts, mirror).catch(() => false)));
   let faults = await awaitSync(cluster, contentsOf(mirrors.filter((_, index) => running[index])));
   let broken = mirrors.filter(({ content }, index) => !running[index] || faults.has(content));
   for (const copy of ['incremental', 'full'] as const) {
     if (broken.length === 0) break;
     cluster.log('INFO', `Recovering the mirrors of content ${contentsOf(broken).join(', ')} in place (${copy})`);
+    // The utility's own way to stop one can kill its neighbour.
+    const down = (await probeTopology(cluster)).filter(
+      ({ dbid, status }) => status === 'd' && broken.some((mirror) => mirror.dbid === dbid),
+    );
+    await pMap(down, (mirror) => stopServerIfCurrent(cluster, mirror).catch(() => undefined), {
+      concurrency: HOSTS_AT_ONCE,
+    });
     if (copy === 'full') for (const mirror of broken) await keepUncopiedFolders(cluster, mirror);
     const report = await recoverMirrors(
       cluster,

@@ -1,11 +1,11 @@
 import { StalePlan } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
+import { escapeLiteral, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { actingPairs, isInSync, type ActingPair } from '../../topology/model/acting-pairs.js';
 import { formatLocation, type Location, type Segment } from '../../topology/model/topology.js';
 import { probeTopology, readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { awaitStopped, isRunning, replayPosition, signalMirrorToStop, startServer } from '../cluster/servers.js';
-import { escapeLiteral, queryValue, withSession, type Session } from '../../postgres/session.js';
+import { awaitStopped, isServerRunning, replayPosition, signalMirrorToStop, startServer } from '../cluster/servers.js';
 
 const MARK_DOWN_TIMEOUT_MS = 90_000;
 const STALL_TIMEOUT_MS = 300_000;
@@ -77,7 +77,8 @@ export async function awaitSync(cluster: Cluster, contents: readonly number[]): 
   const faults = new Map<number, string>();
   const lastMoved = new Map<number, { position: string; at: number }>();
   const faultOf = async ({ primary, mirror }: MirroredPair): Promise<string | undefined> => {
-    if (!(await isRunning(cluster.hosts, primary))) return `its primary at ${formatLocation(primary)} is not running`;
+    if (!(await isServerRunning(cluster.hosts, primary)))
+      return `its primary at ${formatLocation(primary)} is not running`;
     const position = await replayPosition(cluster.hosts, mirror);
     if (!position) return `its mirror at ${formatLocation(mirror)} is not running`;
     const last = lastMoved.get(mirror.dbid);
@@ -114,9 +115,7 @@ export async function requireSync(cluster: Cluster, contents: readonly number[])
 
 /** Bytes of WAL that the mirror has yet to replay, and so would have to before it could be promoted. */
 export function replayLag(cluster: Cluster, primary: Location): Promise<number> {
-  const lag = cluster.dialect.xlogEra
-    ? 'pg_xlog_location_diff(pg_current_xlog_location(), replay_location)'
-    : 'pg_wal_lsn_diff(pg_current_wal_lsn(), replay_lsn)';
+  const lag = cluster.dialect.wal.replayLag;
   const sql = `SELECT coalesce(max(${lag})::float8, 'Infinity') FROM pg_stat_replication WHERE application_name = 'gp_walreceiver'`;
   return onPrimary(cluster, primary, (session) => queryValue<number>(session, sql));
 }

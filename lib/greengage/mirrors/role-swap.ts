@@ -1,14 +1,31 @@
-import { StalePlan } from '../../base/errors.js';
+// A swap is a failover on purpose: the primary is stopped, the fault detector promotes its mirror, and the old primary is
+// recovered as the new mirror.
+//
+// `gprecoverseg -r` does the same, but is not used. On version 7 it ends each stop by killing the first server whose
+// directory starts like the one that it stopped, so stopping gpseg1 can kill gpseg10. That may be a mirror which is about
+// to be promoted, and so its content's last copy.
+import pMap from 'p-map';
+import { groupBy } from '../../base/collections.js';
+import { codeOf, messageOf } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import { queryValue } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
-import { dataSegments } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
 import type { Swap } from '../../topology/model/plan.js';
+import { formatLocation, type Segment } from '../../topology/model/topology.js';
 import { editCatalog, probeTopology, readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { restorePreferredRoles, type RecoveryOptions } from './gprecoverseg.js';
-import { repairMirrors } from './mirror-repair.js';
-import { awaitCopy, requireSync } from './replication.js';
+import { isServerRunning, startServer, stopServerIfCurrent } from '../cluster/servers.js';
+import { HOSTS_AT_ONCE } from '../cluster/survey.js';
 import { awaitUtility } from '../cluster/utility.js';
+import type { RecoveryOptions } from './gprecoverseg.js';
+import { repairMirrors } from './mirror-repair.js';
+import { awaitCopy, onPrimary, requireSync } from './replication.js';
+
+const FAILOVER_TIMEOUT_MS = 120_000;
+const MOST_STARTS = 3;
+const NOT_ADMITTED = '28';
+/** Below sshd's default MaxStartups. */
+const STOPS_AT_ONCE_PER_HOST = 8;
 
 /** Makes these dbids the preferred primaries of their contents. A unique index forces the detour through 't'. */
 export async function preferAsPrimaries(cluster: Cluster, dbids: readonly number[]): Promise<void> {
@@ -56,6 +73,48 @@ export async function settleSwaps(
   return faults;
 }
 
+/** A mirror replays all its WAL before it serves, which takes as long as it takes. */
+async function awaitServing(cluster: Cluster, promoted: Segment): Promise<void> {
+  const isServing = (): Promise<boolean> =>
+    onPrimary(cluster, promoted, (session) => queryValue<boolean>(session, 'SELECT NOT pg_is_in_recovery()')).catch(
+      (error: unknown) => {
+        if (codeOf(error)?.startsWith(NOT_ADMITTED)) throw error;
+        return false;
+      },
+    );
+  let starts = 0;
+  const isReady = async (): Promise<boolean> => {
+    if (await isServing()) return true;
+    await probeTopology(cluster);
+    if (await isServerRunning(cluster.hosts, promoted)) return false;
+    if (++starts > MOST_STARTS)
+      throw new Error(`The primary at ${formatLocation(promoted)} keeps stopping. See its log.`);
+    await startServer(cluster, promoted);
+    return false;
+  };
+  await pollUntil(isReady, { signal: cluster.signal, intervalMs: 300, waitingFor: 'a mirror to finish its promotion' });
+}
+
+/** Stops these primaries, and returns once each content is served again: by its mirror, or failing that by the same primary. */
+async function failOver(cluster: Cluster, primaries: readonly Segment[]): Promise<void> {
+  const stop = (primary: Segment): Promise<void> =>
+    stopServerIfCurrent(cluster, primary).catch((error: unknown) => {
+      cluster.log('WARNING', `The primary of content ${primary.content} was not stopped: ${messageOf(error)}`);
+    });
+  const byHost = groupBy(primaries, ({ host }) => host).values();
+  await Promise.all([...byHost].map((group) => pMap(group, stop, { concurrency: STOPS_AT_ONCE_PER_HOST })));
+
+  let acting: Segment[] = [];
+  const isDecided = async (): Promise<boolean> => {
+    const pairs = actingPairs(await probeTopology(cluster));
+    acting = primaries.map(({ content }) => pairs.get(content)!.primary);
+    // The fault detector promotes only a mirror that it calls in sync.
+    return acting.every(({ dbid, mode }, at) => dbid !== primaries[at]!.dbid || mode !== 's');
+  };
+  await pollUntil(isDecided, { timeoutMs: FAILOVER_TIMEOUT_MS, intervalMs: 200, waitingFor: 'mirrors to be promoted' });
+  await pMap(acting, (primary) => awaitServing(cluster, primary), { concurrency: HOSTS_AT_ONCE });
+}
+
 /** Swaps the roles of these pairs and of no other, from whatever state an earlier attempt left. */
 export async function swapRoles(
   cluster: Cluster,
@@ -63,32 +122,19 @@ export async function swapRoles(
   options: RecoveryOptions,
 ): Promise<Map<number, string>> {
   await awaitUtility(cluster);
-  const topology = await probeTopology(cluster);
-  const pairs = actingPairs(topology);
-  const contents = new Set(swaps.map(({ content }) => content));
+  const pairs = actingPairs(await probeTopology(cluster));
   const waiting = swaps.filter(({ content, promote }) => pairs.get(content)?.primary.dbid !== promote);
-  let report = '';
   if (waiting.length > 0) {
-    const strays = dataSegments(topology).filter(
-      ({ content, role, preferredRole }) => !contents.has(content) && role === 'p' && preferredRole !== 'p',
-    );
-    if (strays.length > 0) {
-      throw new StalePlan(
-        `Content ${listOf(strays.map(({ content }) => content))} has failed over, and would be swapped too. Run gprecoverseg, then gprecoverseg -r.`,
-      );
-    }
-    // gprecoverseg skips a pair that is not in sync, and still exits 0.
-    await requireSync(
-      cluster,
-      waiting.map(({ content }) => content),
-    );
+    const contents = waiting.map(({ content }) => content);
+    await requireSync(cluster, contents);
     await preferAsPrimaries(
       cluster,
       swaps.map(({ promote }) => promote),
     );
-    const demoted = waiting.map(({ content }) => pairs.get(content)!.primary);
-    report = await restorePreferredRoles(cluster, demoted, options);
+    await failOver(
+      cluster,
+      contents.map((content) => pairs.get(content)!.primary),
+    );
   }
-  const faults = await settleSwaps(cluster, swaps, options);
-  return new Map([...faults].map(([content, fault]) => [content, `${fault} ${report}`.trim()]));
+  return settleSwaps(cluster, swaps, options);
 }

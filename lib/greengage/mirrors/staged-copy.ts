@@ -1,11 +1,11 @@
 import { userInfo } from 'node:os';
 import { pollUntil } from '../../base/poll.js';
-import type { Segment } from '../../topology/model/topology.js';
-import type { Move } from '../../topology/model/plan.js';
-import type { Cluster } from '../cluster/cluster.js';
-import { awaitCopy, onPrimary } from './replication.js';
-import { MIRROR_SLOT, POSTMASTER_OF } from '../cluster/servers.js';
 import { queryValue, type Session } from '../../postgres/session.js';
+import type { Move } from '../../topology/model/plan.js';
+import type { Segment } from '../../topology/model/topology.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { MIRROR_SLOT, POSTMASTER_OF } from '../cluster/servers.js';
+import { awaitCopy, onPrimary } from './replication.js';
 
 export interface CopyOptions {
   readonly hbaHostnames: boolean;
@@ -54,7 +54,7 @@ async function allowReplication(cluster: Cluster, primary: Segment, move: Move, 
 
 /** Makes the primary keep all WAL from now on, which the copy will need once it starts. */
 async function pinWal(cluster: Cluster, session: Session, primary: Segment, move: Move): Promise<void> {
-  if (!cluster.dialect.xlogEra) {
+  if (cluster.dialect.wal.slotReservesAtOnce) {
     await session.execute('SELECT pg_create_physical_replication_slot($1, true)', [slotOf(move)]);
     return;
   }
@@ -123,19 +123,18 @@ export async function stageCopy(cluster: Cluster, primary: Segment, move: Move, 
   await allowReplication(cluster, primary, move, options.hbaHostnames);
   await onPrimary(cluster, primary, (session) => pinWal(cluster, session, primary, move));
 
-  const { xlogEra } = cluster.dialect;
+  const { withoutSlot, recoveryFile } = cluster.dialect.wal;
   const flags = [
     ...['-h', cluster.hosts.resolve(primary.address), '-p', primary.port, '-U', databaseUser(), '-w'],
     ...['-c', 'fast', '-X', 'stream'],
     // A backup that holds a slot can become the synchronous standby, and commits would then rely on it.
-    // From version 7 on it takes a temporary one unless told not to.
-    ...(xlogEra ? [] : ['--no-slot']),
+    ...withoutSlot,
     ...['--write-recovery-conf', '--force-overwrite', '--target-gp-dbid', move.dbid],
     ...['./db_dumps', './gpperfmon/data', './gpperfmon/logs', './promote'].flatMap((path) => ['-E', path]),
     ...(options.maxRate ? ['--max-rate', `${Math.round(options.maxRate / 1024)}k`] : []),
   ];
   await cluster.guard();
-  await onTarget(cluster, move, COPY, move.to.port, xlogEra ? 'recovery.conf' : 'postgresql.auto.conf', ...flags);
+  await onTarget(cluster, move, COPY, move.to.port, recoveryFile, ...flags);
   await awaitCopy(cluster, primary, move.to);
   if (await isCopyReady(cluster, primary, move)) return;
   const log = await onTarget(cluster, move, 'tail -n 8 "$job/log"');

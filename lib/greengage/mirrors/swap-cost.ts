@@ -1,13 +1,13 @@
 // What users would lose to a role swap: their running queries, and the rows of unlogged tables.
 import pMap from 'p-map';
 import { codeOf } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
-import type { Segment, Topology } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
 import type { Swap } from '../../topology/model/plan.js';
+import type { Segment, Topology } from '../../topology/model/topology.js';
 import { listDatabases } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { queryValue, withSession, type Session } from '../../postgres/session.js';
 
 /** How many clients have a query or a transaction open, which a swap cancels. */
 export const activeQueries = (session: Session): Promise<number> =>

@@ -1,25 +1,13 @@
-import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
-import { Refusal, messageOf } from '../../base/errors.js';
-import { deadHostsIn, onlyChangesHosts } from '../../topology/model/dead-hosts.js';
+import { Refusal } from '../../base/errors.js';
+import { readInputFile } from '../../base/text-files.js';
 import { parseDatadirs, parseHostList } from '../../topology/files/lists.js';
 import { parsePlanFile } from '../../topology/files/plan-file.js';
-import { decodeText } from '../../topology/files/lines.js';
+import { parseTopology } from '../../topology/files/topology-file.js';
+import { deadHostsIn, onlyChangesHosts } from '../../topology/model/dead-hosts.js';
 import type { Plan, Target } from '../../topology/model/plan.js';
 import { checkTarget, isNameOf } from '../../topology/model/target.js';
-
-const MAX_BYTES = 16 * 2 ** 20;
-
-/** The text of a file that an operator named. It may be a pipe. */
-export async function readInputFile(file: string): Promise<string> {
-  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: unknown) => {
-    throw new Refusal(`Cannot read ${file}: ${messageOf(error)}. Check the path.`);
-  });
-  if (bytes.length > MAX_BYTES)
-    throw new Refusal(`${file} is over 16 MiB, more than any cluster needs. Check the path.`);
-  return decodeText(bytes);
-}
+import type { Topology } from '../../topology/model/topology.js';
 
 const LISTS = {
   targetHosts: ['--target-hosts', parseHostList],
@@ -47,7 +35,8 @@ export async function readTarget(input: TargetInput): Promise<Target> {
   };
   for (const key of Object.keys(LISTS) as ListKey[]) {
     const [flag, parse] = LISTS[key];
-    const [list, file] = [input[key], input[`${key}File`]];
+    const list = input[key];
+    const file = input[`${key}File`];
     if (list !== undefined && file !== undefined)
       throw new Refusal(`${flag} cannot be used with ${flag}-file. Drop one of them.`);
     if (list !== undefined) target[key] = parse([list].flat().join(','), flag);
@@ -80,3 +69,6 @@ export async function asksFor(plan: Plan, input: Request): Promise<boolean> {
     (Boolean(namesItsDead) && onlyChangesHosts(target))
   );
 }
+
+export const readTopologyFile = async (file: string): Promise<Topology> =>
+  parseTopology(await readInputFile(file), file);

@@ -1,25 +1,26 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import pMap from 'p-map';
+import { sum } from '../../base/collections.js';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { whileWaiting } from '../../base/progress.js';
 import { durationSeconds } from '../../base/time.js';
-import { sum } from '../../base/collections.js';
 import { deadHostsOf, namesOf } from '../../topology/model/dead-hosts.js';
-import { DATA_DIRECTORY } from '../../topology/review/disk-budget.js';
-import { dataSegments, type Topology } from '../../topology/model/topology.js';
-import type { Window } from '../../topology/run/pacing.js';
 import { swapsOf, type Plan, type Survey, type Target } from '../../topology/model/plan.js';
-import { fillTemplate } from '../../topology/steps/templates.js';
 import { checkTarget, givenAddressesOf, targetHostsOf } from '../../topology/model/target.js';
+import { dataSegments, type Topology } from '../../topology/model/topology.js';
+import { DATA_DIRECTORY } from '../../topology/review/disk-budget.js';
+import { windowWarnings, type Window } from '../../topology/run/pacing.js';
+import { fillTemplate } from '../../topology/steps/templates.js';
 import { withDeadHosts, type Cluster } from '../cluster/cluster.js';
-import type { PlannerAnswer } from './planner-thread.js';
-import { unreachableHosts } from '../preflight/preflight.js';
-import { accessChangesOf } from '../preflight/access-rules.js';
 import { withMachinesResolved } from '../cluster/machines.js';
-import { misfitWarnings, siteWarnings } from '../preflight/warnings.js';
 import { HOSTS_AT_ONCE, busyPorts, inspectPaths, measureContents } from '../cluster/survey.js';
 import { unloggedWarning } from '../mirrors/swap-cost.js';
+import { accessChangesOf } from '../preflight/access-rules.js';
+import { unreachableHosts } from '../preflight/preflight.js';
+import { siteWarnings } from '../preflight/warnings.js';
+import type { PlannerAnswer } from './planner-thread.js';
+import { unmovedTables, withNarrowTables } from './unmoved-tables.js';
 
 async function solve(cluster: Cluster, ...workerData: [Topology, Target, Survey]): Promise<Plan> {
   const thread = new Worker(new URL('./planner-thread.js', import.meta.url), { workerData });
@@ -77,6 +78,12 @@ async function surveyHosts(
   return { busyPortsByHost, bytesByContent, freeBytesByHost };
 }
 
+/** The moves and the tables that would not finish within one window. */
+async function misfitWarnings(cluster: Cluster, plan: Plan, window: Window): Promise<string[]> {
+  const resize = plan.stages.find((stage) => stage.kind === 'tables');
+  return windowWarnings(plan, resize ? await unmovedTables(cluster, resize) : [], window);
+}
+
 export interface PlanningOptions {
   readonly skipResourceEstimation?: boolean;
   /** Steps that would not fit in it are flagged. */
@@ -117,7 +124,8 @@ export async function planForCluster(
     unreachable.length > 0
       ? {}
       : await surveyHosts(cluster, topology, target, addresses, !options.skipResourceEstimation);
-  const plan = { ...(await solve(cluster, topology, target, survey)), target: request, cluster: cluster.identity };
+  const solved = await solve(cluster, topology, target, survey);
+  const plan = await withNarrowTables(cluster, { ...solved, target: request, cluster: cluster.identity });
   if (unreachable.length > 0) return { ...plan, warnings: [...plan.warnings, ...unreachable] };
 
   const [unlogged, warnings, misfits, accessChanges] = await Promise.all([

@@ -1,9 +1,9 @@
 // pg_hba.conf. The server's utilities add `trust` lines for each new host, and never take one away.
 import { lookup } from 'node:dns/promises';
 import { groupBy } from '../../base/collections.js';
-import type { Location, Segment, Topology } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
+import { listOf } from '../../base/phrases.js';
 import { applyStages, arrivalsOf, type Plan } from '../../topology/model/plan.js';
+import type { Location, Segment, Topology } from '../../topology/model/topology.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { POSTMASTER_OF } from '../cluster/servers.js';
 import { acrossHosts } from '../cluster/survey.js';

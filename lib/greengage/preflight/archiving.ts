@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { groupBy } from '../../base/collections.js';
-import type { Location } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
+import { listOf } from '../../base/phrases.js';
 import type { Arrival } from '../../topology/model/plan.js';
+import type { Location } from '../../topology/model/topology.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { onPrimary } from '../mirrors/replication.js';
 import { acrossHosts } from '../cluster/survey.js';
+import { onPrimary } from '../mirrors/replication.js';
 import { settingOf } from './settings.js';
 
 /** The command with which a primary archives its WAL, if it does. It may hold a secret, so no message quotes it. */
@@ -25,7 +25,8 @@ export function archiveFaults(cluster: Cluster, command: string, places: readonl
   return acrossHosts(
     groupBy(places, ({ host }) => host),
     async ([host, group]) => {
-      const [folder, file] = [cluster.dialect.xlogEra ? 'pg_xlog' : 'pg_wal', `ggflow-probe-${randomUUID()}`];
+      const { folder } = cluster.dialect.wal;
+      const file = `ggflow-probe-${randomUUID()}`;
       const filled = (content: number): string => {
         const values: Record<string, string> = { p: `${folder}/${file}`, f: file, c: String(content), '%': '%' };
         return command.replace(/%([pfc%])/g, (_, key: string) => values[key]!);

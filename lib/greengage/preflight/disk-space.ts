@@ -1,8 +1,8 @@
 import prettyBytes from 'pretty-bytes';
 import { groupBy } from '../../base/collections.js';
-import { DATA_DIRECTORY, peakDemand, type WalRetention } from '../../topology/review/disk-budget.js';
-import { dataSegments } from '../../topology/model/topology.js';
 import { arrivalsOf, type Plan } from '../../topology/model/plan.js';
+import { dataSegments } from '../../topology/model/topology.js';
+import { DATA_DIRECTORY, peakDemand, type WalRetention } from '../../topology/review/disk-budget.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { acrossHosts, inspectPaths, measureContents } from '../cluster/survey.js';
 

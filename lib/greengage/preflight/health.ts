@@ -1,7 +1,7 @@
 // What must hold of the cluster as a whole, whatever the plan.
+import { queryValue } from '../../postgres/session.js';
 import { standbyOf, type Topology } from '../../topology/model/topology.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { queryValue } from '../../postgres/session.js';
 import { settingOf } from './settings.js';
 
 export async function standbyFaults({ session }: Cluster, topology: Topology): Promise<string[]> {

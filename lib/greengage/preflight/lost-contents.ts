@@ -1,10 +1,11 @@
 import { Refusal, codeOf } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
+import { openLightSession } from '../../postgres/own-settings.js';
+import { queryValue, withSession } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import type { Segment } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
 import { readTopology } from '../cluster/catalog.js';
 import { connectReader, type Platform } from '../cluster/cluster.js';
-import { openSession, queryValue, withSession } from '../../postgres/session.js';
 import { acrossHosts } from '../cluster/survey.js';
 
 /**
@@ -15,10 +16,11 @@ export function requireEveryContent(platform: Platform): Promise<void> {
   return withSession(connectReader(), async (session) => {
     const { utilityMode: options } = platform.dialect(await queryValue(session, 'SELECT version()'));
     const unlessAnswering = async (primary: Segment): Promise<Segment[]> => {
-      const [host, port] = [platform.hosts.resolve(primary.address), primary.port];
-      return withSession(openSession({ host, port, options, database: 'postgres' }), () => Promise.resolve([])).catch(
-        (error) => (codeOf(error)?.startsWith('28') ? [] : [primary]),
-      );
+      const host = platform.hosts.resolve(primary.address);
+      const port = primary.port;
+      return withSession(openLightSession({ host, port, options, database: 'postgres' }), () =>
+        Promise.resolve([]),
+      ).catch((error) => (codeOf(error)?.startsWith('28') ? [] : [primary]));
     };
     const alone = [...actingPairs(await readTopology(session)).values()].filter(({ mirror }) => mirror?.status === 'd');
     const gone = await acrossHosts(alone, ({ primary }) => unlessAnswering(primary));

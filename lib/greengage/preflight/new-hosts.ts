@@ -1,10 +1,11 @@
 // A host that gets its first segment must run it exactly as the others do.
 import { groupBy } from '../../base/collections.js';
+import { listOf } from '../../base/phrases.js';
 import type { Location } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
+import { acrossDatabases } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { acrossHosts } from '../cluster/survey.js';
-import { acrossDatabases, settingOf } from './settings.js';
+import { settingOf } from './settings.js';
 
 // A line for each argument. The words sort differently before and after glibc 2.28, which corrupts indexes on text.
 const DESCRIBE = `libdir=$(pg_config --pkglibdir)

@@ -1,24 +1,25 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
-import { Refusal, messageOf } from '../../base/errors.js';
-import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { groupBy } from '../../base/collections.js';
+import { Refusal, messageOf } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
+import { actingPairs } from '../../topology/model/acting-pairs.js';
+import { aliasFaults } from '../../topology/model/aliases.js';
 import { deadHostsIn, hostsMarkedDown, namesOf, rebuildsOf } from '../../topology/model/dead-hosts.js';
-import { ailmentsOf, driftOf } from '../../topology/run/drift.js';
-import { dataSegments, type Topology } from '../../topology/model/topology.js';
 import { arrivalsOf, movesOf, swapsOf, type Plan } from '../../topology/model/plan.js';
-import { probeTopology } from '../cluster/catalog.js';
+import { dataSegments, type Topology } from '../../topology/model/topology.js';
+import { driftOf, healthFaultsOf } from '../../topology/run/drift.js';
+import { acrossDatabases, probeTopology } from '../cluster/catalog.js';
 import { withDeadHosts, type Cluster } from '../cluster/cluster.js';
-import { diskFaults } from './disk-space.js';
-import { isFoundByGprecoverseg, isSafeForUtilities, runningRecovery } from '../mirrors/gprecoverseg.js';
 import { HostUnreachable } from '../cluster/hosts.js';
-import { queryValue } from '../../postgres/session.js';
-import { archiveCommandOf, archiveFaults } from './archiving.js';
-import { proxyFaults, standbyFaults } from './health.js';
 import { machineFaults } from '../cluster/machines.js';
-import { newHostFaults } from './new-hosts.js';
+import type { Resize } from '../cluster/redistribution.js';
 import { acrossHosts, siteFaults } from '../cluster/survey.js';
+import { isFoundByGprecoverseg, isSafeForUtilities } from '../mirrors/gprecoverseg.js';
 import { unloggedWarning } from '../mirrors/swap-cost.js';
+import { archiveCommandOf, archiveFaults } from './archiving.js';
+import { diskFaults } from './disk-space.js';
+import { proxyFaults, standbyFaults } from './health.js';
+import { newHostFaults } from './new-hosts.js';
+import { otherUtilities } from './other-utilities.js';
 
 export interface PreflightOptions {
   readonly allowUnloggedLoss: boolean;
@@ -51,27 +52,6 @@ export const unreachableHosts = (cluster: Cluster, addresses: readonly string[])
       ),
   );
 
-/** `isExpanding`: the unfinished gpexpand is our own. */
-export async function otherUtilities(
-  cluster: Cluster,
-  { isExpanding = false, waitsForBackups = false } = {},
-): Promise<string[]> {
-  const recovery = await runningRecovery(cluster);
-  const expanding =
-    existsSync(join(cluster.coordinatorDir, 'gpexpand.status')) ||
-    (await queryValue<boolean>(cluster.session, `SELECT count(*) > 0 FROM pg_namespace WHERE nspname = 'gpexpand'`));
-  const backups = await cluster.session.query<{ name: string }>(
-    `SELECT DISTINCT substring(application_name FROM '^gp[a-z]+') AS name FROM pg_stat_activity WHERE application_name ~ '^gp(backup|restore)'`,
-  );
-  return [
-    ...(recovery ? [`gprecoverseg is at work (pid ${recovery}). Let it finish.`] : []),
-    ...(expanding && !isExpanding
-      ? ['A gpexpand is unfinished. Finish it and run gpexpand -c, or undo it with gpexpand -r.']
-      : []),
-    ...(waitsForBackups ? [] : backups).map(({ name }) => `${name} is at work. Let it finish.`),
-  ];
-}
-
 function targetFaults(cluster: Cluster, plan: Plan): Promise<string[]> {
   const residents = groupBy(plan.before, ({ host }) => host);
   const sites = arrivalsOf(plan.stages).map((at) => ({
@@ -94,7 +74,11 @@ export async function requireQuietCluster(
 ): Promise<void> {
   // Nothing else is as urgent as giving contents their mirrors back. Later steps wait for the standby.
   const standby = excused.size > 0 ? [] : await standbyFaults(cluster, topology);
-  refuseAny([...ailmentsOf(topology, excused), ...standby, ...(await otherUtilities(cluster, { waitsForBackups }))]);
+  refuseAny([
+    ...healthFaultsOf(topology, excused),
+    ...standby,
+    ...(await otherUtilities(cluster, { waitsForBackups })),
+  ]);
 }
 
 /** Why the hosts cannot take a plan. This part of preflight is run again as the plan goes on. */
@@ -152,6 +136,16 @@ export function pathFaults({ stages }: Pick<Plan, 'stages'>, method: PreflightOp
   ];
 }
 
+async function unmovableFaults(cluster: Cluster, resize: Resize): Promise<string[]> {
+  const relations = await acrossDatabases(cluster, async (session, database) =>
+    (await cluster.tables.unmovable(session, resize)).map((relation) => `${database}.${relation}`),
+  );
+  if (relations.length === 0) return [];
+  return [
+    `This server cannot ${resize.direction} ${listOf(relations)}. Dump and drop each, and restore it afterwards.`,
+  ];
+}
+
 /** Refuses, having changed nothing in the cluster, a plan that cannot run to its end. */
 export async function preflight(anyHosts: Cluster, plan: Plan, options: PreflightOptions): Promise<void> {
   const cluster = withDeadHosts(anyHosts, namesOf(plan.before, deadHostsIn(plan)));
@@ -168,13 +162,15 @@ export async function preflight(anyHosts: Cluster, plan: Plan, options: Prefligh
     [...driftOf(plan.before, topology, rebuilt), ...revived.map((host) => `${host} is no longer down`)],
     'The cluster has changed since the plan was made, so plan again',
   );
-  for (const stage of plan.stages)
-    if (stage.kind === 'tables') await cluster.tables.check(cluster, stage, options.allowUntestedShrink);
+  const resize = plan.stages.find((stage) => stage.kind === 'tables');
+  if (resize) await cluster.tables.check(cluster, resize, options.allowUntestedShrink);
 
   const unlogged = options.allowUnloggedLoss
     ? undefined
     : await unloggedWarning(cluster, topology, swapsOf(plan.stages));
   refuseAny([
+    ...(plan.stages.length > 0 ? aliasFaults(topology) : []),
+    ...(resize ? await unmovableFaults(cluster, resize) : []),
     ...pathFaults(plan, options.moveMethod),
     ...(await targetFaults(cluster, plan)),
     ...(await hostFaults(cluster, plan, options)),

@@ -1,18 +1,18 @@
 // What an operator should know before running a plan, though it stops nothing.
 import prettyBytes from 'pretty-bytes';
-import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { groupBy } from '../../base/collections.js';
-import { mostPrimariesAfterFailover } from '../../topology/model/layout.js';
-import { dataSegments, segmentCount, type Location, type Topology } from '../../topology/model/topology.js';
-import { listOf } from '../../topology/model/names.js';
-import { applyStages, type Plan } from '../../topology/model/plan.js';
-import { windowWarnings, type Window } from '../../topology/run/pacing.js';
-import type { Cluster } from '../cluster/cluster.js';
-import { onPrimary } from '../mirrors/replication.js';
+import { listOf } from '../../base/phrases.js';
 import { queryValue } from '../../postgres/session.js';
+import { actingPairs } from '../../topology/model/acting-pairs.js';
+import { mostPrimariesAfterFailover } from '../../topology/model/layout.js';
+import { applyStages, type Plan } from '../../topology/model/plan.js';
+import { dataSegments, segmentCount, type Location, type Topology } from '../../topology/model/topology.js';
+import { acrossDatabases } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
 import { acrossHosts } from '../cluster/survey.js';
+import { onPrimary } from '../mirrors/replication.js';
 import { archiveCommandOf } from './archiving.js';
-import { acrossDatabases, settingOf } from './settings.js';
+import { settingOf } from './settings.js';
 
 async function memoryWarnings(cluster: Cluster, primary: Location, after: Topology): Promise<string[]> {
   const limit =
@@ -75,18 +75,4 @@ export async function siteWarnings(cluster: Cluster, plan: Plan): Promise<string
     ...(await externalTableWarnings(cluster, plan.before, after)),
     ...(await archiveWarnings(cluster, primary, plan)),
   ];
-}
-
-/** The moves and the tables that would not finish within one window. */
-export async function misfitWarnings(cluster: Cluster, plan: Plan, window: Window): Promise<string[]> {
-  const resize = plan.stages.find((stage) => stage.kind === 'tables');
-  const tables =
-    resize &&
-    (await acrossDatabases(cluster, async (session, database) =>
-      (await cluster.tables.pending(cluster, session, resize)).map(({ name, bytes }) => ({
-        name: `${database}.${name}`,
-        bytes,
-      })),
-    ));
-  return windowWarnings(plan, tables ?? [], window);
 }

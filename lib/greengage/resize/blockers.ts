@@ -11,6 +11,9 @@ export const DESCRIBE_SESSION = `format('pid %s (user %s, database %s%s, %s)', a
   ', application ' || nullif(a.application_name, ''),
   coalesce(a.state, 'starting') || coalesce(' for ' || date_trunc('second', clock_timestamp() - a.xact_start), ''))`;
 
+export const lockTimeout = (milliseconds: number): string =>
+  `SET LOCAL lock_timeout = ${Math.max(1, Math.ceil(milliseconds))}`;
+
 /** A lock timeout or a deadlock. */
 export const isLockFailure = (error: unknown): boolean => ['55P03', '40P01'].includes(codeOf(error) ?? '');
 
@@ -29,3 +32,6 @@ export async function lockHolders(session: Session, condition: string, values?: 
   );
   return listBlockers(rows.map((row) => row.holder)) || 'a prepared transaction, or one that has just ended';
 }
+
+export const catalogLockHolders = async (session: Session): Promise<string> =>
+  `${await lockHolders(session, `l.locktype IN ('userlock', 'advisory')`)}, with uncommitted catalog changes`;

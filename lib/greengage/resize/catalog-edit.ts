@@ -40,7 +40,9 @@ export async function withCatalogEditor(session: Session, work: (edit: CatalogEd
       if (counts.every((count) => count === rows)) return;
       throw new Error('The catalogs of the coordinator and the segments differ. Run gpcheckcat, and repair them.');
     },
-    onSegmentsFrom: async (first, statement) => void (await dispatch(first, statement)),
+    async onSegmentsFrom(first, statement) {
+      await dispatch(first, statement);
+    },
   });
   await session.execute(`DROP FUNCTION ${FUNCTION}(text, int)`);
 }

@@ -1,10 +1,10 @@
+import { escapeIdentifier, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { listDatabases, type Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { escapeIdentifier, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { withCatalogEditor } from './catalog-edit.js';
 import { ADVISORY_CLASS, takeTurn } from './locks.js';
 
-/** Where datallowconn was false. On 6 it is set by an UPDATE, which usually reaches only the coordinator. */
+/** Where datallowconn was false. An UPDATE, the only way to set it on 6, usually reaches only the coordinator. */
 type Scope = 'coordinator' | 'everywhere';
 
 interface Access {
@@ -30,13 +30,11 @@ async function readAccess(session: Session, oid: number): Promise<Access | undef
 const needsOpening = (access: Access | undefined): boolean =>
   !!access && (!access.allowsConnections || !!access.openedIn);
 
-async function setAllowed(cluster: Cluster, session: Session, oid: number, scope: Scope, allowed: boolean) {
+async function setAllowed(session: Session, oid: number, scope: Scope, allowed: boolean) {
   const name = escapeIdentifier((await readAccess(session, oid))!.name);
   await session.execute(`ALTER DATABASE ${name} ${allowed ? `SET ${MARK} = ${scope}` : `RESET ${MARK}`}`);
   const update = `UPDATE pg_catalog.pg_database SET datallowconn = ${allowed} WHERE oid = ${oid}`;
-  if (cluster.dialect.family !== 'greengage6') {
-    await session.execute(`ALTER DATABASE ${name} ALLOW_CONNECTIONS ${allowed}`);
-  } else if (scope === 'coordinator') {
+  if (scope === 'coordinator') {
     await session.execute(`SET LOCAL allow_system_table_mods = on; ${update}`);
   } else {
     await withCatalogEditor(session, (edit) => edit.everywhere(update, 1));
@@ -61,7 +59,7 @@ async function hold(cluster: Cluster, oid: number): Promise<Scope | null> {
       `SELECT NOT bool_and(datallowconn) FROM gp_dist_random('pg_database') WHERE oid = ${oid}`,
     );
     const scope = closedOnSegments ? 'everywhere' : 'coordinator';
-    await setAllowed(cluster, session, oid, scope, true);
+    await setAllowed(session, oid, scope, true);
     return scope;
   });
 }
@@ -73,7 +71,7 @@ async function release(cluster: Cluster, oid: number): Promise<void> {
     await takeTurn(session);
     if (!(await queryValue(session, `SELECT pg_try_advisory_xact_lock(${usersLock(oid)})`))) return;
     const scope = (await readAccess(session, oid))?.openedIn;
-    if (scope) await setAllowed(cluster, session, oid, scope, false);
+    if (scope) await setAllowed(session, oid, scope, false);
   });
 }
 

@@ -1,8 +1,7 @@
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
-import { lockHolders } from './blockers.js';
-import type { Member } from './relations.js';
-
-const THIS_DATABASE = 'l.database = (SELECT oid FROM pg_database WHERE datname = current_database())';
+import { lockHolders, lockTimeout } from './blockers.js';
+import type { TreeMember } from './relations.js';
 
 /** The first key of our advisory locks: "ggfl" in ASCII. */
 export const ADVISORY_CLASS = 0x6767666c;
@@ -11,11 +10,8 @@ export const ADVISORY_CLASS = 0x6767666c;
 export const takeTurn = (session: Session): Promise<unknown> =>
   session.execute(`SELECT pg_advisory_xact_lock(${ADVISORY_CLASS}, 0)`);
 
-export const lockTimeout = (milliseconds: number): string =>
-  `SET LOCAL lock_timeout = ${Math.max(1, Math.ceil(milliseconds))}`;
-
 /** Locks every member against all use. The waits share one timeout, since the first locks already stall others. */
-export async function lockTree(session: Session, tree: readonly Member[], timeoutMs: number): Promise<void> {
+export async function lockTree(session: Session, tree: readonly TreeMember[], timeoutMs: number): Promise<void> {
   const deadline = Date.now() + timeoutMs;
   for (const { kind, name, owner } of tree) {
     // LOCK refuses both other kinds. An external table has no rows to protect.
@@ -31,27 +27,29 @@ export async function lockTree(session: Session, tree: readonly Member[], timeou
 
 /**
  * Statements name tables, and a name can pass to another table at any time, since renaming a schema locks no table.
- * The locks that this transaction holds tell which tables its statements really reached.
+ * The locks that this transaction holds tell which tables its statements really reached. Returns what is amiss.
  */
-export async function locksMatch(session: Session, tree: readonly Member[]): Promise<boolean> {
-  const rows = await session.query<{ oid: number; distributed: boolean }>(
-    `SELECT c.oid, EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) AS distributed
+export async function lockMismatch(session: Session, tree: readonly TreeMember[]): Promise<string | undefined> {
+  const rows = await session.query<{ oid: number; name: string; distributed: boolean }>(
+    `SELECT c.oid, c.oid::regclass::text AS name,
+            EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) AS distributed
        FROM pg_class c WHERE c.relpersistence <> 't' AND c.oid = ANY (ARRAY(
          SELECT relation FROM pg_locks l WHERE mppsessionid = current_setting('gp_session_id')::int
-            AND mode <> 'AccessShareLock' AND ${THIS_DATABASE}))`,
+            AND mode <> 'AccessShareLock' AND ${IS_RELATION_LOCK}))`,
   );
-  const [locked, members] = [new Set(rows.map(({ oid }) => oid)), new Set(tree.map(({ oid }) => oid))];
-  return (
-    tree.every(({ oid, kind }) => kind === 'external table' || locked.has(oid)) &&
-    rows.every(({ oid, distributed }) => !distributed || members.has(oid))
-  );
+  const locked = new Set(rows.map(({ oid }) => oid));
+  const members = new Set(tree.map(({ oid }) => oid));
+  const stranger = rows.find(({ oid, distributed }) => distributed && !members.has(oid));
+  if (stranger) return `a statement reached ${stranger.name}, which is not part of it`;
+  const missed = tree.find(({ oid, kind }) => kind !== 'external table' && !locked.has(oid));
+  return missed && `the name ${missed.name} led to another table`;
 }
 
 /** Describes who holds a lock on the tree, or on the catalogs that a move writes to. */
-export const treeLockHolders = (session: Session, tree: readonly Member[]): Promise<string> =>
+export const treeLockHolders = (session: Session, tree: readonly TreeMember[]): Promise<string> =>
   lockHolders(
     session,
-    `l.gp_segment_id = -1 AND ${THIS_DATABASE} AND (l.relation IN (SELECT unnest($1::oid[]))
+    `l.gp_segment_id = -1 AND ${IS_RELATION_LOCK} AND (l.relation IN (SELECT unnest($1::oid[]))
        OR l.relation IN ('pg_class'::regclass, 'gp_distribution_policy'::regclass) AND l.mode <> 'AccessShareLock')`,
     [tree.map((member) => member.oid)],
   );

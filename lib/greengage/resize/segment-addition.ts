@@ -2,15 +2,19 @@ import { readFile, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Refusal, StalePlan, codeOf } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import { COORDINATOR_CONTENT, formatLocation, type Segment } from '../../topology/model/topology.js';
 import { probeTopology, readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from '../mirrors/gprecoverseg.js';
 import { stopServer } from '../cluster/servers.js';
-import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { awaitUtility, runUtility, scratchFolder } from '../cluster/utility.js';
+import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from '../mirrors/gprecoverseg.js';
 import { recloseDatabases, withDatabasesOpen } from './databases.js';
-import { awaitUtility, runUtility } from '../cluster/utility.js';
 
+/** The application_name of a gpexpand that we run. */
+export const OWN_GPEXPAND = 'ggflow gpexpand';
+
+const GPEXPAND = { program: 'gpexpand', application: OWN_GPEXPAND };
 const INPUT = 'segments';
 const STATUS_FILE = 'gpexpand.status';
 const CATALOG_BACKUP = 'gpexpand.gp_segment_configuration';
@@ -71,7 +75,7 @@ async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostn
   const args = ['-i', INPUT, '-s', ...(hbaHostnames ? ['--hba-hostnames'] : [])];
   return withDatabasesOpen(
     cluster,
-    async () => (await runUtility(cluster, { key: 'expand', program: 'gpexpand', args, files })).report,
+    async () => (await runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files })).report,
   );
 }
 
@@ -81,10 +85,14 @@ async function readHalfDone(cluster: Cluster) {
   if (status === undefined) return undefined;
   const input = /^EXPANSION_PREPARE_STARTED:(.*)$/m.exec(status)?.[1];
   if (input === undefined) return [];
-  if (!input.startsWith(join(await realpath(cluster.workDir), 'jobs/'))) {
+  // Release 0.1.0 ran it in the job's folder. After a change of coordinator, the input is on the old one.
+  const ours = [scratchFolder(cluster), cluster.workDir];
+  const folders = await Promise.all(ours.map((folder) => realpath(folder).catch(() => folder)));
+  const text = folders.some((folder) => input.startsWith(`${folder}/`)) ? await readIfPresent(input) : undefined;
+  if (text === undefined) {
     throw new Refusal(`A gpexpand set-up from ${input} is unfinished. Finish it, or undo it with gpexpand -r.`);
   }
-  return (await readFile(input, 'utf8'))
+  return text
     .trimEnd()
     .split('\n')
     .map((line) => {
@@ -127,7 +135,7 @@ export async function undoHalfAddedSegments(cluster: Cluster): Promise<void> {
     // gpexpand -r deletes the directories from under running servers, which keep their ports.
     await stopServer(cluster.hosts, segment);
   }
-  const { report } = await runUtility(cluster, { key: 'undo-expand', program: 'gpexpand', args: ['-r', '-s'] });
+  const { report } = await runUtility(cluster, { ...GPEXPAND, key: 'undo-expand', args: ['-r', '-s'] });
   if (await readHalfDone(cluster)) throw new Error(`The unfinished set-up could not be undone. ${report}`);
 }
 
@@ -153,8 +161,10 @@ async function syncMirrors(cluster: Cluster, segments: readonly Segment[], optio
   const report =
     down.length > 0 ? await recoverMirrors(cluster, recoveries, 'full', options) : 'Check gpstate -e, then retry.';
   let behind: Segment[] = [];
-  const lookAgain = async (): Promise<Segment[]> =>
-    (behind = (await mirrors()).filter(({ status, mode }) => status !== 'u' || mode !== 's'));
+  const lookAgain = async (): Promise<Segment[]> => {
+    behind = (await mirrors()).filter(({ status, mode }) => status !== 'u' || mode !== 's');
+    return behind;
+  };
   // A mirror that stays down will not catch up by waiting.
   if (await pollUntil(async () => (await lookAgain()).every((m) => m.status === 'u'), { signal, timeoutMs: 30_000 })) {
     await pollUntil(async () => (await lookAgain()).length === 0, { signal, timeoutMs: SYNC_TIMEOUT_MS });

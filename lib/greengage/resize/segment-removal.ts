@@ -1,12 +1,32 @@
+// The commit point of a shrink: the departing segments leave the catalog. Before it, a shrink can be rolled back.
+//
+// A row that is still on one of them at that moment is lost. Every table has been moved by now, but users go on creating
+// tables, and a new one spans all the segments that its session knows of. So the proof and the removal must be one act:
+//
+// 1. Look through every database without a lock. If a relation still spans a departing segment, stop here, and spare
+//    other sessions the lock.
+// 2. One session, the holder, takes the cluster's catalog lock. It is granted only once no catalog change is pending,
+//    and while it is held, DDL fails.
+// 3. Look again, for tables and for temporary tables. Nothing can be created now, so what this finds stays true.
+// 4. The holder deletes the segments from gp_segment_configuration. If it loses its session, it loses the lock and the
+//    delete together. So the delete cannot outlive the proof.
+// 5. Open sessions remember the old size until the cluster's expansion version is raised, and that must come after the
+//    commit, which releases the lock. So a second session, the heir, first queues for the lock. The holder commits, the
+//    heir inherits the lock, and no DDL gets in between. Each has the raising of the version in the message that it has
+//    already sent, so this process may die at any moment.
+//
+// After an error the outcome is unknown, and the catalog tells it: the segments are there, or they are not. The next
+// attempt starts again in the one case, and only raises the version in the other. The departing servers are stopped and
+// deleted by a later step.
 import { StalePlan, codeOf } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import { segmentCount as countSegments } from '../../topology/model/topology.js';
 import { listDatabases, readTopology, type Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { queryValue, withSession, type Session } from '../../postgres/session.js';
-import { isLockFailure, listBlockers, lockHolders } from './blockers.js';
+import { isLockFailure, listBlockers, lockTimeout, catalogLockHolders } from './blockers.js';
 import { connectDatabase, recloseDatabases } from './databases.js';
-import { lockTimeout } from './locks.js';
+import { resetNewTableWidth } from './new-tables.js';
 
 export type RemovalOutcome =
   | { readonly state: 'removed' }
@@ -67,7 +87,9 @@ async function prove(cluster: Cluster, opened: ReadonlyMap<number, Session>, seg
 async function commitAndBump(cluster: Cluster, holder: Session, heir: Session): Promise<void> {
   const pid = await queryValue<number>(heir, 'SELECT pg_backend_pid()');
   let ended = false;
-  const inherited = heir.execute(`SELECT gp_expand_lock_catalog(); ${BUMP}`).finally(() => (ended = true));
+  const inherited = heir.execute(`SELECT gp_expand_lock_catalog(); ${BUMP}`).finally(() => {
+    ended = true;
+  });
   inherited.catch(() => undefined);
   const isQueued = (): Promise<boolean> =>
     queryValue(cluster.session, 'SELECT count(*) > 0 FROM pg_locks WHERE pid = $1 AND NOT granted', [pid]);
@@ -99,14 +121,14 @@ async function removeUnderLock(
         await holder.execute('SELECT gp_expand_lock_catalog()');
         const obstacle = await prove(cluster, opened, segmentCount);
         if (obstacle) return obstacle;
+        await resetNewTableWidth(holder);
         // The session that holds the lock deletes, so the delete cannot outlive the proof.
         await holder.execute('DELETE FROM gp_segment_configuration WHERE content >= $1', [segmentCount]);
         await commitAndBump(cluster, holder, heir);
         return undefined;
       } catch (error) {
         if (!isLockFailure(error)) throw error;
-        const holders = await lockHolders(cluster.session, `l.locktype IN ('userlock', 'advisory')`);
-        return { state: 'busy', blocker: `${holders}, with uncommitted catalog changes` };
+        return { state: 'busy', blocker: await catalogLockHolders(cluster.session) };
       } finally {
         // Closing would release the lock too, but only after this function has returned.
         await holder.execute('ROLLBACK').catch(() => undefined);

@@ -1,17 +1,17 @@
 import { queryValue } from '../../postgres/session.js';
 import { oidList, setSegmentCount, withCatalogEditor, type CatalogEditor } from './catalog-edit.js';
 import { copyDepartingRows, countDepartingRows } from './departing-rows.js';
+import { needsRehash, rehash } from './legacy-hash.js';
 import { takeTurn } from './locks.js';
-import type { Member } from './relations.js';
-import type { Method } from './resize.js';
-import { executeOnUsersPath } from './search-path.js';
+import type { TreeMember } from './relations.js';
+import type { ResizeMethod } from './resize.js';
 
 /**
  * Makes members look like plain tables while `work` runs. Triggers would change the moved rows, rules would divert
  * them, a NOT VALID check would reject them, and a materialized view takes no INSERT.
  */
-async function asPlainTables(edit: CatalogEditor, members: readonly Member[], work: () => Promise<void>) {
-  const groups = new Map<string, Member[]>();
+async function asPlainTables(edit: CatalogEditor, members: readonly TreeMember[], work: () => Promise<void>) {
+  const groups = new Map<string, TreeMember[]>();
   for (const member of members) {
     const { kind, hasTriggers, hasRules, checks } = member;
     if (!hasTriggers && !hasRules && checks === 0) continue;
@@ -19,7 +19,7 @@ async function asPlainTables(edit: CatalogEditor, members: readonly Member[], wo
     if (!groups.has(flags)) groups.set(flags, []);
     groups.get(flags)!.push(member);
   }
-  const set = (flags: string, group: readonly Member[]): Promise<void> =>
+  const set = (flags: string, group: readonly TreeMember[]): Promise<void> =>
     edit.everywhere(
       `UPDATE pg_catalog.pg_class SET (relkind, relhastriggers, relhasrules, relchecks) = (${flags})
         WHERE oid = ANY ('{${oidList(group)}}'::oid[])`,
@@ -31,7 +31,7 @@ async function asPlainTables(edit: CatalogEditor, members: readonly Member[], wo
 }
 
 /** Shrinks a tree on a server that has no statement for it. Under jump hashing only the departing rows move. */
-export const shrinkInPlace: Method = {
+export const shrinkInPlace: ResizeMethod = {
   async prepare({ session }) {
     // Without the detector, an UPDATE locks its whole catalog until COMMIT. Moves would time out on each other.
     if ((await queryValue(session, 'SHOW gp_enable_global_deadlock_detector')) === 'off') await takeTurn(session);
@@ -42,13 +42,12 @@ export const shrinkInPlace: Method = {
     const members = tree.filter((member) => member.pending);
     const stored = members.filter((member) => member.holdsRows);
     // Counted under the old policy, so that each copy can prove complete.
-    const departing = new Map<Member, number>();
+    const departing = new Map<TreeMember, number>();
     for (const member of stored.filter(({ replicated }) => !replicated)) {
       const rows = await countDepartingRows(job, member);
       if (rows > 0) departing.set(member, rows);
     }
-    // The legacy hash is a modulo, which also misplaces the rows that stay.
-    const rehashed = stored.filter((member) => member.legacyHash && member.partitioning !== 'root');
+    const rehashed = members.filter(needsRehash);
     const vacated = stored.filter((member) => member.replicated || departing.has(member));
 
     await withCatalogEditor(session, async (edit) => {
@@ -60,9 +59,7 @@ export const shrinkInPlace: Method = {
           const tables = vacated.map(({ name }) => `ONLY ${name}`);
           await edit.onSegmentsFrom(segmentCount, `TRUNCATE ${tables.join(', ')}`);
         }
-        for (const { name } of rehashed) {
-          await executeOnUsersPath(session, `ALTER TABLE ONLY ${name} SET WITH (REORGANIZE = true)`);
-        }
+        for (const member of rehashed) await rehash(session, member);
       });
     });
   },

@@ -53,7 +53,7 @@ async function readersAtRisk(session: Session): Promise<SnapshotHolder[]> {
  * Waits for the snapshots that exist now to be released, and throws Busy if they are not. Later ones count only if
  * they queue for a lock, so a stream of short transactions cannot hold it up.
  */
-export async function outwaitSnapshots(session: Session, timeoutMs: number, signal: AbortSignal): Promise<void> {
+export async function awaitOlderSnapshots(session: Session, timeoutMs: number, signal: AbortSignal): Promise<void> {
   let readers: SnapshotHolder[] | undefined;
   const released = await pollUntil(
     async () => {

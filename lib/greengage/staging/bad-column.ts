@@ -2,7 +2,7 @@
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { withSession, type Session } from '../../postgres/session.js';
 
-export interface Suspects {
+export interface SuspectColumns {
   /** A new session, since the one that failed may be in a failed transaction. */
   readonly connect: () => Promise<Session>;
   /** A FROM item. */
@@ -14,8 +14,12 @@ export interface Suspects {
 /** Bad data, a value past a limit of the server, or a damaged one. */
 const OF_A_VALUE = /^(22|54|XX)\w{3}$/;
 
-async function findColumn(session: Session, code: string, { from, columns }: Suspects): Promise<string | undefined> {
-  const fails = (some: Suspects['columns']): Promise<boolean> =>
+async function findColumn(
+  session: Session,
+  code: string,
+  { from, columns }: SuspectColumns,
+): Promise<string | undefined> {
+  const fails = (some: SuspectColumns['columns']): Promise<boolean> =>
     session
       .execute(`SELECT ${some.map(({ sql }) => `count(textsend(concat(${sql})))`).join(', ')} FROM ${from} s`)
       .then(
@@ -32,7 +36,7 @@ async function findColumn(session: Session, code: string, { from, columns }: Sus
 }
 
 /** Throws a refusal that names the column if one of them gives the same error again, and otherwise the error. */
-export async function blameColumn(error: unknown, suspects: Suspects): Promise<never> {
+export async function blameColumn(error: unknown, suspects: SuspectColumns): Promise<never> {
   const code = codeOf(error) ?? '';
   if (!OF_A_VALUE.test(code)) throw error;
   const name = await withSession(suspects.connect(), (session) => findColumn(session, code, suspects));

@@ -1,11 +1,11 @@
 import pMap from 'p-map';
 import prettyBytes from 'pretty-bytes';
-import { Refusal } from '../../base/errors.js';
 import { groupBy, sum } from '../../base/collections.js';
+import { Refusal } from '../../base/errors.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import { dataSegments } from '../../topology/model/topology.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { queryValue, type Session } from '../../postgres/session.js';
 import { HOSTS_AT_ONCE, inspectPaths } from '../cluster/survey.js';
 
 /** For the write-ahead log, and for everybody else. */
@@ -26,7 +26,8 @@ export async function requireRoom(cluster: Cluster, session: Session, bytes: rea
       needed: MARGIN * (bytes[segments[index]!.content] ?? 0),
     }));
     for (const [mountPoint, shares] of groupBy(disks, (disk) => disk.mountPoint)) {
-      const [needed, free] = [sum(shares.map((share) => share.needed)), shares[0]!.freeBytes];
+      const needed = sum(shares.map((share) => share.needed));
+      const free = shares[0]!.freeBytes;
       if (needed <= free) continue;
       throw new Refusal(
         `Staging the source needs about ${prettyBytes(needed)} on ${address}:${mountPoint}, which has ${prettyBytes(free)} free. ` +

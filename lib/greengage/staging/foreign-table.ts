@@ -1,13 +1,14 @@
 // What a foreign table's options say about an insert. The table itself is never read or written.
 import { Refusal } from '../../base/errors.js';
+import { findRelation } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
-import { blamingUser, findRelation } from '../../postgres/types.js';
+import { blamingUser } from '../../postgres/user-errors.js';
 
-export type Options = ReadonlyMap<string, string>;
+export type ForeignOptions = ReadonlyMap<string, string>;
 
 export interface ForeignTable {
   /** The wrapper's options, then the server's, then the table's, each overriding those before. */
-  readonly options: Options;
+  readonly options: ForeignOptions;
   /** The columns with `insert_dist_by_key`, in the order of the key. */
   readonly key: readonly string[];
   /** Whether `mpp_execute` is 'all segments'. */
@@ -17,15 +18,19 @@ export interface ForeignTable {
 const TRUTHS = /^(true|on|1)$/i;
 const FALSEHOODS = /^(false|off|0)$/i;
 
-const optionsOf = (items: readonly string[] | null): Options =>
+const optionsOf = (items: readonly string[] | null): ForeignOptions =>
   new Map((items ?? []).map((item) => [item.slice(0, item.indexOf('=')), item.slice(item.indexOf('=') + 1)]));
 
 /** Weighted keys come first, lightest first, and the others follow in column order. */
-export function distributionKey(table: string, columns: readonly { name: string; options: Options }[]): string[] {
+export function distributionKey(
+  table: string,
+  columns: readonly { name: string; options: ForeignOptions }[],
+): string[] {
   const fault = (column: string, problem: string): Refusal =>
     new Refusal(`Column "${column}" of ${table} ${problem}. Change it with ALTER FOREIGN TABLE.`);
   const keys = columns.flatMap(({ name, options }) => {
-    const [isKey = 'false', weight] = [options.get('insert_dist_by_key'), options.get('insert_dist_by_key_weight')];
+    const isKey = options.get('insert_dist_by_key') ?? 'false';
+    const weight = options.get('insert_dist_by_key_weight');
     if (FALSEHOODS.test(isKey)) return [];
     if (!TRUTHS.test(isKey)) throw fault(name, `has insert_dist_by_key '${isKey}', which is neither true nor false`);
     if (weight !== undefined && !/^\s*\+?\d{1,10}\s*$/.test(weight))

@@ -1,10 +1,12 @@
 // Copies a source, as one statement sees it, into a staging table whose segments can each be read again and again.
 import { sum } from '../../base/collections.js';
-import type { Cluster } from '../cluster/cluster.js';
 import { escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
+import type { SqlType } from '../../postgres/types.js';
+import { blamingUser } from '../../postgres/user-errors.js';
+import type { Cluster } from '../cluster/cluster.js';
 import { requireRoom } from './disk.js';
-import { placeGroups, type Census, type Group, type Placement } from './placement.js';
-import { blamingUser, type Source, type SqlType } from '../../postgres/types.js';
+import { placeGroups, type Group, type GroupPlacement, type GroupSizes } from './placement.js';
+import type { Source } from './source.js';
 
 export interface StagedColumn {
   /** A plain SQL identifier. */
@@ -30,13 +32,13 @@ export interface StagingPlan {
   readonly sortKey?: string;
 }
 
-export interface Share {
+export interface SegmentShare {
   readonly content: number;
   readonly rows: number;
   readonly bytes: number;
 }
 
-export interface TableShare extends Share {
+export interface TableShare extends SegmentShare {
   /** As a session on a segment names it. */
   readonly table: string;
 }
@@ -59,12 +61,12 @@ export const projection = ({ source, columns }: Pick<StagingPlan, 'source' | 'co
   `(SELECT ${columns.map(({ name, sql }) => `${sql} AS ${name}`).join(', ')} FROM ${source.sql} source)`;
 
 /** Reads all of `from`. Without a key there is one group. */
-export async function takeCensus(
+export async function measureGroups(
   session: Session,
   from: string,
   columns: readonly StagedColumn[],
   key = `''::text`,
-): Promise<Census> {
+): Promise<GroupSizes> {
   const rows = await session.query<Group & { groups: number; allRows: number; allBytes: number }>(
     `SELECT key, n AS rows, bytes, (count(*) OVER ())::float8 AS groups,
             sum(n) OVER () AS "allRows", sum(bytes) OVER () AS "allBytes"
@@ -91,7 +93,7 @@ const plannedBytes = (session: Session, from: string): Promise<number> =>
   plannedSize(session, from).then(({ rows, width }) => rows * width);
 
 /** The select list's last item and the rest of the statement, for rows that go where `route` says. */
-function routing(grouping: Grouping, from: string, routes: readonly number[], placement?: Placement): string {
+function routing(grouping: Grouping, from: string, routes: readonly number[], placement?: GroupPlacement): string {
   const list = (values: readonly number[]): string => `'{${values.join(',')}}'::int[]`;
   const anyOf = (array: string): string => `(${array})[1 + floor(random() * array_length(${array}, 1))::int]`;
   if (grouping.kind !== 'grouped') return `${routes[0]} FROM ${from} s`;
@@ -113,7 +115,7 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
     checksDisk ? requireRoom(cluster, session, await bytes()) : undefined;
   const definitions = columns.map((column) => `${column.name} ${column.type.sql}`);
   let from = projection(plan);
-  let placement: Placement | undefined;
+  let placement: GroupPlacement | undefined;
 
   if (grouping.kind === 'grouped') {
     if (!source.isStored) {
@@ -124,13 +126,17 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
       await session.execute(`INSERT INTO pg_temp.ggflow_rows SELECT * FROM ${from} staged`);
       from = 'pg_temp.ggflow_rows';
     }
-    placement = placeGroups(await takeCensus(session, from, columns, grouping.key), routes.length, grouping.splitBytes);
+    placement = placeGroups(
+      await measureGroups(session, from, columns, grouping.key),
+      routes.length,
+      grouping.splitBytes,
+    );
     await check(() => Promise.resolve(placement!.bytes));
     from = `(SELECT *, ${grouping.key} AS key FROM ${from} staged)`;
   } else {
     await check(async () => {
       const bytes = await (source.isStored
-        ? takeCensus(session, from, columns).then((census) => census.bytes)
+        ? measureGroups(session, from, columns).then((census) => census.bytes)
         : plannedBytes(session, from));
       return grouping.kind === 'single' ? [bytes] : evenly(bytes);
     });
@@ -156,7 +162,7 @@ export async function readShares(
   columns: readonly Pick<StagedColumn, 'name'>[],
 ): Promise<TableShare[]> {
   const table = await staging.nameOnSegments(session, name);
-  const counts = await session.query<Omit<Share, 'bytes'>>(
+  const counts = await session.query<Omit<SegmentShare, 'bytes'>>(
     `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows FROM ${name} GROUP BY 1 ORDER BY 1`,
   );
   const sample = `SELECT ${bytesOf(columns)} / count(*) FROM (SELECT * FROM ${name} LIMIT ${ROWS_MEASURED}) sample`;

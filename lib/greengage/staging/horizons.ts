@@ -1,21 +1,38 @@
-// Reading a table where it lies, with no copy, yet as one statement saw it.
+// Reading in place: writers read a table where it lies, with no copy, and yet together get what one statement saw.
 //
-// Each segment gives a horizon, before which all of its transactions have ended. Then one statement counts the rows of
-// each segment. A reader that later finds no row written since the horizon sees only rows which that statement saw, and
-// if it finds as many, it sees them all. Otherwise the table has changed, and must be frozen after all.
+// Each writer reads its segment in a session of its own, perhaps minutes after the others, and such sessions share no
+// snapshot. So the table is not held still. It is proven not to have changed, and if that fails it is copied after all.
+//
+// `takeHorizons` runs once:
+//
+// 1. It creates an empty staging table, the marker. While that exists, a resize cannot reach its commit point.
+// 2. Each segment gives its horizon: a transaction id before which all of its transactions have ended.
+// 3. If anyone holds a writer's lock on the table, it gives up. Their rows may be visible on a segment, and not yet to
+//    the cluster.
+// 4. One statement counts the rows of each segment. What it saw is what the insert must write.
+//
+// Each writer then calls `openUnchangedSegment`, which takes a snapshot and requires that no row in it was written at or
+// after the horizon. The same goes for the table's rows in the catalog, which DDL and TRUNCATE would have replaced.
+//
+// So every row that the writer sees was committed before the horizon, and was not deleted by the time of step 4, or the
+// writer would not see it now. Step 4 therefore saw it too. Rows may still have been deleted since, which leaves no new
+// row behind, so the writer also counts. A subset with the same count is the whole set.
+//
+// Any doubt throws SourceChanged. The workflow then freezes the source into a staging table, and writes it all again.
 import pMap from 'p-map';
 import { Refusal, codeOf } from '../../base/errors.js';
+import { IS_RELATION_LOCK, findRelation } from '../../postgres/relations.js';
+import { escapeLiteral, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { escapeLiteral, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { HOSTS_AT_ONCE } from '../cluster/survey.js';
 import { connectContent } from './segment-rows.js';
-import { findRelation, type Source } from '../../postgres/types.js';
+import type { Source } from './source.js';
 import { hasStagingTable, stagingTable } from './staging-table.js';
 
 /** What one segment held of a table. */
-export interface Sighting {
+export interface SegmentHorizon {
   readonly content: number;
   readonly rows: number;
   /** A transaction id with its epoch. */
@@ -48,12 +65,12 @@ async function readHorizon(segment: Session, marker: string): Promise<string | u
 }
 
 /** Undefined if the table is being written to now. `name` is that of the request's staging table. */
-export async function sightTable(
+export async function takeHorizons(
   cluster: Cluster,
   session: Session,
   source: Source,
   { name, owner }: { readonly name: string; readonly owner: string },
-): Promise<Sighting[] | undefined> {
+): Promise<SegmentHorizon[] | undefined> {
   const { staging } = cluster;
   const marker = stagingTable(markerOf(name));
   if (!(await hasStagingTable(session, markerOf(name)))) {
@@ -79,7 +96,7 @@ export async function sightTable(
     session,
     `${TREE} SELECT count(*) > 0 FROM pg_catalog.pg_locks
       WHERE relation IN (SELECT oid FROM tree) AND mode NOT IN ('AccessShareLock', 'ShareUpdateExclusiveLock')
-        AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`,
+        AND ${IS_RELATION_LOCK}`,
     [source.sql],
   );
   if (isBusy) return undefined;
@@ -87,7 +104,7 @@ export async function sightTable(
     await session.execute(`LOCK TABLE ${source.sql} IN ACCESS SHARE MODE`);
     const { oid } = await findRelation(session, source.sql);
     if (oid !== source.oid || !(await staging.layoutOf(session, oid)).isReadableInPlace) return undefined;
-    const counts = await session.query<Omit<Sighting, 'horizon'>>(
+    const counts = await session.query<Omit<SegmentHorizon, 'horizon'>>(
       `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows FROM ${source.sql} GROUP BY 1 ORDER BY 1`,
     );
     const sightings = counts.map((count) => ({ ...count, horizon: horizons.get(count.content)! }));
@@ -109,7 +126,8 @@ async function isWrittenSince({ staging }: Cluster, segment: Session, table: str
   ].map((rows) => `EXISTS (SELECT 1 FROM ${rows} AND ${isNew})`);
   if (await queryValue(segment, `${TREE} SELECT ${entries.join(' OR ')}`, [table])) return true;
   const heaps = await segment.query<{ name: string }>(
-    `${TREE} SELECT ${staging.heapOfWrites}::regclass::text AS name FROM tree`,
+    `${TREE} SELECT ${staging.heapOfWrites}::regclass::text AS name
+ FROM tree JOIN pg_class c ON c.oid = tree.oid WHERE relkind <> 'p'`,
     [table],
   );
   for (const { name } of heaps)
@@ -118,7 +136,12 @@ async function isWrittenSince({ staging }: Cluster, segment: Session, table: str
 }
 
 /** A session in whose transaction `table` has no row that the sighting lacked. The caller must still count them. */
-export async function revisit(cluster: Cluster, database: string, table: string, sighting: Sighting): Promise<Session> {
+export async function openUnchangedSegment(
+  cluster: Cluster,
+  database: string,
+  table: string,
+  sighting: SegmentHorizon,
+): Promise<Session> {
   try {
     const segment = await connectContent(cluster, sighting.content, database);
     // The lock comes before the snapshot, to which a table that was rewritten meanwhile would look empty.

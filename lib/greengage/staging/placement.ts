@@ -7,7 +7,7 @@ export interface Group {
   readonly bytes: number;
 }
 
-export interface Census {
+export interface GroupSizes {
   /** The largest groups, largest first. */
   readonly largest: readonly Group[];
   readonly groups: number;
@@ -15,7 +15,7 @@ export interface Census {
   readonly bytes: number;
 }
 
-export interface Placement {
+export interface GroupPlacement {
   /** Groups that are not listed go where the hash of their key sends them. */
   readonly groups: readonly (Group & { readonly contents: readonly number[] })[];
   /** What each content can expect. */
@@ -23,7 +23,7 @@ export interface Placement {
 }
 
 /** Gives each group to the least loaded segment, or to several if it is a multiple of `splitBytes`. */
-export function placeGroups({ largest, bytes }: Census, segmentCount: number, splitBytes: number): Placement {
+export function placeGroups({ largest, bytes }: GroupSizes, segmentCount: number, splitBytes: number): GroupPlacement {
   const unlisted = bytes - sum(largest.map((group) => group.bytes));
   const loads = range(segmentCount).map(() => unlisted / segmentCount);
   const groups = largest.map((group) => {

@@ -1,11 +1,11 @@
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { waitingOnEach } from '../../base/progress.js';
+import { backendOf, queryValue, type Session } from '../../postgres/session.js';
+import { copyTuples, type Tuples } from '../../postgres/tuples.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { backendOf, queryValue, type Session } from '../../postgres/session.js';
-import { sqlLogin } from '../../transfer/once/login.js';
-import { copyTuples, type Tuples } from '../../postgres/tuples.js';
+import { sqlLogin } from '../cluster/login.js';
 
 // Version 6 prints only 15 digits of a float unless told otherwise, and that on the segment itself.
 const OUTPUT_SETTINGS = `SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';

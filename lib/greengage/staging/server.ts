@@ -1,6 +1,8 @@
 import { Refusal } from '../../base/errors.js';
-import type { Dialect } from '../cluster/dialect.js';
+import { USE_PLAIN_STORAGE } from '../../postgres/own-settings.js';
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
+import type { Dialect } from '../cluster/dialect.js';
 import type { Staging, TableLayout } from '../cluster/staging.js';
 
 /** With this many tries for each segment, none is missed. */
@@ -10,7 +12,7 @@ async function routes(session: Session): Promise<number[]> {
   await session.execute(
     `CREATE TEMP TABLE ggflow_routes (route int) ON COMMIT DROP DISTRIBUTED BY (route);
      INSERT INTO pg_temp.ggflow_routes SELECT generate_series(1, ${PROBES_PER_SEGMENT} * numsegments)
-       FROM gp_distribution_policy WHERE localoid = 'pg_temp.ggflow_routes'::regclass`,
+       FROM pg_catalog.gp_distribution_policy WHERE localoid = 'pg_temp.ggflow_routes'::regclass`,
   );
   const rows = await session.query<{ route: number }>(
     'SELECT min(route) AS route FROM pg_temp.ggflow_routes GROUP BY gp_segment_id ORDER BY gp_segment_id',
@@ -18,11 +20,11 @@ async function routes(session: Session): Promise<number[]> {
   return rows.map(({ route }) => route);
 }
 
-/** Version 6 runs a volatile function over each segment's copy of a replicated table, and inserts them all. */
+/** Greenplum 6 runs a volatile function over each segment's copy of a replicated table, and inserts them all. */
 async function refuseVolatileOverReplicated(session: Session, from: string): Promise<void> {
   const [replicated] = await session.query<{ name: string }>(
     `SELECT localoid::regclass::text AS name FROM pg_catalog.gp_distribution_policy WHERE policytype = 'r' AND localoid IN (
-       SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1)`,
+       SELECT relation FROM pg_catalog.pg_locks WHERE ${IS_RELATION_LOCK} AND pid = pg_backend_pid() AND gp_segment_id = -1)`,
   );
   if (!replicated) return;
   const plan = await session.query<Record<string, string>>(`EXPLAIN VERBOSE SELECT * FROM ${from} source`);
@@ -40,30 +42,30 @@ async function refuseVolatileOverReplicated(session: Session, from: string): Pro
 }
 
 /** Staging tables on Greengage, Greenplum and Cloudberry. */
-export function serverStaging({ family }: Dialect): Staging {
-  const stored = family === 'greengage6' ? `relkind IN ('r', 'm') AND relstorage <> 'x'` : `relkind IN ('r', 'm', 'p')`;
+export function serverStaging({ relations, multipliesReplicatedRows }: Dialect): Staging {
   // Append-optimised rows are the cheapest to write once and read once.
   const storage = 'WITH (appendonly = true, orientation = row)';
-  const create = async (session: Session, statement: string): Promise<void> =>
-    void (await session.execute(`SET LOCAL gp_autostats_mode = none; ${statement}`));
+  const create = async (session: Session, statement: string): Promise<void> => {
+    await session.execute(`SET LOCAL gp_autostats_mode = none; ${USE_PLAIN_STORAGE}; ${statement}`);
+  };
   return {
     async layoutOf(session, oid) {
       const [layout] = await session.query<TableLayout>(
         `WITH RECURSIVE tree (oid) AS (
-           SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
-         SELECT (SELECT bool_and(${stored}) FROM pg_class JOIN tree ON tree.oid = pg_class.oid)
-                AND EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = $1 AND policytype = 'p') AS "isStored",
-                (SELECT relkind = 'r' FROM pg_class WHERE oid = $1) AS "isReadableInPlace",
+           SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)
+         SELECT (SELECT bool_and(${relations.isStored}) FROM pg_catalog.pg_class c JOIN tree ON tree.oid = c.oid)
+                AND EXISTS (SELECT 1 FROM pg_catalog.gp_distribution_policy WHERE localoid = $1 AND policytype = 'p') AS "isStored",
+                (SELECT bool_and(${relations.isReadableInPlace}) FROM pg_catalog.pg_class c JOIN tree ON tree.oid = c.oid) AS "isReadableInPlace",
                 ARRAY(SELECT attname::text
                         FROM (SELECT distkey[i] AS attnum, i
-                                FROM gp_distribution_policy, generate_series(0, 1599) i WHERE localoid = $1) k
-                        JOIN pg_attribute a ON a.attrelid = $1 AND a.attnum = k.attnum ORDER BY i) AS key`,
+                                FROM pg_catalog.gp_distribution_policy, generate_series(0, 1599) i WHERE localoid = $1) k
+                        JOIN pg_catalog.pg_attribute a ON a.attrelid = $1 AND a.attnum = k.attnum ORDER BY i) AS key`,
         [oid],
       );
       // Version 6 gives null for an array of no rows.
-      const [{ isStored }, key] = [layout!, layout!.key ?? []];
-      // Later versions have ways to store a table whose writes we cannot see.
-      return { isStored, key, isReadableInPlace: isStored && family === 'greengage6' && layout!.isReadableInPlace };
+      const { isStored } = layout!;
+      const key = layout!.key ?? [];
+      return { isStored, key, isReadableInPlace: isStored && layout!.isReadableInPlace };
     },
     create: (session, name, columns, key) =>
       create(
@@ -77,12 +79,14 @@ export function serverStaging({ family }: Dialect): Staging {
         `CREATE TABLE ${name} (${columns}) DISTRIBUTED ${key.length ? `BY (${key.join(', ')})` : 'RANDOMLY'}`,
       );
     },
-    requireStageable: family === 'greengage6' ? refuseVolatileOverReplicated : undefined,
+    requireStageable: multipliesReplicatedRows ? refuseVolatileOverReplicated : undefined,
     routes,
     contentOfRow: 'gp_segment_id',
     // An append-optimised row has no transaction id, but the entry for its file has.
-    heapOfWrites: 'coalesce((SELECT segrelid FROM pg_appendonly WHERE relid = tree.oid), tree.oid)',
+    heapOfWrites: 'coalesce((SELECT segrelid FROM pg_catalog.pg_appendonly WHERE relid = tree.oid), tree.oid)',
     nameOnSegments: (_session, name) => Promise.resolve(name),
-    drop: async (session, name) => void (await session.execute(`DROP TABLE IF EXISTS ${name}`)),
+    async drop(session, name) {
+      await session.execute(`DROP TABLE IF EXISTS ${name}`);
+    },
   };
 }

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
+import { escapeIdentifier, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { escapeIdentifier, queryValue, withSession, type Session } from '../../postgres/session.js';
-import { HOSTS_AT_ONCE } from '../cluster/survey.js';
+import type { ResizeOutcome } from '../cluster/redistribution.js';
 import { STAGING_SCHEMA } from '../cluster/staging.js';
+import { HOSTS_AT_ONCE } from '../cluster/survey.js';
 
 const PATIENCE_MS = 2000;
 
@@ -39,4 +40,16 @@ export async function dropStagingTable(cluster: Cluster, session: Session, name:
   if (!(await hasStagingTable(session, name))) return;
   const dropped = cluster.staging.drop(session, stagingTable(name)).then(() => true);
   while (!(await Promise.race([dropped, sleep(PATIENCE_MS, false, { ref: false })]))) await endReaders(cluster, name);
+}
+
+/** Each writer expects the rows that its segment had when the table was filled, so a resize must not move them. */
+export async function heldByTransfer(session: Session, oid: number): Promise<ResizeOutcome | undefined> {
+  const [table] = await session.query<{ owner: string | null }>(
+    `SELECT obj_description(c.oid, 'pg_class') AS owner
+       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1 AND n.nspname = $2`,
+    [oid, STAGING_SCHEMA],
+  );
+  if (!table) return undefined;
+  const advice = 'If that workflow is no longer running, drop the table';
+  return { state: 'busy', blocker: `the export that staged it (${table.owner ?? 'unknown'}). ${advice}` };
 }

@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { LineCounter, parseDocument, visit, type ErrorCode } from 'yaml';
 import { z } from 'zod';
 import { Refusal } from '../../base/errors.js';
-import { readInputFile } from '../../greengage/planning/input-files.js';
+import { readInputFile } from '../../base/text-files.js';
 import type { Properties } from '../format/metadata.js';
 
 export interface CatalogConfig {
@@ -55,7 +55,7 @@ function parseYaml(text: string, file: string): unknown {
     new Refusal(`${file} is not valid YAML at line ${lineCounter.linePos(offset).line}: ${cause}.`);
   // Every value stays text, so a password of digits keeps its zeros.
   const document = parseDocument(text, { schema: 'failsafe', merge: true, prettyErrors: false, lineCounter });
-  const [error] = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
+  const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
   if (error) throw invalid(error.pos[0], CAUSES[error.code]);
   visit(document, {
     Alias(_key, alias) {

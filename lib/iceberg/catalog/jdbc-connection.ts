@@ -2,8 +2,9 @@
 import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
+import pg from 'pg';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
-import { openSession, queryValue, type Session } from '../../postgres/session.js';
+import { whileWaiting } from '../../base/progress.js';
 import type { Properties } from '../format/metadata.js';
 import { reportUnknownKeys, type Warn } from './keys.js';
 
@@ -94,11 +95,30 @@ const NO_TLS = /does not support SSL/;
 const UNREACHABLE = /^(ECONNREFUSED|ENOTFOUND|EHOSTUNREACH|ENETUNREACH|EAI_AGAIN)$|^timeout expired$/;
 const LASTING = /^(28|3D|ENOENT$|ERR_TLS_CERT)|CERT_|SELF_SIGNED|UNABLE_TO_VERIFY/;
 
-async function connectHost(urls: readonly string[]): Promise<Session> {
+async function connectUrl(connectionString: string): Promise<pg.Client> {
+  const client = new pg.Client({
+    connectionString,
+    connectionTimeoutMillis: 20_000,
+    query_timeout: 120_000,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  });
+  // A lost connection also fails the next statement, which is where it is reported.
+  client.on('error', () => undefined);
+  await client.connect();
+  return client;
+}
+
+async function isStandby(client: pg.Client): Promise<boolean> {
+  const { rowCount } = await client.query('SELECT 1 WHERE pg_catalog.pg_is_in_recovery()');
+  return rowCount === 1;
+}
+
+async function connectHost(urls: readonly string[]): Promise<pg.Client> {
   const failures: unknown[] = [];
   for (const connectionString of urls) {
     try {
-      return await openSession({ connectionString, query_timeout: 120_000 });
+      return await connectUrl(connectionString);
     } catch (error) {
       failures.push(error);
       if (UNREACHABLE.test(codeOf(error) ?? messageOf(error))) break;
@@ -108,18 +128,18 @@ async function connectHost(urls: readonly string[]): Promise<Session> {
 }
 
 /** A standby may lag, and would then show a commit as not made. So of several hosts, only the primary will do. */
-async function connectPrimary({ label, hosts }: JdbcTarget): Promise<Session> {
+async function connectPrimary({ label, hosts }: JdbcTarget): Promise<pg.Client> {
   const failures: unknown[] = [];
   for (const urls of hosts) {
-    let session: Session | undefined;
+    let client: pg.Client | undefined;
     try {
-      session = await connectHost(urls);
-      if (hosts.length === 1 || !(await queryValue(session, 'SELECT pg_catalog.pg_is_in_recovery()'))) return session;
+      client = await connectHost(urls);
+      if (hosts.length === 1 || !(await isStandby(client))) return client;
       failures.push(new Error(`${new URL(urls[0]!).host} is a standby`));
     } catch (error) {
       failures.push(error);
     }
-    await session?.close();
+    await client?.end();
   }
   const causes = failures.map(messageOf).join('; ');
   const message = `Cannot connect to the catalog ${label}: ${causes}. Check its URL and password.`;
@@ -127,14 +147,17 @@ async function connectPrimary({ label, hosts }: JdbcTarget): Promise<Session> {
   throw isLasting ? new Refusal(message) : new Error(message);
 }
 
-export async function connectJdbc(target: JdbcTarget): Promise<Session> {
-  const session = await connectPrimary(target);
+/** Runs one statement on the catalog's database. */
+export type Query = <Row extends object>(sql: string, values?: unknown[]) => Promise<pg.QueryResult<Row>>;
+
+export async function withJdbc<Result>(target: JdbcTarget, work: (query: Query) => Promise<Result>): Promise<Result> {
+  const client = await connectPrimary(target);
+  const query: Query = (sql, values) => whileWaiting(`the catalog ${target.label}`, client.query(sql, values));
   try {
     if (target.schema !== undefined)
-      await session.execute(`SELECT pg_catalog.set_config('search_path', $1, false)`, [target.schema]);
-    return session;
-  } catch (error) {
-    await session.close();
-    throw error;
+      await query(`SELECT pg_catalog.set_config('search_path', $1, false)`, [target.schema]);
+    return await work(query);
+  } finally {
+    await client.end();
   }
 }

@@ -1,10 +1,9 @@
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
-import { withSession, type Session } from '../../postgres/session.js';
 import { CommitUnknown } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { openStorage } from '../storage/open.js';
 import { defaultLocation, type Catalog, type TableName } from './catalog.js';
-import { connectJdbc, parseJdbcUrl } from './jdbc-connection.js';
+import { parseJdbcUrl, withJdbc, type Query } from './jdbc-connection.js';
 import type { Warn } from './keys.js';
 import { commitUnknown, pointerCatalog, writeUniquely } from './pointer.js';
 
@@ -40,14 +39,20 @@ interface TableRow {
 const isTable = (row: TableRow): boolean => (row.iceberg_type ?? 'TABLE') === 'TABLE';
 
 /** A database that has never held a table has no catalog tables yet. */
-const rowsOf = <Row>(session: Session, sql: string, values?: unknown[]): Promise<Row[]> =>
-  session.query<Row>(sql, values).catch((error: unknown) => {
-    if (codeOf(error) !== UNDEFINED_TABLE) throw error;
-    return [];
-  });
+const rowsOf = <Row extends object>(query: Query, sql: string, values?: unknown[]): Promise<Row[]> =>
+  query<Row>(sql, values).then(
+    ({ rows }) => rows,
+    (error: unknown) => {
+      if (codeOf(error) !== UNDEFINED_TABLE) throw error;
+      return [];
+    },
+  );
 
-const insertOnce = (session: Session, sql: string, values?: unknown[]): Promise<number> =>
-  session.execute(sql, values).catch((error: unknown) => {
+const changeRows = async (query: Query, sql: string, values?: unknown[]): Promise<number> =>
+  (await query(sql, values)).rowCount ?? 0;
+
+const insertOnce = (query: Query, sql: string, values?: unknown[]): Promise<number> =>
+  changeRows(query, sql, values).catch((error: unknown) => {
     if (!DUPLICATES.includes(codeOf(error) ?? '')) throw error;
     return 0;
   });
@@ -58,8 +63,8 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
   const target = parseJdbcUrl(label, uri, properties, warn);
   let { catalogName } = target;
 
-  async function onlyCatalogName(session: Session): Promise<string> {
-    const rows = await rowsOf<{ name: string }>(session, 'SELECT DISTINCT catalog_name AS name FROM iceberg_tables');
+  async function onlyCatalogName(query: Query): Promise<string> {
+    const rows = await rowsOf<{ name: string }>(query, 'SELECT DISTINCT catalog_name AS name FROM iceberg_tables');
     const names = rows.map((row) => row.name).sort();
     if (names.length > 1 && !names.includes('default'))
       throw new Refusal(
@@ -69,11 +74,9 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
   }
 
   // A connection for each call: none idles through a long export, to be found dead at the commit.
-  async function connected<Result>(work: (session: Session, catalog: string) => Promise<Result>): Promise<Result> {
+  async function connected<Result>(work: (query: Query, catalog: string) => Promise<Result>): Promise<Result> {
     try {
-      return await withSession(connectJdbc(target), async (session) =>
-        work(session, (catalogName ??= await onlyCatalogName(session))),
-      );
+      return await withJdbc(target, async (query) => work(query, (catalogName ??= await onlyCatalogName(query))));
     } catch (error) {
       if (!LASTING.test(codeOf(error) ?? '')) throw error;
       throw new Refusal(
@@ -84,21 +87,21 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
   }
   const keyOf = (catalog: string, table: TableName): string[] => [catalog, table.namespace.join('.'), table.name];
 
-  async function register(session: Session, key: string[], location: string): Promise<number> {
+  async function register(query: Query, key: string[], location: string): Promise<number> {
     const register = `INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location)
                       VALUES ($1, $2, $3, $4)`;
-    return insertOnce(session, register, [...key, location]);
+    return insertOnce(query, register, [...key, location]);
   }
 
-  async function prepareNamespace(session: Session, key: string[]): Promise<void> {
+  async function prepareNamespace(query: Query, key: string[]): Promise<void> {
     // Even with IF NOT EXISTS, a user who may not create tables would be turned away.
-    const made = await session.query(
+    const { rows: made } = await query(
       `SELECT 1 FROM pg_class
        WHERE relname IN ('iceberg_tables', 'iceberg_namespace_properties') AND pg_table_is_visible(oid)`,
     );
-    if (made.length < CREATE_TABLES.length) for (const sql of CREATE_TABLES) await insertOnce(session, sql);
+    if (made.length < CREATE_TABLES.length) for (const sql of CREATE_TABLES) await insertOnce(query, sql);
     await insertOnce(
-      session,
+      query,
       `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
        SELECT $1::text, $2::text, 'exists', 'true'
        WHERE NOT EXISTS (SELECT 1 FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2)`,
@@ -110,9 +113,9 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
     label,
     storage,
     listNamespaces: () =>
-      connected(async (session, catalog) => {
+      connected(async (query, catalog) => {
         const rows = await rowsOf<{ top: string }>(
-          session,
+          query,
           `SELECT split_part(table_namespace, '.', 1) AS top FROM iceberg_tables WHERE catalog_name = $1
            UNION SELECT split_part(namespace, '.', 1) FROM iceberg_namespace_properties WHERE catalog_name = $1`,
           [catalog],
@@ -120,15 +123,15 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
         return rows.map((row) => [row.top]);
       }),
     listTables: (namespace) =>
-      connected(async (session, catalog) => {
+      connected(async (query, catalog) => {
         const sql = 'SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2';
-        const rows = await rowsOf<TableRow>(session, sql, [catalog, namespace.join('.')]);
+        const rows = await rowsOf<TableRow>(query, sql, [catalog, namespace.join('.')]);
         return rows.filter(isTable).map((row) => ({ namespace, name: row.table_name }));
       }),
     current: (name) =>
-      connected(async (session, catalog) => {
+      connected(async (query, catalog) => {
         const sql = `SELECT * FROM iceberg_tables WHERE ${THE_TABLE}`;
-        return (await rowsOf<TableRow>(session, sql, keyOf(catalog, name))).find(isTable)?.metadata_location;
+        return (await rowsOf<TableRow>(query, sql, keyOf(catalog, name))).find(isTable)?.metadata_location;
       }),
     locate(name, requested) {
       if (requested) return requested;
@@ -138,15 +141,15 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
     async swap(name, base, next) {
       const location = await writeUniquely(storage, base, next);
       const discard = (): Promise<void> => storage.remove([location]).catch(() => undefined);
-      const changed = await connected(async (session, catalog) => {
+      const changed = await connected(async (query, catalog) => {
         const key = keyOf(catalog, name);
-        await session.execute("SET default_transaction_isolation = 'read committed'");
-        if (!base) await prepareNamespace(session, key);
+        await query("SET default_transaction_isolation = 'read committed'");
+        if (!base) await prepareNamespace(query, key);
         const update = `UPDATE iceberg_tables SET metadata_location = $4::text, previous_metadata_location = $5::text
                         WHERE ${THE_TABLE} AND metadata_location = $5::text`;
         const deciding = base
-          ? session.execute(update, [...key, location, base.metadataLocation])
-          : register(session, key, location);
+          ? changeRows(query, update, [...key, location, base.metadataLocation])
+          : register(query, key, location);
         return deciding.catch((error: unknown) => {
           const isTurnedDown = [LASTING, PASSING].some((codes) => codes.test(codeOf(error) ?? ''));
           throw isTurnedDown ? error : commitUnknown(name, error);

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal, messageOf } from '../../base/errors.js';
+import { retry, type RetryPolicy } from '../../base/retry.js';
 import { parseJson, stringifyJson } from '../format/json.js';
 import type { Properties } from '../format/metadata.js';
 
@@ -13,6 +13,8 @@ export interface Reply {
 
 /** The request may have reached the server, but no whole reply came back. */
 export class NoReply extends Error {}
+
+const WHILE_UNANSWERED: RetryPolicy = { pausesMs: [100, 400, 1500], isTransient: (error) => error instanceof NoReply };
 
 export interface RestClient {
   /** Repeated a few times while the server is unreachable or overloaded. */
@@ -102,15 +104,11 @@ export function restClient(label: string, uri: string, properties: Properties): 
 
   return {
     post: (path, body, tableToken) => send('POST', path, body, tableToken),
-    async get(path) {
-      for (const pauseMs of [100, 400, 1500]) {
-        const reply = await send('GET', path).catch((error: unknown) => {
-          if (!(error instanceof NoReply)) throw error;
-        });
-        if (reply && !TRANSIENT.includes(reply.status)) return reply;
-        await sleep(pauseMs);
-      }
-      return send('GET', path);
-    },
+    get: (path) =>
+      retry(WHILE_UNANSWERED, async (isLastTry) => {
+        const reply = await send('GET', path);
+        if (TRANSIENT.includes(reply.status) && !isLastTry) throw new NoReply();
+        return reply;
+      }),
   };
 }

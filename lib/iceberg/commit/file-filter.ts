@@ -1,5 +1,5 @@
 import { entryOf } from '../../base/collections.js';
-import { complement, decide, type Predicate, type Test } from '../expression/predicate.js';
+import { complement, evaluate, type Predicate, type Test } from '../expression/predicate.js';
 import { matchesPartition, projectInclusive } from '../expression/project.js';
 import { fileExtentsOf, fileMightMatch } from '../expression/statistics.js';
 import type { DataFile } from '../format/manifest.js';
@@ -17,7 +17,7 @@ export function fileFilter(metadata: TableMetadata, filter: Predicate) {
   /** A delete file's bounds say nothing sure about the rows that it deletes, so only its partition counts. */
   function mightHold(predicate: Predicate, file: DataFile): boolean {
     const { spec, projections } = specOf(file);
-    return decide(predicate, (test) => {
+    return evaluate(predicate, (test) => {
       const projected = entryOf(projections, test, () => projectInclusive(test, spec));
       if (!matchesPartition(projected, spec, file.partition)) return false;
       return file.content !== 'data' || fileMightMatch(test, file, extents);

@@ -5,12 +5,13 @@ import { allFields } from '../format/schema.js';
 import type { Field } from '../format/types.js';
 
 /** A field that has become required, and that files written with an earlier schema may leave null. */
-export function unfilledField(
+export function newlyRequiredField(
   metadata: TableMetadata,
   writtenWith: number,
   files: readonly DataFile[],
 ): Field | undefined {
-  const [before, now] = [allFields(schemaById(metadata, writtenWith)), currentSchema(metadata)];
+  const before = allFields(schemaById(metadata, writtenWith));
+  const now = currentSchema(metadata);
   const isNeverNull = (id: number): boolean =>
     before.some((field) => field.id === id && field.required) ||
     files.every((file) => file.content !== 'data' || file.nullCounts?.get(id) === 0);
@@ -30,13 +31,14 @@ export function revalidate(
   files: readonly DataFile[],
 ): void {
   if (writtenWith === metadata['current-schema-id']) return;
-  const [before, now] = [allFields(schemaById(metadata, writtenWith)), allFields(currentSchema(metadata))];
+  const before = allFields(schemaById(metadata, writtenWith));
+  const now = allFields(currentSchema(metadata));
   const changed = (problem: string): Refusal =>
     new Refusal(
       `While the rows were being written, ${problem}. Nothing was committed; adapt the source and run it again.`,
     );
   const dropped = before.find(({ id }) => !now.some((field) => field.id === id));
   if (dropped) throw changed(`column "${dropped.name}" was dropped from ${table}`);
-  const demanding = unfilledField(metadata, writtenWith, files);
+  const demanding = newlyRequiredField(metadata, writtenWith, files);
   if (demanding) throw changed(`column "${demanding.name}" of ${table} became required`);
 }

@@ -14,11 +14,11 @@ import {
 import type { PartitionSpec } from '../format/partition.js';
 import { readManifest, readManifestList, type Table } from '../table/table.js';
 import { writeSettings } from '../write/settings.js';
-import { manifestKind, type Attempt } from '../write/staged-files.js';
+import { manifestKind, type WriteAttempt } from '../write/staged-files.js';
 import { summaryTally } from './summary.js';
 
 /** What a snapshot does to its parent. */
-export interface Change {
+export interface FileChange {
   /** No row of the branch stays. */
   readonly replacesAll?: boolean;
   readonly added: readonly DataFile[];
@@ -51,7 +51,7 @@ function dueForMerging(metadata: TableMetadata, manifests: readonly ManifestFile
 }
 
 /** Writes entries as manifests, holding few of them at a time. */
-function manifestWriter({ metadata, storage }: Table, attempt: Attempt) {
+function manifestWriter({ metadata, storage }: Table, attempt: WriteAttempt) {
   const written: ManifestFile[] = [];
   const waiting = new Map<string, NewEntry[]>();
   async function flush(kind: string): Promise<void> {
@@ -88,13 +88,13 @@ function fileTotals(manifests: readonly ManifestFile[]): Properties {
 /** Writes the manifests and the manifest list of a snapshot on top of `branch`. Nothing is committed. */
 export async function writeSnapshot(
   table: Table,
-  attempt: Attempt,
+  attempt: WriteAttempt,
   {
     snapshotId,
     branch,
     summary,
   }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
-  { added, removes, newSpec }: Change,
+  { added, removes, newSpec }: FileChange,
 ): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
   const { metadata, storage } = table;
   const parent = headOf(metadata, branch);

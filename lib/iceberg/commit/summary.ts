@@ -27,7 +27,8 @@ export function summaryTally() {
 
   function operation(): string {
     const deletes = removed['data-files'] || removed['delete-files'] || added['delete-files'];
-    return !deletes ? 'append' : added['data-files'] ? 'overwrite' : 'delete';
+    if (!deletes) return 'append';
+    return added['data-files'] ? 'overwrite' : 'delete';
   }
 
   return {
@@ -43,7 +44,8 @@ export function summaryTally() {
         'changed-partition-count': String(partitions.size),
       };
       for (const [name, verb] of Object.entries(TOTALS) as [keyof Amounts, string][]) {
-        const [gain = 0, loss = 0] = [added[name], removed[name]];
+        const gain = added[name] ?? 0;
+        const loss = removed[name] ?? 0;
         if (gain) summary[`added-${name}`] = String(gain);
         if (loss) summary[`${verb}-${name}`] = String(loss);
         // A total that the parent lacks stays unknown.

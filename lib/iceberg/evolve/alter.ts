@@ -10,10 +10,10 @@ import {
 import { withoutTypes, type PartitionField } from '../format/partition.js';
 import { dottedName, fieldById, highestFieldId, pathTo, type Schema } from '../format/schema.js';
 import type { Update } from '../format/updates.js';
-import { parsePartitionBy, type PartitionTerm } from './partition-by.js';
-import type { Change } from './change.js';
+import type { MetadataChange } from './change.js';
 import { followSchema, type PropertyChanges } from './column-properties.js';
 import { changeColumns, type ColumnChanges } from './columns.js';
+import { parsePartitionBy, type PartitionTerm } from './partition-by.js';
 
 export interface Alteration extends ColumnChanges {
   /** The whole new spec, over the new column names. Empty for none. */
@@ -113,7 +113,7 @@ function propertyUpdates({ setProperties = {}, unsetProperties = [] }: Alteratio
 }
 
 /** No data file is touched: old files keep their spec, and their columns are found by id. */
-export function alterTable(metadata: TableMetadata, alteration: Alteration): Change {
+export function alterTable(metadata: TableMetadata, alteration: Alteration): MetadataChange {
   const { partitionBy } = alteration;
   const schema = changeColumns(currentSchema(metadata), metadata['last-column-id'], alteration);
   const spec =

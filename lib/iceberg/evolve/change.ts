@@ -1,3 +1,4 @@
+import { doublingPauses, retry, type RetryPolicy } from '../../base/retry.js';
 import { formatTableName, type Catalog, type TableName } from '../catalog/catalog.js';
 import { CommitConflict } from '../format/errors.js';
 import { refuseEncrypted, type TableMetadata } from '../format/metadata.js';
@@ -5,13 +6,16 @@ import { assertSameTable, type Requirement, type Update } from '../format/update
 import type { Table } from '../table/table.js';
 
 /** A commit that touches only metadata. */
-export interface Change {
+export interface MetadataChange {
   readonly requirements: readonly Requirement[];
   readonly updates: readonly Update[];
   readonly warnings?: readonly string[];
 }
 
-const ATTEMPTS = 8;
+const ON_CONFLICT: RetryPolicy = {
+  pausesMs: doublingPauses(7, 1),
+  isTransient: (error) => error instanceof CommitConflict,
+};
 
 /**
  * The change is worked out once. It is sent again if it only lost a race, and its requirements stop it if another
@@ -20,7 +24,7 @@ const ATTEMPTS = 8;
 export async function commitChange(
   catalog: Catalog,
   name: TableName,
-  changeOf: (metadata: TableMetadata) => Change,
+  changeOf: (metadata: TableMetadata) => MetadataChange,
   warn?: (message: string) => void,
 ): Promise<Table> {
   const table = await catalog.loadTable(name);
@@ -28,13 +32,11 @@ export async function commitChange(
   const { requirements, updates, warnings = [] } = changeOf(table.metadata);
   for (const warning of warnings) warn?.(warning);
   if (!updates.length) return table;
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await catalog.commit(name, [...assertSameTable(table.metadata), ...requirements], updates);
-    } catch (error) {
-      if (!(error instanceof CommitConflict)) throw error;
-      if (attempt === ATTEMPTS)
-        throw new CommitConflict(`${error.message} Nothing was changed; look at the table and try again.`);
-    }
+  const allRequirements = [...assertSameTable(table.metadata), ...requirements];
+  try {
+    return await retry(ON_CONFLICT, () => catalog.commit(name, allRequirements, updates));
+  } catch (error) {
+    if (!(error instanceof CommitConflict)) throw error;
+    throw new CommitConflict(`${error.message} Nothing was changed; look at the table and try again.`);
   }
 }

@@ -2,10 +2,12 @@ import { Refusal } from '../../base/errors.js';
 import { Tokens } from '../expression/tokens.js';
 import { dottedName, resolveColumn, withFreshIds, type Schema } from '../format/schema.js';
 import { canPromote, describeType, isPrimitive, type Field, type StructType } from '../format/types.js';
-import { readType } from './type-syntax.js';
+import { readType, type TypeAliases } from './type-syntax.js';
 
 /** As typed on the command line. They apply in this order, so a name can be dropped and added again at once. */
 export interface ColumnChanges {
+  /** Without these, a type goes by Iceberg's name alone. */
+  readonly typeAliases?: TypeAliases;
   /** `NAME` */
   readonly dropColumn?: readonly string[];
   /** `OLD=NEW` */
@@ -58,17 +60,20 @@ function rename(schema: Schema, tokens: Tokens): Schema {
   const path = resolveColumn(schema, tokens.dottedName());
   if (!['=', ':', 'to'].some((text) => tokens.accept(text))) throw tokens.refusal('= and the new name');
   const name = tokens.name();
-  return replaceField(schema, path, (old, others) => (refuseTaken(name, others), [{ ...old, name }]));
+  return replaceField(schema, path, (old, others) => {
+    refuseTaken(name, others);
+    return [{ ...old, name }];
+  });
 }
 
-function typeAfterName(tokens: Tokens): Field['type'] {
+function typeAfterName(tokens: Tokens, aliases: TypeAliases): Field['type'] {
   if (!tokens.accept(':')) tokens.accept('=');
-  return readType(tokens);
+  return readType(tokens, aliases);
 }
 
-function widen(schema: Schema, tokens: Tokens): Schema {
+function widen(schema: Schema, tokens: Tokens, aliases: TypeAliases): Schema {
   const path = resolveColumn(schema, tokens.dottedName());
-  const type = typeAfterName(tokens);
+  const type = typeAfterName(tokens, aliases);
   return replaceField(schema, path, (old) => {
     if (isPrimitive(old.type) && isPrimitive(type) && canPromote(old.type, type)) return [{ ...old, type }];
     throw new Refusal(
@@ -80,6 +85,7 @@ function widen(schema: Schema, tokens: Tokens): Schema {
 
 /** A new column is optional, since the rows already there have no value for it. */
 export function changeColumns(schema: Schema, lastColumnId: number, changes: ColumnChanges): Schema {
+  const aliases: TypeAliases = changes.typeAliases ?? new Map();
   let lastId = lastColumnId;
   function add(current: Schema, tokens: Tokens): Schema {
     const names = tokens.dottedName();
@@ -87,7 +93,7 @@ export function changeColumns(schema: Schema, lastColumnId: number, changes: Col
       id: ++lastId,
       name: names.at(-1)!,
       required: false,
-      type: withFreshIds(typeAfterName(tokens), () => ++lastId),
+      type: withFreshIds(typeAfterName(tokens, aliases), () => ++lastId),
     };
     return editWithin(current, resolveColumn(current, names.slice(0, -1)), (fields) => {
       refuseTaken(field.name, fields);
@@ -104,7 +110,7 @@ export function changeColumns(schema: Schema, lastColumnId: number, changes: Col
   for (const [flag, texts = [], apply] of steps) {
     for (const text of texts) {
       const tokens = new Tokens(text, flag);
-      do changed = apply(changed, tokens);
+      do changed = apply(changed, tokens, aliases);
       while (tokens.accept(','));
       tokens.expectEnd('a comma or the end');
     }

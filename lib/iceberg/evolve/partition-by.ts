@@ -36,7 +36,10 @@ function readCall(tokens: Tokens): { name: string; column: string[]; width?: num
   let width = isSized && tokens.peek().kind === 'number' ? readWidth(tokens) : undefined;
   if (width) tokens.expect(',');
   const column = tokens.dottedName();
-  if (isSized && !width) width = (tokens.expect(','), readWidth(tokens));
+  if (isSized && !width) {
+    tokens.expect(',');
+    width = readWidth(tokens);
+  }
   tokens.expect(')');
   return { name, column, width };
 }
@@ -46,10 +49,12 @@ export function parsePartitionBy(text: string, schema: Schema): PartitionTerm[] 
   const tokens = new Tokens(text.replace(/\b(bucket|truncate)\[(\d+)\]\s*\(/gi, '$1($2, '), '--partition-by');
   const calls = tokens.separated(() => readCall(tokens));
   tokens.expectEnd('a comma');
-  const [terms, kinds] = [[] as PartitionTerm[], new Set<string>()];
+  const terms: PartitionTerm[] = [];
+  const kinds = new Set<string>();
   for (const { name: kind, column, width } of calls) {
     const path = resolveColumn(schema, column);
-    const [{ id, type }, source] = [path.at(-1)!, dottedName(path)];
+    const { id, type } = path.at(-1)!;
+    const source = dottedName(path);
     const transform = (width ? `${kind}[${width}]` : kind) as Transform;
     if (!isPrimitive(type) || !canTransform(transform, type))
       throw new Refusal(`Column ${source} is ${describeType(type)}, to which ${kind} does not apply. Choose another.`);

@@ -8,9 +8,9 @@ import {
   type TableMetadata,
 } from '../format/metadata.js';
 import { assertRefUnchanged } from '../format/updates.js';
-import type { Change } from './change.js';
+import type { MetadataChange } from './change.js';
 
-const setRef = (metadata: TableMetadata, name: string, ref: SnapshotRef): Change => ({
+const setRef = (metadata: TableMetadata, name: string, ref: SnapshotRef): MetadataChange => ({
   requirements: [assertRefUnchanged(metadata, name)],
   updates: [{ action: 'set-snapshot-ref', 'ref-name': name, ...ref }],
 });
@@ -31,7 +31,12 @@ function branchNamed(metadata: TableMetadata, name: string): SnapshotRef {
 const descendsFrom = (metadata: TableMetadata, id: bigint, ancestor: bigint): boolean =>
   ancestorsOf(metadata, id).some((each) => each['snapshot-id'] === ancestor);
 
-export function createRef(metadata: TableMetadata, name: string, type: SnapshotRef['type'], at: Snapshot): Change {
+export function createRef(
+  metadata: TableMetadata,
+  name: string,
+  type: SnapshotRef['type'],
+  at: Snapshot,
+): MetadataChange {
   if (!name.trim()) throw new Refusal(`The ${type}'s name is blank. Give it one.`);
   if (refByName(metadata, name))
     throw new Refusal(`The table already has a branch or tag "${name}". Choose another name.`);
@@ -40,7 +45,7 @@ export function createRef(metadata: TableMetadata, name: string, type: SnapshotR
   return setRef(metadata, name, { type, 'snapshot-id': at['snapshot-id'] });
 }
 
-export function dropRef(metadata: TableMetadata, name: string): Change {
+export function dropRef(metadata: TableMetadata, name: string): MetadataChange {
   if (name === MAIN_BRANCH) throw new Refusal('The branch main is the table itself, and cannot be dropped.');
   existing(metadata, name);
   return {
@@ -50,7 +55,7 @@ export function dropRef(metadata: TableMetadata, name: string): Change {
 }
 
 /** Moves a branch ahead to a snapshot that has all of the branch's commits. */
-export function fastForward(metadata: TableMetadata, name: string, { 'snapshot-id': to }: Snapshot): Change {
+export function fastForward(metadata: TableMetadata, name: string, { 'snapshot-id': to }: Snapshot): MetadataChange {
   if (name === MAIN_BRANCH && !refByName(metadata, name))
     return setRef(metadata, name, { type: 'branch', 'snapshot-id': to });
   const branch = branchNamed(metadata, name);
@@ -60,7 +65,7 @@ export function fastForward(metadata: TableMetadata, name: string, { 'snapshot-i
 }
 
 /** Moves a branch back to one of its own snapshots. */
-export function rollBack(metadata: TableMetadata, name: string, { 'snapshot-id': to }: Snapshot): Change {
+export function rollBack(metadata: TableMetadata, name: string, { 'snapshot-id': to }: Snapshot): MetadataChange {
   const branch = branchNamed(metadata, name);
   if (!descendsFrom(metadata, branch['snapshot-id'], to))
     throw new Refusal(

@@ -94,7 +94,8 @@ function compareSteps({ term, type }: Column, op: Comparison, { floor, exact }: 
 /** A test of a timestamp's date in UTC, as a range of the timestamp, which partitions and bounds can answer. */
 function compareDay(column: Column, op: Comparison, { floor, exact }: Steps): Predicate {
   const perDay = ticksPerSecond(column.type)! * 86_400n;
-  const [first, after] = [exact ? floor : floor + 1n, floor + 1n];
+  const first = exact ? floor : floor + 1n;
+  const after = floor + 1n;
   const bound = (side: 'lt' | 'ge', day: bigint) => compareSteps(column, side, { floor: day * perDay, exact: true });
   if (op === 'eq') return and(bound('ge', first), bound('lt', after));
   if (op === 'ne') return or(bound('lt', first), bound('ge', after));
@@ -122,7 +123,8 @@ function compareWithLiteral(column: Column, op: Comparison, literal: Literal, as
 function compareColumns(left: Column, comparison: Comparison, right: Column): Predicate {
   const family = ({ type }: Column): string => {
     if (kindOf(type) === 'decimal') return `scale ${decimalOf(type).scale}`;
-    return type === 'int' || type === 'long' ? 'scale 0' : isFloating(type) ? 'floating' : type;
+    if (type === 'int' || type === 'long') return 'scale 0';
+    return isFloating(type) ? 'floating' : type;
   };
   if (family(left) !== family(right))
     throw new Refusal(
@@ -169,11 +171,8 @@ function bindLike(schema: StructType, { op, left, pattern }: Extract<Syntax, { p
   const prefix = (firstWildcard < 0 ? parts : parts.slice(0, firstWildcard)).map((part) => part.text).join('');
   if (firstWildcard < 0) return { op: 'eq', term, value: prefix };
   const isPrefix = parts.slice(firstWildcard).every((part) => part.wildcard && part.text === '%');
-  return isPrefix
-    ? { op: 'starts-with', term, prefix }
-    : prefix
-      ? and({ op: 'starts-with', term, prefix }, like)
-      : like;
+  if (isPrefix) return { op: 'starts-with', term, prefix };
+  return prefix ? and({ op: 'starts-with', term, prefix }, like) : like;
 }
 
 function bind(schema: StructType, syntax: Syntax, negated: boolean): Predicate {

@@ -1,6 +1,6 @@
 import { isFloating } from '../format/types.js';
 import type { Value } from '../format/values.js';
-import { decide, holds, passes, type Predicate, type Term, type ValueTest } from './predicate.js';
+import { evaluate, holds, passes, type Predicate, type Term, type ValueTest } from './predicate.js';
 
 /** What a column may hold in some set of rows. Whatever is unknown is taken to be possible. */
 export interface Extent {
@@ -46,7 +46,7 @@ function rangeMightPass(test: ValueTest, { lower, upper }: Extent): boolean {
 
 /** False only if no row within these extents can match. */
 export const mightMatch = (predicate: Predicate, extentOf: (term: Term) => Extent): boolean =>
-  decide(predicate, (test) => {
+  evaluate(predicate, (test) => {
     const extent = extentOf(test.term);
     if (test.op === 'is-null') return extent.nulls;
     if (test.op === 'not-null' || test.op === 'columns') return extent.others || extent.nans;

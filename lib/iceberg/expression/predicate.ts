@@ -58,9 +58,9 @@ export function mapTests(predicate: Predicate, replace: (test: Test) => Predicat
 }
 
 /** Combines the verdicts on a predicate's tests. */
-export function decide(predicate: Predicate, passes: (test: Test) => boolean): boolean {
+export function evaluate(predicate: Predicate, passes: (test: Test) => boolean): boolean {
   if (!isJunction(predicate)) return passes(predicate);
-  return predicate.operands[predicate.op === 'and' ? 'every' : 'some']((operand) => decide(operand, passes));
+  return predicate.operands[predicate.op === 'and' ? 'every' : 'some']((operand) => evaluate(operand, passes));
 }
 
 export function termsOf(predicate: Predicate): Term[] {
@@ -118,7 +118,8 @@ function isLike(value: string, pattern: string): boolean {
   // Which lengths of the value the pattern so far can match. A regular expression could backtrack for ever.
   let reached = [true, ...characters.map(() => false)];
   for (const { wildcard, text } of likeParts(pattern)) {
-    const [before, first] = [reached, reached.indexOf(true)];
+    const before = reached;
+    const first = reached.indexOf(true);
     if (wildcard && text === '%') reached = before.map((_, at) => first >= 0 && at >= first);
     else reached = before.map((_, at) => at > 0 && before[at - 1]! && (wildcard || characters[at - 1] === text));
   }
@@ -138,7 +139,7 @@ export function passes(test: ValueTest, value: Value): boolean {
 
 /** Evaluates a predicate on one row or partition. */
 export const matches = (predicate: Predicate, valueOf: (id: number) => Value | null): boolean =>
-  decide(predicate, (test) => {
+  evaluate(predicate, (test) => {
     const value = valueOf(test.term.id);
     if (value === null || test.op === 'is-null') return value === null && test.op === 'is-null';
     if (test.op === 'not-null') return true;

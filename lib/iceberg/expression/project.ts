@@ -25,7 +25,9 @@ function projectRange(field: TypedPartitionField, op: Comparison, given: Value):
   let last = given;
   if (range) {
     // `< midnight` must not take in the day that starts then.
-    const steps = BigInt(given as bigint) + (op === 'lt' ? -1n : op === 'gt' ? 1n : 0n);
+    let steps = BigInt(given as bigint);
+    if (op === 'lt') steps--;
+    if (op === 'gt') steps++;
     if (steps < range[0] || steps > range[1]) return FALSE;
     last = stepValue(field.sourceType, steps);
   }

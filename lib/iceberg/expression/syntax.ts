@@ -166,8 +166,9 @@ function factor(tokens: Tokens, depth: number): Syntax {
   tokens.expect(')');
   if (!tokens.accept('is')) return inner;
   const negated = tokens.accept('not');
-  const wanted = tokens.accept('true') ? inner : tokens.accept('false') ? not(inner) : undefined;
-  if (!wanted) throw tokens.refusal('TRUE or FALSE');
+  const isTrue = tokens.accept('true');
+  if (!isTrue && !tokens.accept('false')) throw tokens.refusal('TRUE or FALSE');
+  const wanted = isTrue ? inner : not(inner);
   return negated ? not({ op: 'is-true', operand: wanted }) : { op: 'is-true', operand: wanted };
 }
 

@@ -7,6 +7,11 @@ export interface Token {
   readonly at: number;
 }
 
+const QUOTES = new Map([
+  ['string', "'"],
+  ['name', '"'],
+]);
+
 const PATTERNS = [
   ['string', /'(?:[^']|'')*'/y],
   ['name', /"(?:[^"]|"")+"/y],
@@ -34,8 +39,9 @@ export class Tokens {
     for (let at = 0; (at += matchAt(BLANK, sql, at)!.length) < sql.length;) {
       const found = PATTERNS.find(([, pattern]) => matchAt(pattern, sql, at));
       if (!found) throw this.refusal(/['"]/.test(sql[at]!) ? 'a closing quote' : 'a name, a value or a comparison', at);
-      const [kind, written] = [found[0], matchAt(found[1], sql, at)!];
-      const quote = kind === 'string' ? "'" : kind === 'name' ? '"' : '';
+      const kind = found[0];
+      const written = matchAt(found[1], sql, at)!;
+      const quote = QUOTES.get(kind);
       this.tokens.push({ kind, text: quote ? written.slice(1, -1).replaceAll(quote + quote, quote) : written, at });
       at += written.length;
     }

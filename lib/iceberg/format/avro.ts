@@ -1,12 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { crc32, deflateRawSync, inflateRawSync } from 'node:zlib';
+import { crc32 } from 'node:zlib';
 import avro from 'avsc';
-import { decompress } from 'fzstd';
-import bzip2 from 'seek-bzip';
-import snappy from 'snappyjs';
+import { compressSync, decompress } from '../../base/compression.js';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { BrokenFile } from './errors.js';
-import { asBuffer } from './values.js';
 
 // avsc's own container streams drop `field-id` from the schema and pass over a truncated last block.
 
@@ -39,7 +36,7 @@ const exactLong = avro.types.LongType.__with({
   fromJSON: BigInt,
   toJSON: Number,
   isValid: (value: unknown) => typeof value === 'bigint',
-  compare: (left: bigint, right: bigint) => (left < right ? -1 : left > right ? 1 : 0),
+  compare: (left: bigint, right: bigint) => Math.sign(Number(left - right)),
 });
 
 const codecs = new Map<string, avro.Type>();
@@ -67,17 +64,17 @@ const BLOCK = record('block', { count: 'long', data: 'bytes', sync });
 const LONG = avro.Type.forSchema('long');
 
 function unsnappy(block: Buffer): Buffer {
-  const data = snappy.uncompress(block.subarray(0, -4));
+  const data = decompress.snappy(block.subarray(0, -4));
   if (crc32(data) !== block.readUInt32BE(block.length - 4)) throw new Error('a checksum does not match');
   return data;
 }
 
 const DECOMPRESSORS = new Map<string, (block: Buffer) => Buffer>([
   ['null', (block) => block],
-  ['deflate', (block) => inflateRawSync(block)],
+  ['deflate', decompress.deflate],
   ['snappy', unsnappy],
-  ['bzip2', (block) => bzip2.decode(block)],
-  ['zstandard', (block) => asBuffer(decompress(block))],
+  ['bzip2', decompress.bzip2],
+  ['zstandard', decompress.zstd],
 ]);
 
 export interface AvroHeader {
@@ -129,7 +126,8 @@ export function readAvroHeader(bytes: Buffer, location: string): AvroHeader {
 
 /** Decodes the records of one block after another. `schema` is as for `AvroFile.records`. */
 export function blockDecoder<Item>(header: AvroHeader, schema: AvroSchema) {
-  const [codec, inflate] = [codecOf(schema), DECOMPRESSORS.get(codecNameOf(header))!];
+  const codec = codecOf(schema);
+  const inflate = DECOMPRESSORS.get(codecNameOf(header))!;
   return function* (block: { count: number; data: Buffer; sync: Buffer }): Generator<Item> {
     if (!block.sync.equals(header.sync)) throw new Error('a block is corrupt');
     const data = inflate(block.data);
@@ -152,7 +150,8 @@ export function openAvro(bytes: Buffer, location: string): AvroFile {
   const header = readAvroHeader(bytes, location);
   function* records<Item>(as: AvroSchema): Generator<Item> {
     try {
-      const [recordsOf, blockCodec] = [blockDecoder<Item>(header, as), codecOf(BLOCK)];
+      const recordsOf = blockDecoder<Item>(header, as);
+      const blockCodec = codecOf(BLOCK);
       for (let next = header.firstBlock; next < bytes.length;) {
         const block = decodeWith<{ count: number; data: Buffer; sync: Buffer }>(blockCodec, bytes, next);
         yield* recordsOf(block.value);
@@ -170,18 +169,21 @@ const BLOCK_BYTES = 2 ** 18;
 export function writeAvro(schema: AvroSchema, metadata: Record<string, string>, records: Iterable<unknown>): Buffer {
   const stored = JSON.stringify(schema, (key, value: unknown) => {
     const part = value as AvroComplex | null;
-    return key === 'exact' ? undefined : part?.exact && !part.logicalType ? part.type : value;
+    if (key === 'exact') return undefined;
+    return part?.exact && !part.logicalType ? part.type : value;
   });
   const entries = Object.entries({ ...metadata, 'avro.schema': stored, 'avro.codec': 'deflate' });
   const meta = Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value)]));
   const marker = randomBytes(16);
   const parts = [MAGIC, codecOf(HEADER).toBuffer({ meta, sync: marker })];
   const codec = codecOf(schema);
-  let [pending, size] = [[] as Buffer[], 0];
+  let pending: Buffer[] = [];
+  let size = 0;
   const flush = (): void => {
-    const data = deflateRawSync(Buffer.concat(pending));
+    const data = compressSync.deflate(Buffer.concat(pending));
     parts.push(codecOf(BLOCK).toBuffer({ count: pending.length, data, sync: marker }));
-    [pending, size] = [[], 0];
+    pending = [];
+    size = 0;
   };
   for (const item of records) {
     pending.push(codec.toBuffer(item));

@@ -25,7 +25,10 @@ export function daysOf(year: number, month: number, day: number): number | undef
 export const pad = (value: number | bigint, width = 2): string => String(value).padStart(width, '0');
 
 /** ISO 8601: year 0000 is 1 BC, and a year past 9999 has a sign. */
-export const formatYear = (year: number): string => (year < 0 ? '-' : year > 9999 ? '+' : '') + pad(Math.abs(year), 4);
+export function formatYear(year: number): string {
+  if (year < 0) return `-${pad(-year, 4)}`;
+  return year > 9999 ? `+${year}` : pad(year, 4);
+}
 
 export function formatDate(days: number): string {
   const { year, month, day } = civilOf(days);

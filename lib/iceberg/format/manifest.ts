@@ -1,6 +1,6 @@
 import { Refusal } from '../../base/errors.js';
-import { BrokenFile } from './errors.js';
 import { openAvro, writeAvro } from './avro.js';
+import { BrokenFile } from './errors.js';
 import { stringifyJson } from './json.js';
 import type { FieldSummary, ManifestFile } from './manifest-list.js';
 import { avroNames, decimalSize, manifestSchema, readingSchema } from './manifest-schemas.js';
@@ -229,7 +229,9 @@ export function encodeManifest(
   const bytes = writeAvro(manifestSchema(version, spec), metadata, records);
 
   const having = (status: NewEntry['status']) => entries.filter((entry) => entry.status === status);
-  const [added, existing, deleted] = [having('added'), having('existing'), having('deleted')];
+  const added = having('added');
+  const existing = having('existing');
+  const deleted = having('deleted');
   const rows = (some: NewEntry[]): number => some.reduce((sum, { file }) => sum + file.recordCount, 0);
   const oldest = [...added, ...existing].reduce((min, each) => Math.min(min, each.sequenceNumber ?? min), Infinity);
   const column = (at: number) => entries.map(({ file }) => file.partition[at] ?? null);

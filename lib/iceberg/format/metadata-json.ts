@@ -1,5 +1,5 @@
-import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
+import { decompress } from '../../base/compression.js';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { parseJson, stringifyJson } from './json.js';
 import { MAIN_BRANCH, currentSchema, refByName, type Snapshot, type TableMetadata } from './metadata.js';
@@ -71,7 +71,7 @@ export function metadataFromJson(json: unknown, source: string): TableMetadata {
     throw unreadable(source, `${issue!.path.join('.')}: ${issue!.message}`);
   }
   const { schema: onlySchema, 'partition-spec': onlySpec, 'current-snapshot-id': current, ...rest } = parsed.data;
-  const schemas = rest.schemas.length ? rest.schemas : onlySchema ? [onlySchema] : [];
+  const schemas = rest.schemas.length === 0 && onlySchema ? [onlySchema] : rest.schemas;
   if (!schemas.length) throw unreadable(source, 'it has no schema');
   const specs = rest['partition-specs'].length ? rest['partition-specs'] : [{ 'spec-id': 0, fields: onlySpec ?? [] }];
   const partitionIds = specs.flatMap((spec) => spec.fields.map((each) => each['field-id']));
@@ -97,7 +97,7 @@ export function metadataFromJson(json: unknown, source: string): TableMetadata {
 export function parseMetadata(bytes: Buffer, source: string): TableMetadata {
   let json;
   try {
-    json = parseJson(new TextDecoder().decode(bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzipSync(bytes) : bytes));
+    json = parseJson(new TextDecoder().decode(bytes[0] === 0x1f && bytes[1] === 0x8b ? decompress.gzip(bytes) : bytes));
   } catch (error) {
     throw unreadable(source, messageOf(error));
   }

@@ -1,9 +1,10 @@
+import { asBuffer } from '../../base/bytes.js';
 import { formatDate, formatYear, pad } from './calendar.js';
 import { fieldById, type Schema } from './schema.js';
 import { parseTransform, resultType, type Transform } from './transforms.js';
 import { isPrimitive, type PrimitiveType } from './types.js';
 import { formatValue } from './value-text.js';
-import { asBuffer, type Value } from './values.js';
+import type { Value } from './values.js';
 
 export interface PartitionField {
   readonly 'source-id': number;

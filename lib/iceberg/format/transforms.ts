@@ -42,7 +42,8 @@ export function canTransform(transform: string, source: PrimitiveType): boolean 
 export function resultType(transform: string, source: PrimitiveType): PrimitiveType {
   const { name } = parseTransform(transform);
   if (name === 'identity' || name === 'truncate' || name === 'void') return source;
-  return name === 'day' ? 'date' : name === 'unknown' ? 'unknown' : 'int';
+  if (name === 'day') return 'date';
+  return name === 'unknown' ? 'unknown' : 'int';
 }
 
 /** The signed 32-bit Murmur3 hash of the spec's appendix B. */

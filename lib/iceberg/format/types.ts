@@ -2,7 +2,7 @@ import { Refusal } from '../../base/errors.js';
 
 // Types and schemas keep the spec's JSON shape, so they pass to and from metadata files and REST unchanged.
 
-const SIMPLE_KINDS = [
+export const SIMPLE_KINDS = [
   'boolean',
   'int',
   'long',
@@ -117,6 +117,13 @@ export function describeType(type: Type): string {
 export function canPromote(from: PrimitiveType, to: PrimitiveType): boolean {
   if (kindOf(from) !== 'decimal' || kindOf(to) !== 'decimal')
     return from === to || (from === 'int' && to === 'long') || (from === 'float' && to === 'double');
-  const [before, after] = [decimalOf(from), decimalOf(to)];
+  const before = decimalOf(from);
+  const after = decimalOf(to);
   return before.scale === after.scale && before.precision <= after.precision;
+}
+
+/** The primitive type at the bottom of some lists. Undefined if there is a struct or a map. */
+export function listLeaf(type: Type): PrimitiveType | undefined {
+  if (isPrimitive(type)) return type;
+  return type.type === 'list' ? listLeaf(type.element) : undefined;
 }

@@ -1,3 +1,4 @@
+import { asBuffer } from '../../base/bytes.js';
 import {
   NANOS_PER_DAY,
   NANOS_PER_SECOND,
@@ -9,7 +10,7 @@ import {
   parseTime,
 } from './calendar.js';
 import { decimalOf, kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
-import { asBuffer, uuidOf, type Value } from './values.js';
+import { uuidOf, type Value } from './values.js';
 
 function formatDecimal(unscaled: bigint, scale: number): string {
   const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
@@ -100,7 +101,7 @@ export function parseValue(type: PrimitiveType, text: string): Value | undefined
     return fits ? stepValue(type, steps.floor) : undefined;
   }
   if (type === 'string') return text;
-  if (type === 'boolean') return /^(t|true)$/i.test(text) ? true : /^(f|false)$/i.test(text) ? false : undefined;
+  if (type === 'boolean') return /^(t|true|f|false)$/i.test(text) ? /^t/i.test(text) : undefined;
   if (type === 'float' || type === 'double') {
     const value = parseFloating(text);
     return type === 'float' && value !== undefined ? Math.fround(value) : value;

@@ -1,3 +1,4 @@
+import { asBuffer } from '../../base/bytes.js';
 import { kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
 
 /**
@@ -8,8 +9,6 @@ import { kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
  * - Uint8Array: binary and fixed
  */
 export type Value = boolean | number | bigint | string | Uint8Array;
-
-export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 
 /** Big-endian two's complement, in as few bytes as hold it unless `size` asks for more. */
 export function unscaledBytes(value: bigint, size = 1): Buffer {

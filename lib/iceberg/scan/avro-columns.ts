@@ -13,7 +13,7 @@ import {
 } from '@duckdb/node-api';
 import type { AvroComplex, AvroSchema } from '../format/avro.js';
 import { unscaledOf } from '../format/values.js';
-import { UNREADABLE, memberName, textOf } from './decoded-rows.js';
+import { UNREADABLE, decodeString, memberName } from './decoded-rows.js';
 import type { StoredColumn } from './file-format.js';
 
 export interface AvroColumn extends StoredColumn {
@@ -48,7 +48,7 @@ const PLAIN: Partial<Record<string, Reading>> = {
   long: primitive('BIGINT', LONG),
   float: primitive('FLOAT', 'float'),
   double: primitive('DOUBLE', 'double'),
-  string: primitive('VARCHAR', 'bytes', textOf),
+  string: primitive('VARCHAR', 'bytes', decodeString),
   bytes: primitive('BLOB', 'bytes', blobValue),
   'int date': primitive('DATE', 'int', dateValue),
   'int time-millis': primitive('TIME', 'int', (millis: number) => timeValue(BigInt(millis) * 1000n)),
@@ -59,7 +59,8 @@ const PLAIN: Partial<Record<string, Reading>> = {
 };
 
 function decimal({ precision, scale = 0 }: AvroComplex, layout: AvroSchema): Reading {
-  const [width, places] = [Number(precision), Number(scale)];
+  const width = Number(precision);
+  const places = Number(scale);
   if (!(width >= 1 && width <= MOST_DIGITS && places >= 0 && places <= width)) return unreadable(layout);
   const limit = 10n ** BigInt(width);
   return primitive(`DECIMAL(${width},${places})`, layout, (bytes: Buffer) => {

@@ -1,8 +1,8 @@
 import { Refusal } from '../../base/errors.js';
-import { BrokenFile } from '../format/errors.js';
 import { blockDecoder, brokenAvro, readAvroHeader, readBlockStart, type AvroHeader } from '../format/avro.js';
+import { BrokenFile } from '../format/errors.js';
 import { avroColumns } from './avro-columns.js';
-import { memberName, openDecoded, type DecodedFile, type FileBytes, type Rows } from './decoded-rows.js';
+import { memberName, openDecoded, type DecodedFile, type DecodedRows, type FileBytes } from './decoded-rows.js';
 import type { FileFormat } from './file-format.js';
 
 interface Block {
@@ -44,7 +44,7 @@ async function decodeFile(bytes: FileBytes, location: string): Promise<DecodedFi
   const { blocks, rowCount } = await findBlocks(bytes, header);
   const recordsOf = blockDecoder<Record<string, never>>(header, layout);
 
-  function* rowsOf({ count, size, firstRow }: Block, stored: Buffer, selected: readonly number[]): Rows {
+  function* rowsOf({ count, size, firstRow }: Block, stored: Buffer, selected: readonly number[]): DecodedRows {
     const members = selected.map((at) => ({ name: memberName(at), convert: columns[at]!.convert }));
     let position = BigInt(firstRow);
     try {

@@ -14,11 +14,11 @@ import { localCopy, type LocalCopy } from './local-copy.js';
 export const UNREADABLE = 'a type that Iceberg lacks';
 
 /** Rows that follow each other in the file: their position, and each selected column's value. */
-export type Rows = Iterable<DuckDBValue[]>;
+export type DecodedRows = Iterable<DuckDBValue[]>;
 
 export interface DecodedFile extends Pick<OpenFile, 'columns' | 'rowCount'> {
   /** `columns` are in the order in which each row must have them. */
-  rows(selection: Omit<Selection, 'columns'> & { readonly columns: readonly number[] }): AsyncIterable<Rows>;
+  rows(selection: Omit<Selection, 'columns'> & { readonly columns: readonly number[] }): AsyncIterable<DecodedRows>;
 }
 
 export interface FileBytes extends Pick<LocalCopy, 'size' | 'fetch'> {
@@ -30,7 +30,7 @@ export interface FileBytes extends Pick<LocalCopy, 'size' | 'fetch'> {
 export const memberName = (at: number): string => `f${at}`;
 
 /** Decoding alone would put U+FFFD in place of bad bytes. */
-export function textOf(bytes: Buffer): string {
+export function decodeString(bytes: Buffer): string {
   const text = bytes.toString();
   if (text.includes('\ufffd') && !isUtf8(bytes)) throw new Error('a string is not valid UTF-8');
   return text;
@@ -46,7 +46,12 @@ function sqlType({ shape, duckType, children }: StoredColumn): string {
 /** DuckDB's limit. */
 const CHUNK_ROWS = 2048;
 
-async function fill(duck: Duck, table: string, batches: AsyncIterable<Rows>, signal?: AbortSignal): Promise<void> {
+async function fill(
+  duck: Duck,
+  table: string,
+  batches: AsyncIterable<DecodedRows>,
+  signal?: AbortSignal,
+): Promise<void> {
   const appender = await duck.connection.createAppender(table);
   try {
     const chunk = DuckDBDataChunk.create(
@@ -100,7 +105,8 @@ export async function openDecoded(
     columns: decoded.columns,
     rowCount: decoded.rowCount,
     async select(selection) {
-      const [table, columns] = [`decoded_rows_${tables++}`, [...selection.columns]];
+      const table = `decoded_rows_${tables++}`;
+      const columns = [...selection.columns];
       const definitions = columns.map((at) => `, s${at} ${sqlType(decoded.columns[at]!)}`);
       await duck.connection.run(`CREATE TABLE ${table} (pos BIGINT${definitions.join('')})`);
       made.push(table);

@@ -19,7 +19,8 @@ interface Indexed {
 }
 
 function onlyDataFile({ referencedDataFile, lowerBounds, upperBounds }: DataFile): string | undefined {
-  const [lower, upper] = [lowerBounds?.get(FILE_PATH_ID), upperBounds?.get(FILE_PATH_ID)];
+  const lower = lowerBounds?.get(FILE_PATH_ID);
+  const upper = upperBounds?.get(FILE_PATH_ID);
   return referencedDataFile ?? (lower && upper?.equals(lower) ? lower.toString() : undefined);
 }
 

@@ -26,7 +26,8 @@ function readRoaring(bytes: Buffer, start: number, visit: (member: number) => vo
     const members = bytes.readUInt16LE(headers + 4 * container + 2) + 1;
     if (hasRuns && isSet(start + 4, container)) {
       for (let runs = next(); runs > 0; runs--) {
-        const [first, more] = [next(), next()];
+        const first = next();
+        const more = next();
         for (let member = first; member <= first + more; member++) visit(base + member);
       }
     } else if (members <= LARGEST_ARRAY) {

@@ -3,7 +3,7 @@ import type { DataFile } from '../format/manifest.js';
 import type { Field } from '../format/types.js';
 import { columnName, duckType } from './duck-sql.js';
 import type { FileTask } from './plan.js';
-import { blame, openSource, type ReadContext } from './source.js';
+import { blameFile, openFileSource, type ReadContext } from './source.js';
 
 /** Keys that no longer apply are forgotten once there are this many. */
 const MOST_IDLE_KEYS = 1_000_000;
@@ -55,11 +55,11 @@ export class EqualityDeletes {
       this.tableOfKey.set(ids.join(), table);
     }
     const entry = { table, number: this.loaded.size, keys: file.recordCount };
-    const source = await openSource(this.context, file, { paths });
+    const source = await openFileSource(this.context, file, { paths });
     try {
       await connection.run(`INSERT INTO ${table} SELECT ${entry.number}, * EXCLUDE (pos) FROM (${source.sql})`);
     } catch (error) {
-      throw blame(file, error);
+      throw blameFile(file, error);
     } finally {
       await source.close();
     }

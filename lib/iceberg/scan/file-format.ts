@@ -1,13 +1,9 @@
 // The seam between reading a table and reading one kind of file.
-import { Refusal } from '../../base/errors.js';
 import type { Duck } from '../duckdb/duckdb.js';
 import type { Extent } from '../expression/bounds.js';
 import type { DataFile } from '../format/manifest.js';
 import type { PrimitiveType } from '../format/types.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
-import { isDeletionVector } from './delete-index.js';
-import { openParquet } from './parquet.js';
-import type { FileTask } from './plan.js';
 
 /** A column as a file holds it, or a part of one. */
 export interface StoredColumn {
@@ -41,25 +37,3 @@ export interface OpenFile {
 
 /** Throws BrokenFile. */
 export type FileFormat = (duck: Duck, storage: Storage, file: DataFile, signal?: AbortSignal) => Promise<OpenFile>;
-
-const FORMATS = new Map<string, FileFormat>([
-  ['PARQUET', openParquet],
-  // These load DuckDB's native code, which planning does not need.
-  ['AVRO', async (...args) => (await import('./avro.js')).openAvroFile(...args)],
-  ['ORC', async (...args) => (await import('./orc.js')).openOrcFile(...args)],
-]);
-
-export function formatOf({ path, format, keyMetadata }: DataFile): FileFormat {
-  const open = FORMATS.get(format);
-  if (keyMetadata?.length) throw new Refusal(`${path} is encrypted, which is not supported.`);
-  if (!open) throw new Refusal(`${path} is in ${format} format, which is not supported. Rewrite the table as Parquet.`);
-  return open;
-}
-
-/** Refuses before the first row is read, rather than halfway. */
-export function checkReadable(tasks: readonly FileTask[]): void {
-  for (const { file, deletes } of tasks) {
-    formatOf(file);
-    for (const each of deletes) if (!isDeletionVector(each)) formatOf(each);
-  }
-}

@@ -9,7 +9,7 @@ export interface Fragment {
 }
 
 /** The fragments that one reader takes. */
-export interface Share {
+export interface ReaderShare {
   readonly fragments: readonly Fragment[];
   readonly bytes: number;
 }
@@ -27,7 +27,8 @@ export const bytesOf = ({ task, range }: Fragment): number => range?.length ?? t
 
 /** Whether a row group or a stripe belongs to the fragment that has this range of its file. */
 export function liesIn(group: ByteRange, range: ByteRange, file: DataFile): boolean {
-  const [middle, end] = [group.offset + group.length / 2, range.offset + range.length];
+  const middle = group.offset + group.length / 2;
+  const end = range.offset + range.length;
   return middle >= range.offset && (middle < end || end >= file.sizeInBytes);
 }
 
@@ -57,7 +58,7 @@ export function fragmentsOf(tasks: readonly FileTask[], readers: number): Fragme
 }
 
 /** At most `readers` shares, balanced by bytes: the largest fragment left goes to the lightest share. */
-function shareOut(fragments: readonly Fragment[], readers: number): Share[] {
+function shareOut(fragments: readonly Fragment[], readers: number): ReaderShare[] {
   const loads = Array.from({ length: Math.min(readers, fragments.length) }, () => 0);
   const owners = new Map<Fragment, number>();
   for (const fragment of fragments.toSorted((left, right) => bytesOf(right) - bytesOf(left))) {
@@ -80,7 +81,7 @@ const SHARE_BYTES = 1024 * MIB;
 const MOST_SHARES = 256;
 
 /** A share for each reader, or for a large table several, which the readers take in turn. */
-export function sharesOf(tasks: readonly FileTask[], readers: number): Share[] {
+export function sharesOf(tasks: readonly FileTask[], readers: number): ReaderShare[] {
   const count = Math.max(readers, Math.min(MOST_SHARES, Math.ceil(totalBytes(tasks) / SHARE_BYTES)));
   return shareOut(fragmentsOf(tasks, count), count);
 }

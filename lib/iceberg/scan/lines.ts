@@ -33,7 +33,7 @@ export async function* readLines(
 export const jsonLine = (columns: readonly Field[]): string => objectSql(columns, ({ id }) => columnName(id));
 
 /** A JSON array of each column's text. */
-export const cellsLine = (columns: readonly Field[]): string =>
+export const gridLine = (columns: readonly Field[]): string =>
   `to_json([${columns.map(({ id, type }) => textSql(type, columnName(id))).join(', ')}]::VARCHAR[])::VARCHAR`;
 
 /** As PostgreSQL writes it: null is nothing, and an empty string is a pair of quotes. */

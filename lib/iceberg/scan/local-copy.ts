@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import pMap from 'p-map';
 import { messageOf } from '../../base/errors.js';
 import { whileWaiting } from '../../base/progress.js';
+import { retry, type RetryPolicy } from '../../base/retry.js';
 import { MissingFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
@@ -23,7 +24,11 @@ export interface LocalCopy {
 /** Fetching this much takes about as long as one more request. */
 const WORTH_A_REQUEST = 2 ** 20;
 const REQUEST_BYTES = 16 * 2 ** 20;
-const TRIES = 3;
+
+class BrokenOff extends Error {}
+
+/** The store's client retries a request, but not a reply that breaks off. */
+const WHILE_BROKEN_OFF: RetryPolicy = { pausesMs: [0, 0], isTransient: (error) => error instanceof BrokenOff };
 
 function requestsFor(ranges: readonly ByteRange[]): ByteRange[] {
   const joined: { offset: number; end: number }[] = [];
@@ -64,19 +69,18 @@ export async function localCopy(
   }
   await writeFile(path, '');
   await truncate(path, size);
-  async function download({ offset, length }: ByteRange, triesLeft = TRIES): Promise<void> {
+  async function download({ offset, length }: ByteRange): Promise<void> {
     const body = await storage.stream(location, { offset, length });
     const sink = createWriteStream(path, { flags: 'r+', start: offset });
-    // The store's client retries a request, but not a reply that breaks off.
     const problem = await whileWaiting(`a part of ${location}`, pipeline(body, sink, { signal })).then(
       () => sink.bytesWritten !== length && `${sink.bytesWritten} of ${length} bytes arrived`,
       messageOf,
     );
     signal?.throwIfAborted();
-    if (problem && triesLeft === 1) throw new Error(`Cannot fetch ${location}: ${problem}.`);
-    if (problem) await download({ offset, length }, triesLeft - 1);
+    if (problem) throw new BrokenOff(`Cannot fetch ${location}: ${problem}.`);
   }
-  const fetch: LocalCopy['fetch'] = async (ranges) =>
-    void (await pMap(requestsFor(ranges), (range) => download(range), { concurrency: 4 }));
+  async function fetch(ranges: readonly ByteRange[]): Promise<void> {
+    await pMap(requestsFor(ranges), (range) => retry(WHILE_BROKEN_OFF, () => download(range)), { concurrency: 4 });
+  }
   return { ...whole, size, isWhole: false, fetch };
 }

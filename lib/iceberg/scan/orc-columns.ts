@@ -16,7 +16,7 @@ import { STREAM, TYPE_KINDS, type Footer, type OrcType, type StripeFooter } from
 import { booleansIn, bytesIn, integersIn, unzigzag, varint } from '../format/orc/run-lengths.js';
 import type { ByteStream } from '../format/orc/streams.js';
 import { timestampsIn } from '../format/orc/timestamps.js';
-import { UNREADABLE, memberName, textOf } from './decoded-rows.js';
+import { UNREADABLE, decodeString, memberName } from './decoded-rows.js';
 import type { StoredColumn } from './file-format.js';
 
 /** Gives a column's next value each time that it is called. */
@@ -92,7 +92,8 @@ const strings = (duckType: string, convert: (bytes: Buffer) => DuckDBValue): Rea
 const timestamps = (isInstant: boolean, inNanos: boolean): Reading => ({
   duckType: inNanos ? 'TIMESTAMP_NS' : 'TIMESTAMP',
   values(streams) {
-    const [seconds, nanos] = [streams.signed(STREAM.data), streams.unsigned(STREAM.secondary)];
+    const seconds = streams.signed(STREAM.data);
+    const nanos = streams.unsigned(STREAM.secondary);
     const { fileFooter, footer } = streams.stripe;
     const combine = timestampsIn({
       zone: footer.writerTimezone,
@@ -108,11 +109,13 @@ const timestamps = (isInstant: boolean, inNanos: boolean): Reading => ({
 const decimals = ({ precision, scale }: OrcType): Reading => ({
   duckType: `DECIMAL(${precision},${scale})`,
   values(streams) {
-    const [data, scales] = [streams.bytes(STREAM.data), streams.signed(STREAM.secondary)];
+    const data = streams.bytes(STREAM.data);
+    const scales = streams.signed(STREAM.secondary);
     const limit = 10n ** BigInt(precision);
     return () => {
       // Each value has a scale of its own, as writers drop trailing zeros.
-      const [digits, shift] = [unzigzag(varint(data)), BigInt(scale) - scales()];
+      const digits = unzigzag(varint(data));
+      const shift = BigInt(scale) - scales();
       const factor = shift > 76n || shift < -76n ? 0n : 10n ** (shift < 0n ? -shift : shift);
       const unscaled = shift < 0n && factor ? digits / factor : digits * factor;
       if (!factor || (shift < 0n && unscaled * factor !== digits) || unscaled >= limit || unscaled <= -limit)
@@ -135,7 +138,8 @@ const maps = (key: OrcColumn, value: OrcColumn): Reading => ({
   shape: 'map',
   duckType: 'a map',
   values(streams) {
-    const [nextKey, nextValue] = [key.valuesIn(streams.stripe), value.valuesIn(streams.stripe)];
+    const nextKey = key.valuesIn(streams.stripe);
+    const nextValue = value.valuesIn(streams.stripe);
     const next = () => ({ key: nextKey(), value: nextValue() });
     return mapped(streams.unsigned(STREAM.length), (length) => mapValue(times(Number(length), next)));
   },
@@ -176,9 +180,9 @@ function readingOf(type: OrcType, children: readonly OrcColumn[]): Reading | und
       return floats('DOUBLE', 8, (bytes) => bytes.readDoubleLE());
     case 'string':
     case 'varchar':
-      return strings('VARCHAR', textOf);
+      return strings('VARCHAR', decodeString);
     case 'char':
-      return strings('VARCHAR', (bytes) => textOf(bytes).replace(/ +$/, ''));
+      return strings('VARCHAR', (bytes) => decodeString(bytes).replace(/ +$/, ''));
     case 'binary':
       return strings('BLOB', blobValue);
     case 'timestamp':
@@ -218,7 +222,8 @@ export function orcColumn(types: readonly OrcType[], number = 0, name = ''): Orc
   const type = types[number];
   if (!type || type.subtypes.some((child) => child <= number)) throw new Error('its schema is corrupt');
   const children = type.subtypes.map((child, at) => orcColumn(types, child, type.fieldNames[at]));
-  const [reading, id] = [readingOf(type, children), attribute(type, 'id')];
+  const reading = readingOf(type, children);
+  const id = attribute(type, 'id');
   return {
     name,
     number,

@@ -4,7 +4,7 @@ import type { DataFile } from '../format/manifest.js';
 import { STREAM, decodeFooter, decodePostScript, decodeStripeFooter, type Stripe } from '../format/orc/footers.js';
 import { ByteStream, CODECS, INFLATERS, type Inflate } from '../format/orc/streams.js';
 import type { ByteRange } from '../storage/storage.js';
-import { openDecoded, type DecodedFile, type FileBytes, type Rows } from './decoded-rows.js';
+import { openDecoded, type DecodedFile, type DecodedRows, type FileBytes } from './decoded-rows.js';
 import type { FileFormat } from './file-format.js';
 import { liesIn } from './fragments.js';
 import { orcColumn, type OrcColumn, type StripeStreams } from './orc-columns.js';
@@ -80,7 +80,12 @@ async function decodeFile(bytes: FileBytes, file: DataFile): Promise<DecodedFile
     };
   }
 
-  function* rowsOf(streams: StripeStreams, selected: readonly OrcColumn[], firstRow: number, count: number): Rows {
+  function* rowsOf(
+    streams: StripeStreams,
+    selected: readonly OrcColumn[],
+    firstRow: number,
+    count: number,
+  ): DecodedRows {
     try {
       const values = selected.map((column) => column.valuesIn(streams));
       for (let row = firstRow; row < firstRow + count; row++) yield [BigInt(row), ...values.map((next) => next())];

@@ -1,8 +1,8 @@
 import { open } from 'node:fs/promises';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { duckString, type Duck } from '../duckdb/duckdb.js';
-import { BrokenFile } from '../format/errors.js';
 import { ANYTHING, type Extent } from '../expression/bounds.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import type { PrimitiveType } from '../format/types.js';
 import { parseValue, rangeOf } from '../format/value-text.js';
@@ -85,7 +85,8 @@ const spanOf = ({ chunks }: RowGroup): ByteRange => ({
 function extentOf({ min, max, isInteger }: Chunk, stored: StoredColumn, type: PrimitiveType): Extent {
   const isPlain = stored.duckType.replace(' WITH TIME ZONE', 'TZ') === duckType(type) && !type.endsWith('_ns');
   if (min === null || max === null || !isInteger || !rangeOf(type) || !isPlain) return ANYTHING;
-  const [lower, upper] = [parseValue(type, min), parseValue(type, max)];
+  const lower = parseValue(type, min);
+  const upper = parseValue(type, max);
   return lower !== undefined && upper !== undefined && lower <= upper ? { ...ANYTHING, lower, upper } : ANYTHING;
 }
 

@@ -4,7 +4,7 @@ import { FILE_PATH_ID, POSITION_ID, isDeletionVector } from './delete-index.js';
 import { readDeletionVector } from './deletion-vector.js';
 import { columnName, textLiteral } from './duck-sql.js';
 import type { FileTask } from './plan.js';
-import { blame, openSource, type ReadContext, type Source } from './source.js';
+import { blameFile, openFileSource, type FileSource, type ReadContext } from './source.js';
 
 const COLUMNS: Field[] = [
   { id: FILE_PATH_ID, name: 'file_path', required: true, type: 'string' },
@@ -16,7 +16,7 @@ let instances = 0;
 /** Applies position delete files and deletion vectors as one bit for each row of a data file, however many they hold. */
 export class PositionDeletes {
   /** Those of the last data file: the next one is likely to be in the same partition. */
-  private readonly open = new Map<string, Source>();
+  private readonly open = new Map<string, FileSource>();
   /** Whose bits DuckDB holds. The fragments of one file come together. */
   private marked?: FileTask;
   private readonly variable = `deleted_rows_${instances++}`;
@@ -47,7 +47,7 @@ export class PositionDeletes {
 
   private async readPositions(file: DataFile, dataPath: string, visit: (position: number) => void): Promise<void> {
     const source =
-      this.open.get(file.path) ?? (await openSource(this.context, file, { paths: COLUMNS.map((each) => [each]) }));
+      this.open.get(file.path) ?? (await openFileSource(this.context, file, { paths: COLUMNS.map((each) => [each]) }));
     this.open.set(file.path, source);
     try {
       const result = await this.context.duck.connection.stream(
@@ -56,7 +56,7 @@ export class PositionDeletes {
       );
       for await (const chunk of result) chunk.visitColumnValues(0, (position) => visit(position as number));
     } catch (error) {
-      throw blame(file, error);
+      throw blameFile(file, error);
     }
   }
 

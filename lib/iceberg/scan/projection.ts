@@ -2,6 +2,7 @@
 import { Refusal } from '../../base/errors.js';
 import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
+import { MAPPING_PROPERTY, type NameMapping } from '../format/name-mapping.js';
 import type { TypedSpec } from '../format/partition.js';
 import {
   childrenOf,
@@ -18,7 +19,6 @@ import {
 import { parseValue } from '../format/value-text.js';
 import { columnName, duckType, literalSql } from './duck-sql.js';
 import type { StoredColumn } from './file-format.js';
-import { MAPPING_PROPERTY, type NameMapping } from '../format/name-mapping.js';
 import { withMappedIds, type MappedColumn } from './name-mapping.js';
 
 const NARROW_INTEGERS = ['TINYINT', 'SMALLINT', 'UTINYINT', 'USMALLINT', 'INTEGER'];

@@ -3,15 +3,15 @@ import { Refusal } from '../../base/errors.js';
 import type { Duck } from '../duckdb/duckdb.js';
 import { TRUE, termsOf } from '../expression/predicate.js';
 import { schemasNewestFirst } from '../format/metadata.js';
+import { nameMappingOf } from '../format/name-mapping.js';
 import { pathTo } from '../format/schema.js';
 import type { Field } from '../format/types.js';
 import type { Table } from '../table/table.js';
 import { columnName, predicateSql } from './duck-sql.js';
 import { EqualityDeletes, equalityDeletesOf } from './equality-deletes.js';
 import type { Fragment } from './fragments.js';
-import { nameMappingOf } from '../format/name-mapping.js';
 import { PositionDeletes } from './position-deletes.js';
-import { blame, openSource, type ReadContext, type Source } from './source.js';
+import { blameFile, openFileSource, type FileSource, type ReadContext } from './source.js';
 import type { View } from './view.js';
 
 /**
@@ -44,13 +44,13 @@ export class RowReader {
     throw new Refusal(`An equality delete is by field ${id}, which none of the table's schemas has.`);
   };
 
-  private async open({ task, range }: Fragment): Promise<Source> {
+  private async open({ task, range }: Fragment): Promise<FileSource> {
     const { columns, filter } = this.view;
     const keys = equalityDeletesOf(task).flatMap((file) => file.equalityIds ?? []);
     const ids = new Set([...[...columns, ...termsOf(filter)].map(({ id }) => id), ...keys]);
     const remains = await this.positions.conditionFor(task);
     const joins = await this.equalities.joinsFor(task, 'live');
-    const source = await openSource(this.context, task.file, { paths: [...ids].map(this.pathOf), range, filter });
+    const source = await openFileSource(this.context, task.file, { paths: [...ids].map(this.pathOf), range, filter });
     // OFFSET and coalesce hide the filter from DuckDB's optimizer. It would believe whatever a file's footer says, and
     // takes quadratic time over a long chain of tests.
     const matching =
@@ -70,7 +70,7 @@ export class RowReader {
     try {
       return await use(source.sql);
     } catch (error) {
-      throw blame(fragment.task.file, error);
+      throw blameFile(fragment.task.file, error);
     } finally {
       await source.close();
     }
@@ -87,7 +87,7 @@ export class RowReader {
       // An interrupted query must not pass for a finished one.
       signal?.throwIfAborted();
     } catch (error) {
-      throw blame(fragment.task.file, error);
+      throw blameFile(fragment.task.file, error);
     } finally {
       result?.closeSync();
       await source.close();

@@ -1,18 +1,19 @@
 import { Refusal, messageOf } from '../../base/errors.js';
 import { noteProgress } from '../../base/progress.js';
 import type { Duck } from '../duckdb/duckdb.js';
-import { BrokenFile } from '../format/errors.js';
 import { ANYTHING, mightMatch } from '../expression/bounds.js';
 import { TRUE, type Predicate } from '../expression/predicate.js';
 import { usesMetrics } from '../expression/statistics.js';
+import { BrokenFile } from '../format/errors.js';
 import type { DataFile } from '../format/manifest.js';
 import { specById } from '../format/metadata.js';
+import type { NameMapping } from '../format/name-mapping.js';
 import { isPrimitive, type Field } from '../format/types.js';
 import type { ByteRange } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
 import { REFUSAL_MARK, columnName } from './duck-sql.js';
-import { formatOf, type Selection } from './file-format.js';
-import type { NameMapping } from '../format/name-mapping.js';
+import type { Selection } from './file-format.js';
+import { formatOf } from './formats.js';
 import { projectFile } from './projection.js';
 
 export interface ReadContext {
@@ -23,13 +24,13 @@ export interface ReadContext {
 }
 
 /** A data or delete file, read by field id. */
-export interface Source {
+export interface FileSource {
   /** A DuckDB query of `pos`, and `c<id>` for each field asked for. It is valid until `close`. */
   readonly sql: string;
   close(): Promise<void>;
 }
 
-export interface SourceRequest {
+export interface FileSourceRequest {
   /** Each leads through structs to a different field. */
   readonly paths: readonly (readonly Field[])[];
   readonly range?: ByteRange;
@@ -37,7 +38,11 @@ export interface SourceRequest {
   readonly filter?: Predicate;
 }
 
-export async function openSource(context: ReadContext, file: DataFile, request: SourceRequest): Promise<Source> {
+export async function openFileSource(
+  context: ReadContext,
+  file: DataFile,
+  request: FileSourceRequest,
+): Promise<FileSource> {
   const { duck, table, mapping, signal } = context;
   const { paths, range, filter = TRUE } = request;
   signal?.throwIfAborted();
@@ -70,7 +75,7 @@ export async function openSource(context: ReadContext, file: DataFile, request: 
 }
 
 /** Puts the table's name for a file on DuckDB's complaint about its pages, which names only a scratch file. */
-export function blame(file: DataFile, error: unknown): unknown {
+export function blameFile(file: DataFile, error: unknown): unknown {
   const message = messageOf(error).split('\n')[0]!;
   if (message.startsWith('Out of Memory Error: failed to allocate'))
     return new Refusal(`${file.path} has values too large to read. Leave their column out with --select.`);

@@ -105,7 +105,8 @@ export function refuseUnreadableTypes(schema: Schema, used: readonly Pick<Field,
 }
 
 export function viewWithin(snapshot: Snapshot | undefined, schema: Schema, { select, where }: ScanRequest): View {
-  const [columns, filter] = [selectColumns(schema, select), parseFilter(where, schema)];
+  const columns = selectColumns(schema, select);
+  const filter = parseFilter(where, schema);
   refuseUnreadableTypes(schema, [...columns, ...termsOf(filter)]);
   return { snapshot, schema, columns, filter };
 }

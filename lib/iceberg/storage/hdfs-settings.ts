@@ -4,7 +4,8 @@ import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { schemeOf } from './storage.js';
 
-const [HTTP_PORT, HTTPS_PORT] = [9870, 9871];
+const HTTP_PORT = 9870;
+const HTTPS_PORT = 9871;
 
 export const hadoopUser = (properties: Properties): string =>
   properties['hdfs.user'] || process.env.HADOOP_USER_NAME || userInfo().username;
@@ -20,7 +21,8 @@ function serverOf(address: string): string {
   if (!url || !url.hostname || url.username || !(isSecure || ['http:', 'webhdfs:'].includes(url.protocol)))
     throw new Refusal('An HDFS address is malformed. Write each as http://namenode:9870, with commas between them.');
   const root = url.pathname.replace(/(\/webhdfs\/v1)?\/*$/, '');
-  const port = url.port || (url.protocol.startsWith('http') ? '' : isSecure ? HTTPS_PORT : HTTP_PORT);
+  const hadoopPort = isSecure ? HTTPS_PORT : HTTP_PORT;
+  const port = url.port || (url.protocol.startsWith('http') ? '' : hadoopPort);
   return `http${isSecure ? 's' : ''}://${url.hostname}${port && `:${port}`}${root}/webhdfs/v1`;
 }
 
@@ -30,7 +32,8 @@ const configured = (properties: Properties): string | undefined =>
 /** The roots of the REST API on each name node or HttpFS server that may serve the location. */
 export function serversFor(location: string, properties: Properties): string[] {
   const { authority } = splitHdfsLocation(location);
-  const [scheme, host] = [schemeOf(location), authority.replace(/:\d*$/, '')];
+  const scheme = schemeOf(location);
+  const host = authority.replace(/:\d*$/, '');
   // A port in an hdfs:// location is the name node's RPC port, and one in the others is what we need.
   const isDirect = scheme !== 'hdfs' && host !== authority;
   const addresses =

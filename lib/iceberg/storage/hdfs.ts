@@ -105,7 +105,8 @@ export function hdfsStore(properties: Properties): Store {
 
   /** In the order of their names' bytes, from somewhere before `start`. */
   async function* entriesOf(folder: string, start: string): AsyncGenerator<Status> {
-    for (let after = [...start].slice(0, -1).join(''); ;) {
+    let after = [...start].slice(0, -1).join('');
+    for (;;) {
       const query = { op: 'LISTSTATUS_BATCH', ...(after && { startAfter: after }) };
       const page = await ask<{ DirectoryListing: { partialListing: Listing; remainingEntries: number } }>(
         folder,

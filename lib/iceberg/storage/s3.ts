@@ -2,11 +2,11 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { S3, paginateListObjectsV2, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import pMap from 'p-map';
 import { Refusal, messageOf } from '../../base/errors.js';
+import { doublingPauses, retry, type RetryPolicy } from '../../base/retry.js';
 import { MissingFile } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import type { Store } from './storage.js';
@@ -14,6 +14,11 @@ import type { Store } from './storage.js';
 const PART_BYTES = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;
 const MAX_ATTEMPTS = 5;
+/** 409 is AWS's answer while another write of the key is under way. The SDK does not repeat it. */
+const WHILE_KEY_IS_BUSY: RetryPolicy = {
+  pausesMs: doublingPauses(MAX_ATTEMPTS - 1, 100),
+  isTransient: (error) => statusOf(error) === 409,
+};
 
 function objectOf(location: string): { Bucket: string; Key: string } {
   const match = /^\w+:\/\/([^/]+)\/?(.*)$/s.exec(location);
@@ -28,7 +33,8 @@ const statusOf = (error: unknown): number | undefined =>
 function clientConfig(properties: Properties): S3ClientConfig {
   const { env } = process;
   const endpoint = properties['s3.endpoint'] ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined);
-  const [accessKeyId, secretAccessKey] = [properties['s3.access-key-id'], properties['s3.secret-access-key']];
+  const accessKeyId = properties['s3.access-key-id'];
+  const secretAccessKey = properties['s3.secret-access-key'];
   const sessionToken = properties['s3.session-token'];
   const region = properties['s3.region'] ?? properties['client.region'] ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION);
   return {
@@ -97,17 +103,13 @@ export function s3Store(properties: Properties): Store {
       await client.putObject({ ...objectOf(location), Body }).catch(failing('write', location));
     },
     async createIfAbsent(location, Body) {
-      for (let tries = 1; ; tries++) {
-        try {
-          await client.putObject({ ...objectOf(location), Body, IfNoneMatch: '*' });
-          return true;
-        } catch (error) {
-          // The SDK resends a request whose reply was lost, and so can lose the race to itself.
-          if (statusOf(error) === 412) return Body.equals(await buffer(await stream(location)));
-          // 409 is AWS's answer while another write of the key is under way. The SDK does not repeat it.
-          if (statusOf(error) !== 409 || tries === MAX_ATTEMPTS) throw failure('write', location, error);
-          await sleep(50 * 2 ** tries);
-        }
+      try {
+        await retry(WHILE_KEY_IS_BUSY, () => client.putObject({ ...objectOf(location), Body, IfNoneMatch: '*' }));
+        return true;
+      } catch (error) {
+        // The SDK resends a request whose reply was lost, and so can lose the race to itself.
+        if (statusOf(error) === 412) return Body.equals(await buffer(await stream(location)));
+        throw failure('write', location, error);
       }
     },
     async upload(location, localFile, signal) {

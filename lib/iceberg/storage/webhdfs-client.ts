@@ -3,8 +3,8 @@ import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal, messageOf } from '../../base/errors.js';
+import { retry, type RetryPolicy } from '../../base/retry.js';
 import type { Properties } from '../format/metadata.js';
 import { hadoopUser, serversFor, splitHdfsLocation } from './hdfs-settings.js';
 
@@ -31,7 +31,10 @@ export class HdfsError extends Error {
 const IDLE_MS = 120_000;
 const CONNECT_MS = 20_000;
 /** Between rounds of all the name nodes. A failover takes some seconds, in which neither is active. */
-const PAUSES_MS = [200, 1000, 3000, 6000];
+const WHILE_UNSERVED: RetryPolicy = {
+  pausesMs: [200, 1000, 3000, 6000],
+  isTransient: (error) => error instanceof Unserved,
+};
 const MOST_REDIRECTS = 3;
 const TRANSIENT = /StandbyException|RetriableException|SafeModeException|ObserverRetryOnActive|in state standby/;
 /** HttpFS answers 500 to these too. */
@@ -55,7 +58,8 @@ function send(url: URL, { method, signal }: Operation, body: Operation['body']):
 }
 
 async function errorOf(response: IncomingMessage, url: URL): Promise<Error> {
-  const [status, body] = [response.statusCode!, await text(response)];
+  const status = response.statusCode!;
+  const body = await text(response);
   if (status === 401 && /negotiate/i.test(response.headers['www-authenticate'] ?? ''))
     return new Refusal(
       `HDFS at ${url.host} asks for Kerberos (SPNEGO), which is not supported. ` +
@@ -103,6 +107,8 @@ async function spelledFor(url: URL, path: string, { method, signal }: Operation,
   return spelled;
 }
 
+class Unserved extends Error {}
+
 /** Repeats the operation after a broken connection too, so it must be safe to do twice. */
 export async function callHdfs<Result>(
   properties: Properties,
@@ -147,8 +153,7 @@ export async function callHdfs<Result>(
     }
   }
 
-  for (const pauseMs of [0, ...PAUSES_MS]) {
-    if (pauseMs) await sleep(pauseMs, undefined, { signal: operation.signal });
+  async function tryEachServer(): Promise<Result> {
     for (const server of new Set([lastActive.get(servers.join()) ?? servers[0]!, ...servers])) {
       try {
         const result = await tryAt(server);
@@ -160,9 +165,11 @@ export async function callHdfs<Result>(
         problems.set(server, `${new URL(server).host} (${messageOf(error)})`);
       }
     }
+    throw new Unserved(
+      `no name node served it: ${[...problems.values()].join(', ')}. ` +
+        'List the HTTP address of each name node, or of HttpFS, in hdfs.url or GGFLOW_HDFS_URL',
+    );
   }
-  throw new Error(
-    `no name node served it: ${[...problems.values()].join(', ')}. ` +
-      'List the HTTP address of each name node, or of HttpFS, in hdfs.url or GGFLOW_HDFS_URL',
-  );
+
+  return retry({ ...WHILE_UNSERVED, signal: operation.signal }, tryEachServer);
 }

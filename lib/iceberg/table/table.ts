@@ -1,10 +1,10 @@
-import { BrokenFile, MissingFile } from '../format/errors.js';
 import { openAvro } from '../format/avro.js';
+import { BrokenFile, MissingFile } from '../format/errors.js';
 import { decodeManifestList, type ManifestFile } from '../format/manifest-list.js';
 import { decodeManifest, type ManifestEntry } from '../format/manifest.js';
 import { snapshotById, specById, type Snapshot, type TableMetadata } from '../format/metadata.js';
-import { requireWholeList } from './list-check.js';
 import type { Storage } from '../storage/storage.js';
+import { requireWholeList } from './list-check.js';
 
 /** One version of a table, and the storage that reaches its files. */
 export interface Table {

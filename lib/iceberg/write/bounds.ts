@@ -2,7 +2,8 @@ import { isFloating, type PrimitiveType } from '../format/types.js';
 import { serializeValue, type Value } from '../format/values.js';
 
 const LAST_CODE_POINT = 0x10ffff;
-const [BEFORE_SURROGATES, AFTER_SURROGATES] = [0xd7ff, 0xe000];
+const BEFORE_SURROGATES = 0xd7ff;
+const AFTER_SURROGATES = 0xe000;
 
 /** In code points or bytes. Longer bounds are cut even under the metrics mode `full`. */
 export const WIDEST_BOUND = 4096;

@@ -1,7 +1,7 @@
 // Values in DuckDB as cells.
 import { isFloating, isPrimitive, kindOf, type ListType, type PrimitiveType, type Type } from '../format/types.js';
 import type { Value } from '../format/values.js';
-import { valueOfCell } from '../../transfer/types/cells.js';
+import { valueOfCell } from './cell-value.js';
 
 function cellSql(type: PrimitiveType, value: string): string {
   if (type === 'date') return `(${value} - DATE '1970-01-01')`;
@@ -22,7 +22,7 @@ function throughLists(
 }
 
 /** A value as text for `valueOfText`, or a list as a list of such. The driver would drop a U+FEFF that came first. */
-export const textSql = (type: Type, value: string): string =>
+export const cellTextSql = (type: Type, value: string): string =>
   throughLists(type, value, (leaf, sql) => `'=' || ${cellSql(leaf, sql)}::VARCHAR`);
 
 export const valueOfText = (type: PrimitiveType, text: string): Value =>

@@ -1,12 +1,16 @@
 // DuckDB writes all bytes as BYTE_ARRAY, which other readers reject for fixed[N]. Such files are encoded a second time.
-import { gzipSync } from 'node:zlib';
 import { ParquetWriter, fileWriter } from 'hyparquet-writer';
+import { compressSync } from '../../base/compression.js';
 import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
 import { isPrimitive, type Field, type ListType, type Type } from '../format/types.js';
-import { textSql, valueOfText } from './cell-sql.js';
+import { cellTextSql, valueOfText } from './cell-sql.js';
 import { schemaOf } from './parquet/schema.js';
 
 const CELLS_PER_GROUP = 400_000;
+const KEPT_CODECS = new Map<string, 'SNAPPY' | 'UNCOMPRESSED'>([
+  ['snappy', 'SNAPPY'],
+  ['uncompressed', 'UNCOMPRESSED'],
+]);
 
 function valueOf(type: Type, cell: unknown): unknown {
   if (cell === null) return null;
@@ -14,7 +18,7 @@ function valueOf(type: Type, cell: unknown): unknown {
   return (cell as unknown[]).map((item) => valueOf((type as ListType).element, item));
 }
 
-/** Copies a file beside itself, and returns the copy's path. Node has no zstd, so gzip stands in for it. */
+/** Copies a file beside itself, and returns the copy's path. Gzip stands in for zstd, as this writer cannot wait. */
 export async function withFixedLengths(
   duck: Duck,
   path: string,
@@ -25,11 +29,11 @@ export async function withFixedLengths(
   const writer = new ParquetWriter({
     writer: fileWriter(copy),
     schema: schemaOf(fields),
-    codec: codec === 'snappy' ? 'SNAPPY' : codec === 'uncompressed' ? 'UNCOMPRESSED' : 'GZIP',
-    compressors: { GZIP: (bytes) => gzipSync(bytes) },
+    codec: KEPT_CODECS.get(codec) ?? 'GZIP',
+    compressors: { GZIP: compressSync.gzip },
     statistics: false,
   });
-  const cells = fields.map(({ name, type }) => textSql(type, duckName(name)));
+  const cells = fields.map(({ name, type }) => cellTextSql(type, duckName(name)));
   const result = await duck.connection.stream(
     `SELECT ${cells.join(', ')} FROM read_parquet(${duckString(path)}, hive_partitioning = false)`,
   );

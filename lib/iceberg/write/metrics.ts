@@ -6,7 +6,7 @@ import { isFloating, isPrimitive, type Field, type PrimitiveType } from '../form
 import { uuidBounds } from '../format/uuid-bounds.js';
 import type { Value } from '../format/values.js';
 import { lowerBound, upperBound } from './bounds.js';
-import { textSql, valueOfText } from './cell-sql.js';
+import { cellTextSql, valueOfText } from './cell-sql.js';
 import type { WriteSettings } from './settings.js';
 
 export type Metrics = Omit<DataFile, 'content' | 'path' | 'format' | 'specId' | 'partition'>;
@@ -32,9 +32,12 @@ export function metricsOf(
   settings: Pick<WriteSettings, 'metricsOf'>,
 ) {
   const [valueCounts, nullCounts, nanCounts] = [0, 0, 0].map(() => new Map<number, number>());
-  const [lowerBounds, upperBounds] = [new Map<number, Buffer>(), new Map<number, Buffer>()];
+  const lowerBounds = new Map<number, Buffer>();
+  const upperBounds = new Map<number, Buffer>();
   for (const { field, nulls, nans, least, greatest } of columns) {
-    const [{ id }, type, { counts, bounds }] = [field, field.type as PrimitiveType, settings.metricsOf(field)];
+    const { id } = field;
+    const type = field.type as PrimitiveType;
+    const { counts, bounds } = settings.metricsOf(field);
     if (!counts) continue;
     valueCounts!.set(id, recordCount);
     nullCounts!.set(id, nulls);
@@ -57,7 +60,8 @@ async function readLayout({ connection }: Duck, path: string, fields: readonly F
        FROM parquet_metadata(${duckString(path)}) ORDER BY row_group_id, column_id`,
   );
   const leaves = allFields({ type: 'struct', fields }).filter(({ type }) => isPrimitive(type));
-  const [columnSizes, splitOffsets] = [new Map<number, number>(), [] as number[]];
+  const columnSizes = new Map<number, number>();
+  const splitOffsets: number[] = [];
   for (const [column, size, offset] of chunks.getRows() as [number, number, number][]) {
     const { id } = leaves[column]!;
     columnSizes.set(id, (columnSizes.get(id) ?? 0) + size);
@@ -77,7 +81,7 @@ export async function measureFile(
   const aggregates = measured.flatMap(({ name, type }) => {
     const column = duckName(name);
     const ordered = isFloating(type) ? `CASE WHEN NOT isnan(${column}) THEN ${column} END` : column;
-    const extremes = ['min', 'max'].map((extreme) => textSql(type, `${extreme}(${ordered})`));
+    const extremes = ['min', 'max'].map((extreme) => cellTextSql(type, `${extreme}(${ordered})`));
     return [`count(${column})`, `count(${ordered})`, ...extremes];
   });
   const result = await duck.connection.runAndReadAll(

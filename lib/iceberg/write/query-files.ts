@@ -1,8 +1,8 @@
 // The result of a query in DuckDB as Parquet files, for a merge that rewrites a file or lists positions in it.
 import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../base/errors.js';
 import { sum } from '../../base/collections.js';
+import { messageOf } from '../../base/errors.js';
 import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
 import { allFields } from '../format/schema.js';
 import { childrenOf, isPrimitive, kindOf, type Field } from '../format/types.js';
@@ -11,7 +11,7 @@ import { withStoredNames } from './parquet/schema.js';
 import type { WriteSettings } from './settings.js';
 
 /** A query in DuckDB with one column for each field, in order, and how many rows it must give. */
-export interface Rows {
+export interface QueryRows {
   readonly fields: readonly Field[];
   readonly select: string;
   readonly count: number;
@@ -35,7 +35,7 @@ const hasFixed = (fields: readonly Field[]): boolean =>
 async function copyTo(
   duck: Duck,
   folder: string,
-  rows: Rows,
+  rows: QueryRows,
   settings: WriteSettings,
   memoryBytes = USUAL_MEMORY,
 ): Promise<void> {
@@ -63,7 +63,7 @@ async function copyTo(
 /** Writes rows as Parquet in the scratch folder, and keeps the files for as long as `use` runs. */
 export async function withParquet<Result>(
   duck: Duck,
-  rows: Rows,
+  rows: QueryRows,
   settings: WriteSettings,
   use: (files: readonly LocalFile[]) => Promise<Result> | Result,
 ): Promise<Result> {

@@ -1,6 +1,5 @@
 import { Refusal } from '../../base/errors.js';
-import { MOST_TABLE_COLUMNS } from '../../greengage/cluster/staging.js';
-import { currentSchema, refuseEncrypted, type Properties, type TableMetadata } from '../format/metadata.js';
+import { currentSchema, type Properties, type TableMetadata } from '../format/metadata.js';
 import type { Field } from '../format/types.js';
 
 /** `bounds` is how many characters or bytes of a bound to keep; 0 means none. */
@@ -83,28 +82,4 @@ export function writeSettings(metadata: TableMetadata): WriteSettings {
     // The columns of a position delete file are not in the schema, and readers want their whole bounds.
     metricsOf: ({ id }) => modes.get(id) ?? (id >= FIRST_RESERVED_ID ? FULL : NONE),
   };
-}
-
-/** A staging table has up to three columns of our own. */
-const MOST_COLUMNS = MOST_TABLE_COLUMNS - 3;
-
-export function refuseTooWide(table: string, columns: number): void {
-  if (columns > MOST_COLUMNS)
-    throw new Refusal(`${table} has ${columns} columns, and at most ${MOST_COLUMNS} can be written. Split it in two.`);
-}
-
-/** Refuses a table that we could write only against its owner's wishes, or not at all. */
-export function requireWritable(table: string, metadata: TableMetadata, forceParquet = false): void {
-  const { 'format-version': version, properties } = metadata;
-  if (version > 2) throw new Refusal(`${table} has Iceberg format version ${version}. Only 1 and 2 can be written.`);
-  refuseEncrypted(table, metadata);
-  refuseTooWide(table, currentSchema(metadata).fields.length);
-  const format = properties['write.format.default'] ?? 'parquet';
-  if (format.toLowerCase() !== 'parquet' && !forceParquet) {
-    throw new Refusal(
-      `${table} has write.format.default=${format}, and ggflow writes only Parquet. ` +
-        'Iceberg allows a table to mix formats: pass --force-parquet to do so.',
-    );
-  }
-  writeSettings(metadata);
 }

@@ -1,5 +1,4 @@
 import pMap from 'p-map';
-import type { Attempt } from './staged-files.js';
 import type { Duck } from '../duckdb/duckdb.js';
 import { pad } from '../format/calendar.js';
 import type { DataFile } from '../format/manifest.js';
@@ -8,10 +7,11 @@ import { partitionPath, type Partition, type TypedSpec } from '../format/partiti
 import { joinLocation } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
 import type { LocalFile } from './metrics.js';
-import { withParquet, type Rows } from './query-files.js';
+import { withParquet, type QueryRows } from './query-files.js';
 import { writeSettings, type WriteSettings } from './settings.js';
+import type { WriteAttempt } from './staged-files.js';
 
-export interface Destination extends Pick<DataFile, 'content' | 'equalityIds' | 'referencedDataFile'> {
+export interface FilePlacement extends Pick<DataFile, 'content' | 'equalityIds' | 'referencedDataFile'> {
   readonly spec: TypedSpec;
   readonly partition: Partition;
 }
@@ -21,13 +21,13 @@ export interface FileStore {
   /** A local folder to make them in. */
   readonly scratch: string;
   readonly settings: WriteSettings;
-  store(file: LocalFile, destination: Destination): Promise<DataFile>;
+  store(file: LocalFile, destination: FilePlacement): Promise<DataFile>;
 }
 
 /** A store that also takes the rows of a query. */
 export interface FileSink extends FileStore {
   readonly duck: Duck;
-  write(rows: Rows, destination: Destination): Promise<DataFile[]>;
+  write(rows: QueryRows, destination: FilePlacement): Promise<DataFile[]>;
 }
 
 export interface SinkOptions {
@@ -45,7 +45,12 @@ function foldersOf(spec: TypedSpec, partition: Partition): string[] {
     .map((folder) => folder.slice(0, longest).replace(/%.?$/, ''));
 }
 
-export function fileStore(table: Table, attempt: Attempt, scratch: string, { task, signal }: SinkOptions): FileStore {
+export function fileStore(
+  table: Table,
+  attempt: WriteAttempt,
+  scratch: string,
+  { task, signal }: SinkOptions,
+): FileStore {
   let count = 0;
   return {
     scratch,
@@ -71,5 +76,5 @@ export const sinkOver = (store: FileStore, duck: Duck): FileSink => ({
     ),
 });
 
-export const fileSink = (table: Table, attempt: Attempt, duck: Duck, options: SinkOptions): FileSink =>
+export const fileSink = (table: Table, attempt: WriteAttempt, duck: Duck, options: SinkOptions): FileSink =>
   sinkOver(fileStore(table, attempt, duck.scratch, options), duck);

@@ -14,7 +14,7 @@ export const stagingPrefix = (metadata: TableMetadata, snapshotId: string): stri
   `${metadataFolder(metadata)}/ggflow-staged-${snapshotId}-`;
 
 /** One try at writing some files. A retry is another attempt, under other names. */
-export interface Attempt {
+export interface WriteAttempt {
   /** `<generation>-<uuid>`, where the generation is that of the request's claim. */
   readonly token: string;
   /** Call before writing a file outside the prefix. */
@@ -25,7 +25,7 @@ export interface Attempt {
 }
 
 /** What an attempt hands on: small enough for a workflow's history. */
-export interface Report {
+export interface FileReport {
   readonly token: string;
   readonly manifests: number;
 }
@@ -35,7 +35,7 @@ const NOTE = '.note';
 
 const scratchLocation = (prefix: string, token: string, name: string): string => `${prefix}${token}.${name}`;
 
-export function beginAttempt(storage: Storage, prefix: string, generation: number): Attempt {
+export function beginAttempt(storage: Storage, prefix: string, generation: number): WriteAttempt {
   const token = `${generation}-${randomUUID()}`;
   const announced: string[] = [];
   const scratch = (name: string): string => scratchLocation(prefix, token, name);
@@ -48,7 +48,11 @@ export function beginAttempt(storage: Storage, prefix: string, generation: numbe
 export const manifestKind = ({ file }: NewEntry): string => `${file.specId} ${file.content === 'data'}`;
 
 /** Writes manifests of the files that the attempt adds, and of those that it wants deleted. */
-export async function writeReport(table: Table, attempt: Attempt, entries: readonly NewEntry[]): Promise<Report> {
+export async function writeReport(
+  table: Table,
+  attempt: WriteAttempt,
+  entries: readonly NewEntry[],
+): Promise<FileReport> {
   const groups = [...groupBy(entries, manifestKind).values()];
   for (const [at, group] of groups.entries()) {
     const path = attempt.scratch(`${at}.avro`);
@@ -63,7 +67,7 @@ export async function writeReport(table: Table, attempt: Attempt, entries: reado
 }
 
 /** The reports' entries. A file that is reported twice counts once. */
-export async function readReports(table: Table, prefix: string, reports: readonly Report[]): Promise<NewEntry[]> {
+export async function readReports(table: Table, prefix: string, reports: readonly FileReport[]): Promise<NewEntry[]> {
   const paths = reports.flatMap(({ token, manifests }) =>
     Array.from({ length: manifests }, (_, at) => scratchLocation(prefix, token, `${at}.avro`)),
   );
@@ -91,7 +95,8 @@ async function sweep(
   fateOf: (token: string) => 'lost' | 'won' | 'open',
   spare?: string,
 ) {
-  const [staged, notes]: [string[], [string, string][]] = [[], []];
+  const staged: string[] = [];
+  const notes: [string, string][] = [];
   for await (const { location } of storage.list(prefix)) {
     const token = location.slice(prefix.length).split('.')[0]!;
     if (fateOf(token) === 'open' || location === spare) continue;
@@ -108,7 +113,11 @@ async function sweep(
 }
 
 /** For an attempt that has not handed on its report. */
-export async function discardAttempt(storage: Storage, prefix: string, { token, announced }: Attempt): Promise<void> {
+export async function discardAttempt(
+  storage: Storage,
+  prefix: string,
+  { token, announced }: WriteAttempt,
+): Promise<void> {
   // Another process may have swept a note away just before its file was written.
   await storage.remove(announced);
   await sweep(storage, prefix, (each) => (each === token ? 'lost' : 'open'));

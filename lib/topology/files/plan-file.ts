@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { messageOf, Refusal } from '../../base/errors.js';
+import { Refusal, messageOf } from '../../base/errors.js';
 import { movesOf, type Plan } from '../model/plan.js';
-import { pointOfNoReturn, totalsOf } from '../review/summary.js';
 import { checkTarget } from '../model/target.js';
+import { pointOfNoReturn, totalsOf } from '../review/summary.js';
 import { safetyViolationsOf } from '../review/verify.js';
 
 const FORMAT = 'ggflow-plan';

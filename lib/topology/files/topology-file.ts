@@ -1,8 +1,8 @@
 import { parse } from 'csv-parse/sync';
-import { Refusal } from '../../base/errors.js';
 import { minBy } from '../../base/collections.js';
-import { COORDINATOR_CONTENT, MAX_SEGMENTS, type Segment, type Topology } from '../model/topology.js';
+import { Refusal } from '../../base/errors.js';
 import { isHostName } from '../model/names.js';
+import { COORDINATOR_CONTENT, MAX_SEGMENTS, type Segment, type Topology } from '../model/topology.js';
 import { topologyFault } from '../model/well-formed.js';
 import { linesOf, refusalAt, type Line } from './lines.js';
 

@@ -1,8 +1,8 @@
 // A host is dead once the catalog marks all of its segments down and the operator asks to remove it.
 import { groupBy } from '../../base/collections.js';
-import { dataSegments, type Topology } from './topology.js';
 import { movesOf, type Move, type Plan, type Target } from './plan.js';
 import { isNameOf, targetHostsOf } from './target.js';
+import { dataSegments, type Topology } from './topology.js';
 
 export const hostsMarkedDown = (topology: Topology): string[] =>
   [...groupBy(dataSegments(topology), ({ host }) => host)]

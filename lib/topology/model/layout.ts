@@ -1,6 +1,6 @@
 import { groupBy, sum } from '../../base/collections.js';
-import { dataSegments, type Segment, type Topology } from './topology.js';
 import type { MirrorMode } from './plan.js';
+import { dataSegments, type Segment, type Topology } from './topology.js';
 
 /** The two copies of one content, by preferred role. */
 export interface Pair {
@@ -54,7 +54,8 @@ export function isBalanced(layout: readonly HostPair[], hosts: readonly string[]
 /** The most primaries that each host runs when any one other host has failed. */
 export function mostPrimariesAfterFailover(topology: Topology): Map<string, number> {
   const pairs = pairsOf(topology).map(hostPairOf);
-  const [primaries, mirrors] = [groupBy(pairs, ({ primary }) => primary), groupBy(pairs, ({ mirror }) => mirror)];
+  const primaries = groupBy(pairs, ({ primary }) => primary);
+  const mirrors = groupBy(pairs, ({ mirror }) => mirror);
   return new Map(
     dataSegments(topology).map(({ host }) => {
       const byPartner = [...groupBy(mirrors.get(host) ?? [], ({ primary }) => primary).values()];

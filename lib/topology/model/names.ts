@@ -54,14 +54,6 @@ export const isWithin = (inner: string, outer: string): boolean =>
 /** Orders sdw2 before sdw10, whatever the locale. */
 export function compareHosts(a: string, b: string): number {
   const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(12, '0')) + name;
-  return a === b ? 0 : padded(a) < padded(b) ? -1 : 1;
+  if (a === b) return 0;
+  return padded(a) < padded(b) ? -1 : 1;
 }
-
-/** The first few names, for a message. */
-export function listOf(names: readonly (string | number)[], limit = 8): string {
-  const rest = names.length - limit;
-  return names.slice(0, limit).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
-}
-
-export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
-  `${count} ${count === 1 ? noun : plural}`;

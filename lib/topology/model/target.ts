@@ -1,8 +1,9 @@
-import { Refusal } from '../../base/errors.js';
 import { groupBy } from '../../base/collections.js';
-import { dataSegments, MAX_SEGMENTS, segmentCount, standbyOf, type Location, type Topology } from './topology.js';
-import { compareHosts, directoryFault, formatHostEntry, listOf, malformedNameIn, parseHostEntry } from './names.js';
+import { Refusal } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
+import { compareHosts, directoryFault, formatHostEntry, malformedNameIn, parseHostEntry } from './names.js';
 import type { Target } from './plan.js';
+import { MAX_SEGMENTS, dataSegments, segmentCount, standbyOf, type Location, type Topology } from './topology.js';
 
 const EXCLUSIONS: readonly (readonly [keyof Target, keyof Target])[] = [
   ['targetHosts', 'addHosts'],
@@ -79,6 +80,16 @@ export function targetHostsOf(topology: Topology, target: Target): string[] {
   ]);
   const resolve = (names: readonly string[] = []): string[] =>
     names.map((entry) => parseHostEntry(entry).host).map((name) => known.get(name.toLowerCase()) ?? name);
+  for (const entry of target.targetHosts ?? target.addHosts ?? []) {
+    const [host] = resolve([entry]);
+    const taken = parseHostEntry(entry).addresses.find(
+      (address) => (known.get(address.toLowerCase()) ?? host) !== host,
+    );
+    if (taken)
+      throw new Refusal(
+        `${host} and ${known.get(taken.toLowerCase())} are one machine, since both have the address ${taken}. Correct it.`,
+      );
+  }
   const current = segmentHostsOf(topology);
   const added = resolve(target.addHosts);
   const removed = resolve(target.removeHosts);

@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/collections.js';
-import { COORDINATOR_CONTENT, dataSegments, MAX_SEGMENTS, type Segment, type Topology } from './topology.js';
 import { normalDirectory } from './names.js';
+import { COORDINATOR_CONTENT, MAX_SEGMENTS, dataSegments, type Segment, type Topology } from './topology.js';
 
 export interface TopologyFault {
   readonly cause: string;

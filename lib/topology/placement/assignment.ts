@@ -40,7 +40,9 @@ function untangle({ contents }: Problem, slots: Slot[], loose: readonly number[]
         (b) => penalty(a, slots[b]!) + penalty(b, slots[a]!) < penalty(a, slots[a]!) + penalty(b, slots[b]!),
       );
       if (b === undefined) continue;
-      [slots[a], slots[b]] = [slots[b]!, slots[a]!];
+      const slotOfA = slots[a]!;
+      slots[a] = slots[b]!;
+      slots[b] = slotOfA;
       improved = true;
     }
   }

@@ -20,7 +20,7 @@ const WORK_PER_PRICE = 5;
 /** `bound` holds for the program with every link in it. */
 type Priced = Relaxation & { readonly bound: number };
 
-export interface Outcome {
+export interface SearchOutcome {
   readonly slots: Slot[];
   readonly cost: number;
   /** No placement costs less. */
@@ -45,7 +45,7 @@ export class ExactSearch {
   }
 
   /** Gives nothing if there is no placement. */
-  run(promising: readonly Slot[]): Outcome | undefined {
+  run(promising: readonly Slot[]): SearchOutcome | undefined {
     const { formulation } = this;
     if (this.hosts.length <= FEW_HOSTS) this.addEveryLink();
     for (const slot of promising) formulation.addLink(slot);
@@ -149,7 +149,8 @@ export class ExactSearch {
 
     if (mayCopyLess(this.bound)) {
       if (provable) this.addEveryLink();
-      const work = !this.best ? Infinity : provable ? WORK.proof : WORK.copies;
+      const budget = provable ? WORK.proof : WORK.copies;
+      const work = this.best ? budget : Infinity;
       const finished = this.branch(mayCopyLess, this.program.work + work);
       if (finished && provable && this.best) this.bound = costOf(this.best.copies, 0, 0);
     }
@@ -186,7 +187,8 @@ const isFraction = (value: number): boolean => Math.abs(value - Math.round(value
 
 /** Fractional links from the fullest down, no two from one host or to one host. */
 function fullestApart(links: readonly Link[], values: Float64Array): Link[] {
-  const [primaries, mirrors] = [new Set<number>(), new Set<number>()];
+  const primaries = new Set<number>();
+  const mirrors = new Set<number>();
   const fractional = links.filter(({ column }) => isFraction(values[column]!));
   return fractional
     .sort((a, b) => values[b.column]! - values[a.column]!)

@@ -1,13 +1,13 @@
-import { Refusal } from '../../base/errors.js';
 import { range } from '../../base/collections.js';
+import { Refusal } from '../../base/errors.js';
+import { counted, listOf } from '../../base/phrases.js';
 import { distanceFrom, isBalanced, type HostPair } from '../model/layout.js';
-import { counted, listOf } from '../model/names.js';
 import type { MirrorMode, Target } from '../model/plan.js';
 import { placeNewcomers } from './newcomers.js';
-import type { Slot } from './problem.js';
+import type { Problem, Slot } from './problem.js';
 import { findPlacement } from './search.js';
 
-export interface Request {
+export interface LayoutRequest {
   readonly target: Target;
   /** Where the contents that outlast any shrink are now. */
   readonly kept: readonly HostPair[];
@@ -28,7 +28,7 @@ export interface FinalLayout {
 }
 
 /** Decides which hosts each content ends on. */
-export async function finalLayoutOf(request: Request): Promise<FinalLayout> {
+export async function finalLayoutOf(request: LayoutRequest): Promise<FinalLayout> {
   const { target, kept, count, hosts, leaving, mode, bytesOf } = request;
   if (!mode || target.skipRebalance) return withoutMoves(request);
   checkHostCount(request);
@@ -46,7 +46,7 @@ export async function finalLayoutOf(request: Request): Promise<FinalLayout> {
     })),
     mode,
     keepRoles: target.keepRoles ?? false,
-    trade: target.inplaceSwapRoles ? 'inplace' : indices.size > 2 ? 'detour' : 'never',
+    trade: tradeOf(target, indices.size),
   });
   if (!placement) {
     throw new Refusal(
@@ -61,7 +61,7 @@ export async function finalLayoutOf(request: Request): Promise<FinalLayout> {
   };
 }
 
-function checkHostCount({ target, count, hosts, mode }: Request): void {
+function checkHostCount({ target, count, hosts, mode }: LayoutRequest): void {
   if (hosts.length < 2) {
     throw new Refusal(
       `A primary and its mirror need two hosts, and the target has only ${listOf(hosts)}. ` +
@@ -79,7 +79,7 @@ function checkHostCount({ target, count, hosts, mode }: Request): void {
   );
 }
 
-function withoutMoves(request: Request): FinalLayout {
+function withoutMoves(request: LayoutRequest): FinalLayout {
   const { target, kept, count, resized, hosts, leaving, mode } = request;
   const noMirrors = 'The cluster has no mirrors, and a segment can be moved only as a mirror';
   const addMirrors = 'Add mirrors with gpaddmirrors first.';
@@ -107,4 +107,10 @@ function withoutMoves(request: Request): FinalLayout {
     ? `--skip-rebalance leaves the cluster unbalanced or not ${mode}. Run again without it to even it out.`
     : `${noMirrors}, so it is left unbalanced.`;
   return { layout, lowerBound: 0, warnings: [warning] };
+}
+
+/** How a primary and its mirror may trade hosts. A detour needs a third one. */
+function tradeOf({ inplaceSwapRoles }: Pick<Target, 'inplaceSwapRoles'>, hosts: number): Problem['trade'] {
+  if (inplaceSwapRoles) return 'inplace';
+  return hosts > 2 ? 'detour' : 'never';
 }

@@ -126,7 +126,8 @@ class KeptCopies {
     const { size, junctions, hasHome } = family;
     for (const links of range(hasHome ? degreeOf(this.problem) + 1 : 1)) {
       const staying = Math.min(size, links * least);
-      const [spareRow, roomRow] = [this.limit(), this.limit()];
+      const spareRow = this.limit();
+      const roomRow = this.limit();
       const entries: Entry[] = [
         [spareRow, staying - size],
         [roomRow, staying - links * least],

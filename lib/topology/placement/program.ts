@@ -74,7 +74,11 @@ export class Program {
   solveWhole(settled: readonly number[], values: Float64Array): Float64Array | undefined {
     const { constants } = this.highs;
     const data = this.model.getLp();
-    for (const column of settled) data.colLower[column] = data.colUpper[column] = Math.round(values[column]!);
+    for (const column of settled) {
+      const whole = Math.round(values[column]!);
+      data.colLower[column] = whole;
+      data.colUpper[column] = whole;
+    }
     const integrality = new Int32Array(this.columnCount).fill(constants.variableType.integer);
     return this.highs.withModel({ ...data, integrality }, (whole) => {
       whole.options.set({ output_flag: false, mip_rel_gap: 0, mip_max_nodes: MAX_NODES });
@@ -106,7 +110,9 @@ export class Program {
     }
     if (columns.length > 0) {
       const starts = new Int32Array(columns.length + 1);
-      columns.forEach(({ entries }, index) => (starts[index + 1] = starts[index]! + entries.length));
+      columns.forEach(({ entries }, index) => {
+        starts[index + 1] = starts[index]! + entries.length;
+      });
       const entries = columns.flatMap((column) => column.entries);
       this.model.addCols({
         cost: Float64Array.from(columns, ({ cost }) => cost),

@@ -6,7 +6,8 @@ const NOWHERE = -1;
 
 /** Hosts for both ends of every content: balanced, as near the sketch as whole numbers allow, clashes and all. */
 export function roundSketch(problem: Problem, cohorts: readonly Cohort[], { keeps }: Sketch) {
-  const [primaries, mirrors] = [new Quota(problem), new Quota(problem)];
+  const primaries = new Quota(problem);
+  const mirrors = new Quota(problem);
   const waiting = new Map(cohorts.map((cohort) => [cohort, [...cohort.contents]]));
   const keepOne = ({ cohort, primary, mirror }: Keep): void => {
     const content = primaries.hasRoom(primary) && mirrors.hasRoom(mirror) ? waiting.get(cohort)!.shift() : undefined;

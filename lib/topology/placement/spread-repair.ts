@@ -1,4 +1,5 @@
 import { range, sum } from '../../base/collections.js';
+import { seededRandom } from '../../base/random.js';
 import { scaleOf, type Cohort, type Problem, type Slot } from './problem.js';
 import { roundSketch } from './rounding.js';
 import type { Sketch } from './sketch.js';
@@ -25,9 +26,9 @@ export function repairSpread(
   const count = problem.contents.length;
   const all = range(count);
   const board = new Board(problem, cohorts, sketch);
-  // The Park-Miller generator with a fixed seed: the same input must give the same plan.
-  let seed = 1;
-  const randomContent = (): number => (seed = (seed * 48271) % 2147483647) % count;
+  // The seed is fixed, since the same input must give the same plan.
+  const random = seededRandom(1);
+  const randomContent = (): number => random(count);
 
   /** Makes the best exchange for `i`. One that gains nothing is made too: it may open the way to one that does. */
   const improve = (i: number, reach: number): number => {

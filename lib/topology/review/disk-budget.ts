@@ -1,8 +1,8 @@
-import { actingPairs } from '../model/acting-pairs.js';
 import { entryOf, sum } from '../../base/collections.js';
-import { dataSegments, segmentCount, type Location } from '../model/topology.js';
+import { actingPairs } from '../model/acting-pairs.js';
 import { applyStages, type Move, type Plan } from '../model/plan.js';
 import { sizesAfterResize, withMargin } from '../model/sizes.js';
+import { dataSegments, segmentCount, type Location } from '../model/topology.js';
 
 /** Bytes of each content, by volume: a tablespace's location, or DATA_DIRECTORY. */
 export type VolumeSizes = ReadonlyMap<string, ReadonlyMap<number, number>>;

@@ -1,8 +1,8 @@
 import { groupBy, sum } from '../../base/collections.js';
-import { dataSegments, type Topology } from '../model/topology.js';
 import { compareHosts } from '../model/names.js';
 import { movesOf, swapsOf, type Plan, type Stage } from '../model/plan.js';
 import { segmentHostsOf } from '../model/target.js';
+import { dataSegments, type Topology } from '../model/topology.js';
 
 export interface Totals {
   readonly copies: number;

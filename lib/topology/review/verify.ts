@@ -1,6 +1,20 @@
-import { actingPairs } from '../model/acting-pairs.js';
 import { entryOf, groupBy, sum } from '../../base/collections.js';
+import { actingPairs } from '../model/acting-pairs.js';
 import { distanceFrom, hostPairOf, isBalanced, pairsOf } from '../model/layout.js';
+import { directoryFault, isHostName, isPort, isWithin, normalDirectory } from '../model/names.js';
+import {
+  applyStages,
+  arrivalsOf,
+  movesOf,
+  swapsOf,
+  type Move,
+  type Plan,
+  type Stage,
+  type Survey,
+  type Swap,
+} from '../model/plan.js';
+import { sizesAfterResize, withMargin } from '../model/sizes.js';
+import { targetCountOf, targetHostsOf } from '../model/target.js';
 import {
   COORDINATOR_CONTENT,
   dataSegments,
@@ -11,19 +25,6 @@ import {
   type Segment,
   type Topology,
 } from '../model/topology.js';
-import { directoryFault, isHostName, isPort, isWithin, normalDirectory } from '../model/names.js';
-import {
-  applyStages,
-  arrivalsOf,
-  movesOf,
-  type Move,
-  type Plan,
-  type Stage,
-  type Survey,
-  type Swap,
-} from '../model/plan.js';
-import { sizesAfterResize, withMargin } from '../model/sizes.js';
-import { targetCountOf, targetHostsOf } from '../model/target.js';
 import { topologyFault } from '../model/well-formed.js';
 
 type Faults = Generator<string, void>;
@@ -57,11 +58,12 @@ export function safetyViolationsOf(plan: Plan, survey: Survey = {}): string[] {
 const isRebuilding = (stage: Stage): boolean => movesOf([stage]).some(({ rebuild }) => rebuild);
 
 function* orderFaults({ before, stages }: Plan): Faults {
-  const names = stages.map((stage) =>
-    stage.kind === 'tables' ? stage.direction : isRebuilding(stage) ? 'rebuild' : stage.kind,
-  );
+  const names = stages.map((stage) => {
+    if (stage.kind === 'tables') return stage.direction;
+    return isRebuilding(stage) ? 'rebuild' : stage.kind;
+  });
   if (
-    !/^(rebuild (swaps )?)?(shrink remove |add expand )?((moves|swaps) )*$/.test(
+    !/^(rebuild (swaps )?)?(shrink remove |(add )?expand )?((moves|swaps) )*$/.test(
       names.map((name) => `${name} `).join(''),
     )
   ) {
@@ -86,7 +88,7 @@ function* orderFaults({ before, stages }: Plan): Faults {
 
 function* stageFaults(stage: Stage, topology: Topology, plan: Plan): Faults {
   if (stage.kind === 'tables') return;
-  const items = stage.kind === 'moves' ? stage.moves : stage.kind === 'swaps' ? stage.swaps : stage.segments;
+  const items = 'segments' in stage ? stage.segments : [...movesOf([stage]), ...swapsOf([stage])];
   if (items.length === 0) yield 'it is empty';
   if (stage.kind === 'remove') return yield* removalFaults(stage.segments, topology);
   if (stage.kind === 'add') return yield* additionFaults(stage.segments, topology);

@@ -1,3 +1,4 @@
+import { listOf } from '../../base/phrases.js';
 import { actingPairs, isInSync } from '../model/acting-pairs.js';
 import { hostsMarkedDown } from '../model/dead-hosts.js';
 import {
@@ -8,7 +9,6 @@ import {
   type Segment,
   type Topology,
 } from '../model/topology.js';
-import { listOf } from '../model/names.js';
 
 const roleName = (role: Role): string => (role === 'p' ? 'primary' : 'mirror');
 const subject = ({ dbid, content }: Segment): string => `dbid ${dbid} (content ${content})`;
@@ -36,7 +36,7 @@ export function driftOf(expected: Topology, actual: Topology, excused: ReadonlyS
 }
 
 /** What keeps a cluster from being whole, each with its remedy. */
-export function ailmentsOf(topology: Topology, excused: ReadonlySet<number> = new Set()): string[] {
+export function healthFaultsOf(topology: Topology, excused: ReadonlySet<number> = new Set()): string[] {
   const segments = dataSegments(topology).filter(({ content }) => !excused.has(content));
   const lost = hostsMarkedDown(topology);
   const down = segments.filter(({ status }) => status === 'd');

@@ -1,10 +1,10 @@
 import prettyBytes from 'pretty-bytes';
-import { formatDuration } from '../../base/time.js';
 import { sum } from '../../base/collections.js';
+import { listOf } from '../../base/phrases.js';
+import { formatDuration } from '../../base/time.js';
 import { actingPairs } from '../model/acting-pairs.js';
-import { segmentCount, type Topology } from '../model/topology.js';
-import { listOf } from '../model/names.js';
 import { movesOf, type Move, type Plan } from '../model/plan.js';
+import { segmentCount, type Topology } from '../model/topology.js';
 import { isFinished, isOpen, stepsOf, type Step, type StepProgress } from './progress.js';
 
 export interface Pace {

@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/collections.js';
-import { formatLocation, sameLocation, type Topology } from '../model/topology.js';
-import { counted } from '../model/names.js';
+import { counted } from '../../base/phrases.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from '../model/plan.js';
+import { formatLocation, sameLocation, type Topology } from '../model/topology.js';
 
 /** The smallest part of a plan that can be finished, retried or skipped: one move, one swap, or a whole other stage. */
 export interface Step {

@@ -1,10 +1,10 @@
 // Going on from an unfinished plan that no longer fits the cluster.
 import { rebuildsOf } from '../model/dead-hosts.js';
-import { dataSegments, segmentCount, type Topology } from '../model/topology.js';
 import { parseHostEntry } from '../model/names.js';
-import { applyStages, type Plan, type Target } from '../model/plan.js';
-import { isOpen, type StepProgress } from './progress.js';
+import { applyStages, type Plan, type Stage, type Target } from '../model/plan.js';
 import { entriesFor, isNameOf } from '../model/target.js';
+import { dataSegments, segmentCount, type Topology } from '../model/topology.js';
+import { isOpen, type StepProgress } from './progress.js';
 
 /** A plan's end, in terms that still hold when part of it has been done, less and plus the hosts of `change`. */
 export function destinationOf(plan: Plan, now: Topology, change: Target = {}): Target {
@@ -24,9 +24,13 @@ export function destinationOf(plan: Plan, now: Topology, change: Target = {}): T
   };
 }
 
+/** Only giving contents their mirrors back comes before it. */
+export function withTablesFirst(plan: Plan, tables: Stage): Plan {
+  return { ...plan, stages: plan.stages.toSpliced(rebuildsOf(plan).length > 0 ? 1 : 0, 0, tables) };
+}
+
 /** The planner sees no tables, so it cannot know that an expand has added its segments and not yet filled them. */
 export function withUnfinishedTables(plan: Plan, earlier: readonly StepProgress[]): Plan {
   const tables = earlier.find((step) => step.action.kind === 'tables' && isOpen(step))?.action;
-  if (!tables || plan.stages.some(({ kind }) => kind === 'tables')) return plan;
-  return { ...plan, stages: plan.stages.toSpliced(rebuildsOf(plan).length > 0 ? 1 : 0, 0, tables) };
+  return !tables || plan.stages.some(({ kind }) => kind === 'tables') ? plan : withTablesFirst(plan, tables);
 }

@@ -1,7 +1,7 @@
-import { Refusal } from '../../base/errors.js';
 import { groupBy } from '../../base/collections.js';
-import { segmentCount, type Topology } from '../model/topology.js';
+import { Refusal } from '../../base/errors.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from '../model/plan.js';
+import { segmentCount, type Topology } from '../model/topology.js';
 import { isFinished, isOpen, isRebuild, showsInCatalog, type StepProgress } from './progress.js';
 
 function reverse(steps: readonly StepProgress[]): Stage[] {
@@ -24,7 +24,8 @@ export function planRollback(plan: Plan, steps: readonly StepProgress[], actual:
   );
   // Nothing goes back to a dead host.
   const stages = reverse(inEffect.filter((step) => !isRebuild(step)));
-  const [count, original] = [segmentCount(before), segmentCount(plan.before)];
+  const count = segmentCount(before);
+  const original = segmentCount(plan.before);
   const tables = steps.find(({ action }) => action.kind === 'tables');
   const warnings: string[] = [];
 

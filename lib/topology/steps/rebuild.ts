@@ -1,17 +1,17 @@
-import { Refusal } from '../../base/errors.js';
 import { minBy } from '../../base/collections.js';
+import { Refusal } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
 import { pairsOf } from '../model/layout.js';
-import { dataSegments, locationOf, segmentCount, type Segment, type Topology } from '../model/topology.js';
-import { listOf } from '../model/names.js';
 import { applyStages, movesOf, type Move, type Plan, type Stage, type Survey, type Target } from '../model/plan.js';
-import { Disks } from './disks.js';
-import { Sites, type Arrival } from './sites.js';
 import { hostEntriesOf, targetHostsOf } from '../model/target.js';
+import { dataSegments, locationOf, segmentCount, type Segment, type Topology } from '../model/topology.js';
+import { Disks } from './disks.js';
+import { Sites, type SiteRequest } from './sites.js';
 
 type Planner = (topology: Topology, target: Target, survey: Survey) => Promise<Plan>;
 
 /** Where each lost copy is rebuilt: on a host that its content is to end on, so that it need not move again. */
-function arrivalsOf(lost: readonly Segment[], before: Topology, ideal: Plan): Arrival[] {
+function arrivalsOf(lost: readonly Segment[], before: Topology, ideal: Plan): SiteRequest[] {
   const layout = pairsOf(applyStages(ideal.before, ideal.stages));
   const load = new Map(targetHostsOf(before, ideal.target).map((host) => [host, 0]));
   return lost.map(({ content, dbid, port, preferredRole }) => {
@@ -50,7 +50,8 @@ export async function planWithRebuilds(
   const places = new Sites(before, target, survey).settle(arrivalsOf(lost, before, ideal));
   const moves = lost.map((copy, index): Move => {
     const { content, dbid } = copy;
-    const [to, bytes] = [places[index]!, survey.bytesByContent?.get(content)];
+    const to = places[index]!;
+    const bytes = survey.bytesByContent?.get(content);
     if (!disks.take(to.host, bytes)) throw disks.shortage(to.host, bytes ?? 0, `a copy of content ${content}`);
     return { content, dbid, from: locationOf(copy), to, rebuild: true, ...(bytes === undefined ? {} : { bytes }) };
   });

@@ -1,9 +1,9 @@
 import { groupBy, sum } from '../../base/collections.js';
 import type { HostPair } from '../model/layout.js';
-import { dataSegments, segmentCount, type Segment, type Topology } from '../model/topology.js';
 import type { Stage, Survey } from '../model/plan.js';
+import { dataSegments, segmentCount, type Segment, type Topology } from '../model/topology.js';
 import type { Disks } from './disks.js';
-import type { Arrival, Sites } from './sites.js';
+import type { SiteRequest, Sites } from './sites.js';
 
 /** What the steps of a plan draw on. */
 export interface Resources {
@@ -60,7 +60,7 @@ function newSegments(topology: Topology, newcomers: readonly HostPair[], sites: 
   const firstContent = segmentCount(topology);
   const firstDbid = Math.max(...topology.map(({ dbid }) => dbid)) + 1;
   const arrivals = (['p', 'm'] as const).flatMap((role) =>
-    newcomers.flatMap(({ primary, mirror }, index): Arrival[] => {
+    newcomers.flatMap(({ primary, mirror }, index): SiteRequest[] => {
       const host = role === 'p' ? primary : mirror;
       return host ? [{ content: firstContent + index, host, role }] : [];
     }),

@@ -1,6 +1,6 @@
 import type { HostPair } from '../model/layout.js';
-import type { Role } from '../model/topology.js';
 import type { Target } from '../model/plan.js';
+import type { Role } from '../model/topology.js';
 
 /** One thing done to a pair. A move takes its mirror to `host`, where that copy is to serve as `role`. */
 export type Leg = { readonly kind: 'swap' } | { readonly kind: 'move'; readonly host: string; readonly role: Role };

@@ -1,6 +1,6 @@
 import { groupBy, minBy, sum } from '../../base/collections.js';
-import { locationOf, type Segment } from '../model/topology.js';
 import type { Move, Stage, Swap } from '../model/plan.js';
+import { locationOf, type Segment } from '../model/topology.js';
 import type { Resources } from './resize.js';
 import type { Leg } from './route.js';
 
@@ -17,7 +17,8 @@ type Departure = Extract<Leg, { kind: 'move' }> & { readonly journey: Journey; r
 /** Makes every move that can be made before each round of swaps, so that the rounds are few and full. */
 export function scheduleJourneys(journeys: readonly Journey[], resources: Resources): Stage[] {
   const stages: Stage[] = [];
-  for (let round = 1; ;) {
+  let round = 1;
+  for (;;) {
     const departures = journeys.flatMap((journey): Departure[] => {
       const [leg] = journey.legs;
       return leg?.kind === 'move' ? [{ ...leg, journey, bytes: resources.bytesOf(journey.content) }] : [];
@@ -65,7 +66,9 @@ function takeMoves(departures: readonly Departure[], { disks, sites }: Resources
 }
 
 function takeSwap(journey: Journey): Swap {
-  [journey.primary, journey.mirror] = [journey.mirror, journey.primary];
+  const { primary, mirror } = journey;
+  journey.primary = mirror;
+  journey.mirror = primary;
   journey.legs.shift();
   return { content: journey.content, promote: journey.primary.dbid, demote: journey.mirror.dbid };
 }

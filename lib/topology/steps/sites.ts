@@ -1,13 +1,13 @@
-import { Refusal } from '../../base/errors.js';
 import { entryOf, groupBy, minBy } from '../../base/collections.js';
-import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model/topology.js';
+import { Refusal } from '../../base/errors.js';
 import { isPort, isWithin, normalDirectory } from '../model/names.js';
 import type { Survey, Target } from '../model/plan.js';
 import { givenAddressesOf } from '../model/target.js';
+import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model/topology.js';
 import { completeTemplate, examplesByRole, fillTemplate } from './templates.js';
 
 /** A copy that needs a place on `host`. */
-export interface Arrival {
+export interface SiteRequest {
   readonly content: number;
   readonly host: string;
   readonly role: Role;
@@ -57,7 +57,7 @@ export class Sites {
   }
 
   /** Places the copies of one stage. Those that can keep their ports choose first. */
-  settle(arrivals: readonly Arrival[]): Location[] {
+  settle(arrivals: readonly SiteRequest[]): Location[] {
     const keptPorts = arrivals.map(({ host, port }) => (port && this.claimPort(host, port) ? port : undefined));
     return arrivals.map((arrival, index) => ({
       host: arrival.host,
@@ -95,14 +95,14 @@ export class Sites {
     return true;
   }
 
-  private claimNextPort({ host, role }: Arrival): number {
+  private claimNextPort({ host, role }: SiteRequest): number {
     for (const first of [this.firstPorts[role], FIRST_UNPRIVILEGED_PORT]) {
       for (let port = first; isPort(port); port++) if (this.claimPort(host, port)) return port;
     }
     throw new Refusal(`${host} has no free port for a segment. Free one, or leave the host out.`);
   }
 
-  private claimDirectory({ content, host, role }: Arrival): string {
+  private claimDirectory({ content, host, role }: SiteRequest): string {
     const { directories, templates } = this.siteOf(host);
     const template = minBy(this.templatesFor(host, role), (choice) => templates.get(choice) ?? 0);
     if (!template) {

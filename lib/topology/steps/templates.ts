@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/collections.js';
-import { dataSegments, type Role, type Segment, type Topology } from '../model/topology.js';
 import { directoryFault, normalDirectory } from '../model/names.js';
+import { dataSegments, type Role, type Segment, type Topology } from '../model/topology.js';
 
 export const fillTemplate = (template: string, content: number, host: string): string =>
   template.replaceAll('{content}', String(content)).replaceAll('{hostname}', host);

@@ -1,16 +1,18 @@
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { describeSource, readConstraints } from '../../postgres/types.js';
-import type { Session } from '../../postgres/session.js';
+import { describeSource } from '../../greengage/staging/source.js';
+import { parsePartitionBy } from '../../iceberg/evolve/partition-by.js';
 import { FIRST_PARTITION_FIELD_ID } from '../../iceberg/format/partition.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import { describeType, isFloating, isPrimitive, type Field, type Type } from '../../iceberg/format/types.js';
 import { newTableMetadata, type TableDefinition } from '../../iceberg/format/updates.js';
-import { parsePartitionBy } from '../../iceberg/evolve/partition-by.js';
+import { writeSettings } from '../../iceberg/write/settings.js';
+import { readConstraints } from '../../postgres/relations.js';
+import type { Session } from '../../postgres/session.js';
 import { defaultTypeOf, leafOf, parseColumns } from '../types/columns.js';
-import { refuseTooWide, writeSettings } from '../../iceberg/write/settings.js';
+import { refuseTooWide } from './writable.js';
 
-export interface Likeness extends Pick<TableDefinition, 'formatVersion' | 'properties' | 'location'> {
+export interface CreateLikeRequest extends Pick<TableDefinition, 'formatVersion' | 'properties' | 'location'> {
   readonly like: string;
   readonly key?: string;
   readonly partitionBy?: string;
@@ -40,7 +42,7 @@ async function fieldsLike(cluster: Pick<Cluster, 'staging'>, session: Session, l
 export async function defineLike(
   cluster: Pick<Cluster, 'staging'>,
   session: Session,
-  { like, key: keyText, partitionBy, formatVersion, properties, location }: Likeness,
+  { like, key: keyText, partitionBy, formatVersion, properties, location }: CreateLikeRequest,
 ): Promise<{ definition: TableDefinition; notices: string[] }> {
   if (properties?.['format-version']) throw new Refusal('The format version is not a property. Use --format-version.');
   const { fields, primaryKey, notices } = await fieldsLike(cluster, session, like);

@@ -1,26 +1,31 @@
 // When an insert does without a staging table, and how its writers then read.
+import { sum } from '../../base/collections.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { sqlLogin } from '../../greengage/cluster/login.js';
 import { blameColumn } from '../../greengage/staging/bad-column.js';
 import { plannedSize, projection, type TableShare } from '../../greengage/staging/freeze.js';
-import { SourceChanged, revisit, sightTable, type Sighting } from '../../greengage/staging/horizons.js';
-import { sqlLogin } from '../once/login.js';
+import {
+  SourceChanged,
+  openUnchangedSegment,
+  takeHorizons,
+  type SegmentHorizon,
+} from '../../greengage/staging/horizons.js';
 import { connectContent, readSegmentRows } from '../../greengage/staging/segment-rows.js';
-import { describeSelect } from '../../postgres/types.js';
-import type { Tuples } from '../../postgres/tuples.js';
-import { escapeIdentifier, type Session } from '../../postgres/session.js';
-import { sum } from '../../base/collections.js';
 import type { Schema } from '../../iceberg/format/schema.js';
-import { sentTypeOf } from '../once/key-padding.js';
+import { escapeIdentifier, type Session } from '../../postgres/session.js';
+import type { Tuples } from '../../postgres/tuples.js';
+import { describeSelect } from '../../postgres/types.js';
 import { matchColumns } from '../types/columns.js';
-import { UNSORTED_BYTES } from '../writer/rows.js';
+import { sentTypeOf } from '../types/padding.js';
 import { wireColumn, type WireColumn } from '../types/wire.js';
-import type { Job } from './open.js';
-import type { ExportPlan } from './plan.js';
-import type { ExportRequest } from './request.js';
+import { UNSORTED_BYTES } from '../writer/rows.js';
+import type { InsertJob } from './job.js';
+import type { InsertPlan } from './plan.js';
+import type { InsertRequest } from './request.js';
 
 /** The part of a table that one writer reads. */
 export interface InPlaceShare extends TableShare {
-  readonly sightings: readonly Sighting[];
+  readonly sightings: readonly SegmentHorizon[];
 }
 
 /** A smaller table is copied in a moment, and a copy can never have to be read again. */
@@ -30,8 +35,8 @@ const LEAST_BYTES = 32 * 2 ** 20;
 export async function sharesInPlace(
   cluster: Cluster,
   session: Session,
-  request: ExportRequest,
-  plan: ExportPlan,
+  request: InsertRequest,
+  plan: InsertPlan,
   staging: { readonly name: string; readonly owner: string },
 ): Promise<InPlaceShare[] | undefined> {
   const { source, grouping, inPlace } = plan;
@@ -41,7 +46,7 @@ export async function sharesInPlace(
   const mostBytes = grouping.kind === 'grouped' ? Math.min(grouping.splitBytes, UNSORTED_BYTES) : Infinity;
   const { rows, width } = await plannedSize(session, projection(plan));
   if (rows * width < LEAST_BYTES || rows * width > mostBytes) return undefined;
-  const sightings = await sightTable(cluster, session, source, staging);
+  const sightings = await takeHorizons(cluster, session, source, staging);
   if (!sightings?.length) return undefined;
   const table = await cluster.staging.nameOnSegments(session, source.sql);
   const shares = (grouping.kind === 'grouped' ? [sightings] : sightings.map((each) => [each])).map((some) => {
@@ -54,18 +59,18 @@ export async function sharesInPlace(
 /** The rows of a share, from one segment after another. */
 export async function readInPlace(
   cluster: Cluster,
-  { database, ticket }: Job,
+  { database, ticket }: InsertJob,
   schema: Schema,
   { table, sightings }: InPlaceShare,
 ): Promise<{ columns: WireColumn[]; tuples: AsyncIterable<Tuples> }> {
-  const first = await revisit(cluster, database, table, sightings[0]!);
+  const first = await openUnchangedSegment(cluster, database, table, sightings[0]!);
   const columns = matchColumns(table, schema, await describeSelect(first, `SELECT * FROM ${table}`)).map(
     ({ field, source }) => wireColumn(field, escapeIdentifier(source.name), sentTypeOf(source.type, ticket)),
   );
   const select = `SELECT ${columns.map(({ sql }) => sql).join(', ')} FROM ${table}`;
   async function* tuples(): AsyncGenerator<Tuples> {
     for (const [at, sighting] of sightings.entries()) {
-      const segment = at === 0 ? first : await revisit(cluster, database, table, sighting);
+      const segment = at === 0 ? first : await openUnchangedSegment(cluster, database, table, sighting);
       try {
         if ((yield* readSegmentRows(segment, select)) !== sighting.rows) throw new SourceChanged();
       } catch (error) {

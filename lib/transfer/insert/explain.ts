@@ -1,11 +1,11 @@
 import { readTopology } from '../../greengage/cluster/catalog.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { projection, takeCensus } from '../../greengage/staging/freeze.js';
+import { measureGroups, projection } from '../../greengage/staging/freeze.js';
 import { placeGroups } from '../../greengage/staging/placement.js';
-import { blamingUser } from '../../postgres/types.js';
 import type { Session } from '../../postgres/session.js';
+import { blamingUser } from '../../postgres/user-errors.js';
 import { segmentCount } from '../../topology/model/topology.js';
-import type { ExportPlan } from './plan.js';
+import type { InsertPlan } from './plan.js';
 
 export interface Explanation {
   readonly grouping: string;
@@ -22,12 +22,17 @@ const GROUPS_SHOWN = 40;
 const SEGMENTS_SHOWN = 64;
 
 /** Reads the source once, in a transaction that can change nothing. */
-export async function explainExport(cluster: Cluster, session: Session, plan: ExportPlan): Promise<Explanation> {
+export async function explainInsert(cluster: Cluster, session: Session, plan: InsertPlan): Promise<Explanation> {
   const { grouping } = plan;
   const segments = segmentCount(await readTopology(cluster.session));
   await session.execute('BEGIN READ ONLY');
   const census = await blamingUser('Reading the source failed', () =>
-    takeCensus(session, projection(plan), plan.columns, grouping.kind === 'grouped' ? grouping.key : plan.partitionKey),
+    measureGroups(
+      session,
+      projection(plan),
+      plan.columns,
+      grouping.kind === 'grouped' ? grouping.key : plan.partitionKey,
+    ),
   );
   await session.execute('ROLLBACK');
   const placed = grouping.kind === 'grouped' ? placeGroups(census, segments, grouping.splitBytes).groups : [];

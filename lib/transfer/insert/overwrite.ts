@@ -1,14 +1,14 @@
 import { Refusal } from '../../base/errors.js';
+import { fileFilter } from '../../iceberg/commit/file-filter.js';
+import { digestFiles } from '../../iceberg/commit/file-set.js';
+import { headOf, type FileChange } from '../../iceberg/commit/snapshot.js';
 import { parseFilter } from '../../iceberg/expression/bind.js';
 import { termsOf, type Predicate } from '../../iceberg/expression/predicate.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { fieldById } from '../../iceberg/format/schema.js';
-import { keyPaddingOf, nearMiss, type KeyPadding } from '../once/key-padding.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { fileFilter } from '../../iceberg/commit/file-filter.js';
-import { digestFiles } from '../../iceberg/commit/file-set.js';
-import { headOf, type Change } from '../../iceberg/commit/snapshot.js';
+import { keyPaddingOf, paddingRefusal, type KeyPadding } from '../once/key-padding.js';
 import { paddedFileFilter, unpaddedLiterals } from './unpadded-filter.js';
 
 /** What an insert replaces. Without `partitions`, everything that the branch has when it commits. */
@@ -46,7 +46,7 @@ function oldFileFilter(metadata: TableMetadata, partitions: Partitions): ReturnT
     coverage(file) {
       const covered = coverage(file);
       if (covered !== 'none' || trimmed.coverage(file) !== 'all') return covered;
-      throw nearMiss(`The partition ${partitionOf(file)} differs from what --overwrite-where matches`);
+      throw paddingRefusal(`The partition ${partitionOf(file)} differs from what --overwrite-where matches`);
     },
   };
 }
@@ -94,12 +94,12 @@ export async function checkOverwrite(
   return { partitions: { ...partitions, digest: await digestMatches(table, branch, partitions) } };
 }
 
-export async function overwriting(
+export async function overwriteChange(
   table: Table,
   branch: string,
   { partitions }: Overwrite,
   added: readonly DataFile[],
-): Promise<Change> {
+): Promise<FileChange> {
   if (!partitions) return { added, removes: () => true, replacesAll: true };
   const filter = bindFilter(table.metadata, partitions);
   const { coverage, partitionOf } = fileFilter(table.metadata, filter);

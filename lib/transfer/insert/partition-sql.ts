@@ -1,9 +1,9 @@
 // Iceberg's partition transforms in the server's SQL. They decide only which segment gets a row: the writer works out
 // each row's partition by itself, so a difference between the two could cost files but never misplace a row.
 import type { StagedColumn } from '../../greengage/staging/freeze.js';
-import { escapeLiteral } from '../../postgres/session.js';
 import { parseTransform } from '../../iceberg/format/transforms.js';
 import { decimalOf, isPrimitive, kindOf, type PrimitiveType, type Type } from '../../iceberg/format/types.js';
+import { escapeLiteral } from '../../postgres/session.js';
 import { MICROS_FROM_1970_TO_2000 } from '../types/wire.js';
 
 const MASK = 4294967295;
@@ -126,7 +126,8 @@ export interface KeyPart {
 }
 
 function partText({ column, type, transform }: KeyPart, schema: string): string {
-  const [value, parsed] = [valueOf(column, type), parseTransform(transform)];
+  const value = valueOf(column, type);
+  const parsed = parseTransform(transform);
   switch (parsed.name) {
     case 'identity':
       return asText(value, type);

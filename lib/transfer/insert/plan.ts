@@ -3,31 +3,26 @@ import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import type { ForeignTable } from '../../greengage/staging/foreign-table.js';
 import type { Grouping, StagedColumn, StagingPlan } from '../../greengage/staging/freeze.js';
-import {
-  blamingUser,
-  describeSelect,
-  describeSource,
-  isHashable,
-  type Source,
-  type SqlType,
-} from '../../postgres/types.js';
-import { escapeIdentifier, type Session } from '../../postgres/session.js';
+import { describeSource, type Source } from '../../greengage/staging/source.js';
 import type { TypedSpec } from '../../iceberg/format/partition.js';
 import { resolveColumn, type Schema } from '../../iceberg/format/schema.js';
 import { transformer } from '../../iceberg/format/transforms.js';
 import type { Field } from '../../iceberg/format/types.js';
+import { escapeIdentifier, type Session } from '../../postgres/session.js';
+import { describeSelect, isHashable, type SqlType } from '../../postgres/types.js';
+import { blamingUser } from '../../postgres/user-errors.js';
 import { matchColumns, parseColumns, zoneWarnings, type MatchedColumn } from '../types/columns.js';
 import { keySql, type KeyPart } from './partition-sql.js';
-import type { ExportRequest } from './request.js';
+import type { InsertRequest } from './request.js';
 
-export interface Layout {
+export interface TargetLayout {
   readonly table: string;
   readonly schema: Schema;
   readonly spec: TypedSpec;
   readonly targetFileBytes: number;
 }
 
-export interface ExportPlan extends StagingPlan {
+export interface InsertPlan extends StagingPlan {
   /** The grouping, in words. */
   readonly description: string;
   /** Unset for a table without partitions. */
@@ -71,7 +66,7 @@ export const identityPart = (columns: readonly StagedColumn[], field: Field): Ke
   transform: 'identity',
 });
 
-function partitionParts({ table, schema, spec }: Layout, columns: readonly StagedColumn[]): KeyPart[] {
+function partitionParts({ table, schema, spec }: TargetLayout, columns: readonly StagedColumn[]): KeyPart[] {
   return spec.fields.flatMap(({ name, transform, sourceType, 'source-id': id }) => {
     if (transform === 'void') return [];
     const field = schema.fields.find((each) => each.id === id);
@@ -84,7 +79,7 @@ function partitionParts({ table, schema, spec }: Layout, columns: readonly Stage
 }
 
 /** A mode, or the key's columns. */
-function distributionOf(request: ExportRequest, schema: Schema, foreign: ForeignTable | undefined, warnings: string[]) {
+function distributionOf(request: InsertRequest, schema: Schema, foreign: ForeignTable | undefined, warnings: string[]) {
   const { distBy, foreignTable } = request;
   if (distBy === 'auto' || distBy === 'none') return distBy;
   if (distBy !== undefined) return parseColumns(distBy, '--dist-by', schema);
@@ -97,13 +92,13 @@ function distributionOf(request: ExportRequest, schema: Schema, foreign: Foreign
 }
 
 /** Checks the source against the table, without running it. */
-export async function planExport(
+export async function planInsert(
   cluster: Cluster,
   session: Session,
-  request: ExportRequest,
-  layout: Layout,
+  request: InsertRequest,
+  layout: TargetLayout,
   foreign?: ForeignTable,
-): Promise<ExportPlan> {
+): Promise<InsertPlan> {
   const source = await describeSource(cluster, session, request);
   const isCondition = (name: string): boolean =>
     new RegExp(`(?<![\\w$])${name.replace(/[^\p{L}\p{N}_]/gu, '.+')}(?![\\w$])`, 'iu').test(request.deleteWhen ?? '');
@@ -113,7 +108,7 @@ export async function planExport(
   const warnings = zoneWarnings(matched);
   const parts = partitionParts(layout, columns);
   const partitionKey = parts.length > 0 ? keySql(parts) : undefined;
-  const plan = (grouping: Grouping, description: string, sortKey?: string): ExportPlan => ({
+  const plan = (grouping: Grouping, description: string, sortKey?: string): InsertPlan => ({
     source,
     columns,
     grouping,
@@ -123,9 +118,9 @@ export async function planExport(
     charIds: matched.filter(({ source }) => source.type.builtin === 'bpchar').map(({ field }) => field.id),
     warnings,
   });
-  const random = (): ExportPlan => plan({ kind: 'random' }, 'Rows are spread evenly over the segments.');
+  const random = (): InsertPlan => plan({ kind: 'random' }, 'Rows are spread evenly over the segments.');
   const sourceKey = source.key.map((name) => matched.find((column) => column.source.name === name)?.field);
-  const bySegment = (sortKey?: string): ExportPlan =>
+  const bySegment = (sortKey?: string): InsertPlan =>
     sourceKey.length > 0 && !sourceKey.includes(undefined)
       ? plan(
           { kind: 'hashed', key: sourceKey.map((field) => stagedName(field!)) },

@@ -1,13 +1,14 @@
 import { Refusal } from '../../base/errors.js';
-import { readForeignTable, type ForeignTable, type Options } from '../../greengage/staging/foreign-table.js';
-import type { SourceRequest } from '../../postgres/types.js';
-import type { Session } from '../../postgres/session.js';
+import { readForeignTable, type ForeignOptions, type ForeignTable } from '../../greengage/staging/foreign-table.js';
+import type { SourceRequest } from '../../greengage/staging/source.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/open.js';
-import type { Strategy } from '../writer/rows.js';
+import type { Session } from '../../postgres/session.js';
+import type { Destination } from '../once/ticketed-job.js';
+import type { WriterStrategy } from '../writer/rows.js';
 
 /** An insert or a merge, as a person asks for it. */
-export interface ExportRequest extends SourceRequest, CatalogChoice {
+export interface InsertRequest extends SourceRequest, CatalogChoice {
   readonly kind: 'insert' | 'merge';
   readonly database: string;
   readonly requestId: string;
@@ -15,7 +16,7 @@ export interface ExportRequest extends SourceRequest, CatalogChoice {
   readonly foreignTable?: string;
   readonly branch?: string;
   readonly distBy?: string;
-  readonly writer?: Strategy;
+  readonly writer?: WriterStrategy;
   readonly forceParquet?: boolean;
   readonly skipDiskCheck?: boolean;
   readonly freeze?: boolean;
@@ -26,13 +27,8 @@ export interface ExportRequest extends SourceRequest, CatalogChoice {
   readonly equalityDeletes?: boolean;
 }
 
-export interface Destination extends CatalogChoice {
-  readonly table: string;
-  readonly branch?: string;
-}
-
 /** The article's option names, and then those of PXF's own connector. */
-function catalogOf(options: Options): CatalogChoice {
+function catalogOf(options: ForeignOptions): CatalogChoice {
   const uri = options.get('catalog_uri') ?? options.get('uri');
   const warehouse = options.get('warehouse_location') ?? options.get('warehouse');
   const kind = options.get('catalog_impl') ?? options.get('catalog_type') ?? '';
@@ -44,7 +40,7 @@ function catalogOf(options: Options): CatalogChoice {
 /** Where the rows go. What the request says itself comes before the foreign table's options. */
 export async function resolveDestination(
   session: Session,
-  request: ExportRequest,
+  request: InsertRequest,
 ): Promise<{ destination: Destination; foreign?: ForeignTable }> {
   const foreign = request.foreignTable ? await readForeignTable(session, request.foreignTable) : undefined;
   const options = foreign?.options ?? new Map<string, string>();

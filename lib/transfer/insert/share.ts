@@ -4,25 +4,26 @@ import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { blameColumn } from '../../greengage/staging/bad-column.js';
 import { SORT_COLUMN, type TableShare } from '../../greengage/staging/freeze.js';
 import { connectContent, readSegmentRows } from '../../greengage/staging/segment-rows.js';
-import { describeSelect } from '../../postgres/types.js';
-import type { Tuples } from '../../postgres/tuples.js';
-import { queryValue } from '../../postgres/session.js';
-import type { Report } from '../../iceberg/write/staged-files.js';
 import { schemaById, specById } from '../../iceberg/format/metadata.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { identifierFields, keyFileSpec } from './source-keys.js';
-import { sentTypeOf } from '../once/key-padding.js';
-import { UNSORTED_BYTES, writeTuples, type RowOptions } from '../writer/rows.js';
-import { wireColumn } from '../types/wire.js';
+import type { FileReport } from '../../iceberg/write/staged-files.js';
+import { queryValue } from '../../postgres/session.js';
+import type { Tuples } from '../../postgres/tuples.js';
+import { describeSelect } from '../../postgres/types.js';
+import { identifierFields, keyFileSpec } from '../merge/keys.js';
 import { withAttempt } from '../once/attempt.js';
+import { loadJobTable } from '../once/ticketed-job.js';
+import { sentTypeOf } from '../types/padding.js';
+import { wireColumn } from '../types/wire.js';
+import { UNSORTED_BYTES, writeTuples, type RowOptions } from '../writer/rows.js';
 import { readInPlace, type InPlaceShare } from './direct-shares.js';
-import { loadJobTable, type Job } from './open.js';
+import type { InsertJob } from './job.js';
 import { DELETE_COLUMN, stagedName } from './plan.js';
 
-export interface Written {
-  readonly data: Report;
+export interface WrittenShare {
+  readonly data: FileReport;
   /** A merge's keys, all of them, as equality delete files. */
-  readonly keys?: Report;
+  readonly keys?: FileReport;
   /** Rows that a merge read and did not write. */
   readonly deletions?: number;
 }
@@ -31,7 +32,7 @@ type Reading = Awaited<ReturnType<typeof readInPlace>>;
 
 const NO_SUCH_TABLE = '42P01';
 
-async function openShare(cluster: Cluster, job: Job, share: TableShare) {
+async function openShare(cluster: Cluster, job: InsertJob, share: TableShare) {
   const name = share.table;
   const connect = () => connectContent(cluster, share.content, job.database);
   const session = await connect();
@@ -61,10 +62,15 @@ async function openShare(cluster: Cluster, job: Job, share: TableShare) {
   };
 }
 
-export async function writeShare(cluster: Cluster, job: Job, share: TableShare | InPlaceShare): Promise<Written> {
+export async function writeShare(
+  cluster: Cluster,
+  job: InsertJob,
+  share: TableShare | InPlaceShare,
+): Promise<WrittenShare> {
   const table = await loadJobTable(job);
-  const [schema, spec] = [schemaById(table.metadata, job.schemaId), specById(table.metadata, job.specId)];
-  const write = ({ columns, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<Report> =>
+  const schema = schemaById(table.metadata, job.schemaId);
+  const spec = specById(table.metadata, job.specId);
+  const write = ({ columns, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<FileReport> =>
     withAttempt(cluster, table, job.ticket, share.content, async (store) => {
       const files = await writeTuples(store, tuples, { ...options, columns, signal: cluster.signal });
       return files.map((file) => ({ status: 'added', file }));

@@ -1,22 +1,10 @@
 import { Refusal } from '../../base/errors.js';
 import type { StagedColumn } from '../../greengage/staging/freeze.js';
+import type { Schema } from '../../iceberg/format/schema.js';
 import type { Session } from '../../postgres/session.js';
+import { identifierFields } from '../merge/keys.js';
 import { keySql } from './partition-sql.js';
 import { identityPart } from './plan.js';
-import type { TypedSpec } from '../../iceberg/format/partition.js';
-import type { Schema } from '../../iceberg/format/schema.js';
-import type { Field } from '../../iceberg/format/types.js';
-
-export function identifierFields(schema: Schema): Field[] {
-  const ids = schema['identifier-field-ids'] ?? [];
-  const fields = schema.fields.filter(({ id }) => ids.includes(id));
-  if (fields.length < ids.length)
-    throw new Refusal('An identifier field lies within a struct, which cannot be written.');
-  return fields;
-}
-
-/** Keys belong to no partition, since a row may have moved. Their report needs a spec of the table all the same. */
-export const keyFileSpec = (spec: TypedSpec): TypedSpec => ({ ...spec, fields: [] });
 
 const shorten = (text: string): string => (text.length > 200 ? `${text.slice(0, 200)}...` : text);
 

@@ -1,9 +1,9 @@
 // Judges files by a filter as the server judges a char(n): spaces at the end count in neither.
+import { fileFilter } from '../../iceberg/commit/file-filter.js';
 import { mapTests, type Predicate } from '../../iceberg/expression/predicate.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import { specById, type TableMetadata } from '../../iceberg/format/metadata.js';
-import { stemOf, withoutPadding } from '../once/key-padding.js';
-import { fileFilter } from '../../iceberg/commit/file-filter.js';
+import { stemOf, withoutPadding } from '../types/padding.js';
 
 export const unpaddedLiterals = (filter: Predicate, charIds: readonly number[]): Predicate =>
   mapTests(filter, (test) => {
@@ -30,7 +30,8 @@ export function paddedFileFilter(metadata: TableMetadata, filter: Predicate, cha
     const partition = file.partition.map((value, at) =>
       typeof value === 'string' && charIds.includes(fields[at]!['source-id']) ? withoutPadding(value) : value,
     );
-    const [lowerBounds, upperBounds] = [new Map(file.lowerBounds), new Map(file.upperBounds)];
+    const lowerBounds = new Map(file.lowerBounds);
+    const upperBounds = new Map(file.upperBounds);
     for (const id of charIds) {
       const lower = lowerBounds.get(id);
       if (!lower) continue;

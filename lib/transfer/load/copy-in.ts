@@ -6,13 +6,13 @@ import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { from as copyFrom } from 'pg-copy-streams';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
-import { backendOf, type Session } from '../../postgres/session.js';
 import { beginWait } from '../../base/progress.js';
 import { duckString, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import type { Fragment } from '../../iceberg/scan/fragments.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import type { View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
+import { backendOf, type Session } from '../../postgres/session.js';
 
 export interface CopySource {
   readonly table: Table;
@@ -117,10 +117,8 @@ export async function copyIn(session: Session, target: string, source: CopySourc
   await session.execute(INPUT_SETTINGS);
   return withDuck({ signal: source.signal }, async (duck) => {
     let sent = 0;
-    const [copy, lines] = [
-      session.client.query(copyFrom(`COPY ${target} FROM STDIN`)),
-      linesOf(duck, source, (rows) => (sent += rows)),
-    ];
+    const copy = session.client.query(copyFrom(`COPY ${target} FROM STDIN`));
+    const lines = linesOf(duck, source, (rows) => (sent += rows));
     try {
       await send(lines, copy, backendOf(session.client));
     } finally {

@@ -1,13 +1,12 @@
 // The cluster's table that a load fills: its name, and which column takes which field.
 import { Refusal } from '../../base/errors.js';
-import { describeSelect, type SourceColumn, type SqlType } from '../../postgres/types.js';
-import { escapeIdentifier, queryValue, type Session } from '../../postgres/session.js';
-import { listOf } from '../../topology/model/names.js';
+import { listOf } from '../../base/phrases.js';
 import { Tokens } from '../../iceberg/expression/tokens.js';
 import { fieldByName } from '../../iceberg/format/schema.js';
-import { decimalOf, describeType, isPrimitive, kindOf, type Field, type Type } from '../../iceberg/format/types.js';
-import { listLeaf } from '../types/columns.js';
-import { canLoad } from '../types/copy-sql.js';
+import { describeType, listLeaf, type Field } from '../../iceberg/format/types.js';
+import { escapeIdentifier, queryValue, type Session } from '../../postgres/session.js';
+import { describeSelect, type SqlColumn, type SqlType } from '../../postgres/types.js';
+import { canLoad, sqlTypeOf } from '../types/registry.js';
 
 const LONGEST_NAME = 63;
 
@@ -47,32 +46,6 @@ export async function qualifiedName(session: Session, into: string, flag = '--in
 export const oidOf = (session: Session, table: string): Promise<number | null> =>
   queryValue(session, 'SELECT to_regclass($1)::oid', [table]);
 
-const SQL_TYPES = {
-  boolean: 'boolean',
-  int: 'integer',
-  long: 'bigint',
-  float: 'real',
-  double: 'double precision',
-  date: 'date',
-  time: 'time',
-  timestamp: 'timestamp',
-  timestamptz: 'timestamptz',
-  timestamp_ns: 'timestamp',
-  timestamptz_ns: 'timestamptz',
-  string: 'text',
-  uuid: 'uuid',
-  binary: 'bytea',
-  fixed: 'bytea',
-  unknown: 'text',
-};
-
-/** Lists of primitives become arrays. Anything that holds a struct or a map becomes json. */
-export function sqlTypeOf(type: Type): string {
-  if (!isPrimitive(type)) return type.type === 'list' && listLeaf(type) ? `${sqlTypeOf(type.element)}[]` : 'json';
-  const kind = kindOf(type);
-  return kind === 'decimal' ? `numeric(${decimalOf(type).precision},${decimalOf(type).scale})` : SQL_TYPES[kind];
-}
-
 export const newTableColumns = (fields: readonly Field[]): string =>
   fields
     .map(({ name, type, required }) => `${checkedName(name)} ${sqlTypeOf(type)}${required ? ' NOT NULL' : ''}`)
@@ -80,7 +53,7 @@ export const newTableColumns = (fields: readonly Field[]): string =>
 
 const isZoned = ({ builtin, element }: SqlType): boolean => (element?.builtin ?? builtin) === 'timestamptz';
 
-export function zoneWarnings(fields: readonly Field[], columns: readonly SourceColumn[]): string[] {
+export function loadZoneWarnings(fields: readonly Field[], columns: readonly SqlColumn[]): string[] {
   return columns.flatMap(({ name, type }, at) => {
     const leaf = listLeaf(fields[at]!.type);
     const isTimestamp = leaf?.startsWith('timestamp') && (type.element ?? type).builtin.startsWith('timestamp');
@@ -94,7 +67,7 @@ export async function matchDestination(
   session: Session,
   table: string,
   fields: readonly Field[],
-): Promise<SourceColumn[]> {
+): Promise<SqlColumn[]> {
   // A view's rules, or an external table, could not take the rows back if the transaction failed.
   const isTable = `SELECT relkind IN ('r', 'p') AND coalesce(row_to_json(c) ->> 'relstorage', '') <> 'x'
                      FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`;
@@ -125,5 +98,5 @@ export async function matchDestination(
     }),
   ];
   if (faults.length) throw new Refusal(`${table} does not match the Iceberg table: ${faults.slice(0, 8).join('; ')}.`);
-  return columns as SourceColumn[];
+  return columns as SqlColumn[];
 }

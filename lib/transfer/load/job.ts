@@ -1,25 +1,28 @@
 // The first step of a load: check the request, pin its snapshot, and claim it.
 import { createHash } from 'node:crypto';
+import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
 import { requireRoom } from '../../greengage/staging/disk.js';
-import { blamingUser, connectSource, describeSelect, type SourceColumn } from '../../postgres/types.js';
-import { MOST_TABLE_COLUMNS, STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
-import { ensureOwnSchema } from '../../postgres/own-schema.js';
-import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { claimRequest, ensureRequestLedger, findRequest, fingerprintOf, type Claim } from '../../ledger/requests.js';
-import { sum } from '../../base/collections.js';
-import { tableIdentity } from '../once/commit-once.js';
 import { TRUE } from '../../iceberg/expression/predicate.js';
 import { schemaById } from '../../iceberg/format/metadata.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { checkReadable } from '../../iceberg/scan/file-format.js';
-import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
+import { checkReadable } from '../../iceberg/scan/formats.js';
+import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
 import { isTablePath, openTable, type TableSource } from '../../iceberg/scan/open-table.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { chooseSnapshot, resolveView, viewWithin, type ScanRequest, type View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { matchDestination, newTableColumns, oidOf, qualifiedName, zoneWarnings } from './destination.js';
+import { claimRequest, ensureRequestLedger, findRequest, fingerprintOf, type Claim } from '../../ledger/requests.js';
+import { ensureOwnSchema } from '../../postgres/own-schema.js';
+import { MOST_TABLE_COLUMNS } from '../../postgres/relations.js';
+import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
+import { describeSelect, type SqlColumn } from '../../postgres/types.js';
+import { blamingUser } from '../../postgres/user-errors.js';
+import { tableIdentity } from '../once/commit-once.js';
+import { connectSource } from '../once/login.js';
+import { loadZoneWarnings, matchDestination, newTableColumns, oidOf, qualifiedName } from './destination.js';
 
 export interface LoadRequest extends TableSource, ScanRequest {
   readonly database: string;
@@ -67,7 +70,7 @@ export type LoadOpening = { readonly into: string; readonly warnings: readonly s
 /** Enough to find what the runs of a request have staged. */
 export type Leftovers = Pick<LoadJob, 'database' | 'claim' | 'token'>;
 
-export function digestOf(shares: readonly Share[]): string {
+export function digestOf(shares: readonly ReaderShare[]): string {
   const hash = createHash('sha256');
   for (const [part, { fragments }] of shares.entries())
     for (const { task, range } of fragments)
@@ -76,7 +79,7 @@ export function digestOf(shares: readonly Share[]): string {
 }
 
 /** The table as it is now, for its storage credentials, and the view that was pinned. */
-export async function reopen(job: LoadJob): Promise<{ table: Table; view: View }> {
+export async function openPinnedTable(job: LoadJob): Promise<{ table: Table; view: View }> {
   const table = await openTable(job.source, () => undefined);
   if (tableIdentity(table.metadata) !== job.identity)
     throw new Refusal(`${job.source.table} was dropped and created again meanwhile. Run the request again.`);
@@ -90,7 +93,7 @@ export async function destinationColumns(
   session: Session,
   { into, creates }: Pick<LoadJob, 'into' | 'creates'>,
   fields: readonly Field[],
-): Promise<SourceColumn[]> {
+): Promise<SqlColumn[]> {
   return blamingUser(`${into} cannot be loaded`, async () => {
     if (!creates) return matchDestination(session, into, fields);
     // A trial, so that a name which the server will not take is refused before any work.
@@ -99,8 +102,10 @@ export async function destinationColumns(
   });
 }
 
-/** Below this, staging costs next to nothing. Above the other, so much work should not be lost to one failure. */
-const [LEAST_DIRECT_BYTES, MOST_DIRECT_BYTES] = [8 * 2 ** 20, 2 ** 30];
+/** Below this, staging costs next to nothing. */
+const LEAST_DIRECT_BYTES = 8 * 2 ** 20;
+/** Above this, so much work should not be lost to one failure. */
+const MOST_DIRECT_BYTES = 2 ** 30;
 
 async function suitsOneStream(
   session: Session,
@@ -177,7 +182,7 @@ export async function openLoad(
   const columns = await inTransaction(session, () =>
     destinationColumns(cluster, session, { into, creates }, view.columns),
   );
-  warnings.push(...zoneWarnings(view.columns, columns));
+  warnings.push(...loadZoneWarnings(view.columns, columns));
   const { tasks } = await planScan(table, view, { signal: cluster.signal });
   checkReadable(tasks);
   const isDirect = await suitsOneStream(session, request, tasks, oid);

@@ -1,17 +1,18 @@
 // One reader's work: its fragments, copied into a staging table that exists only once it is complete.
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { connectSource, type SourceColumn } from '../../postgres/types.js';
 import { hasStagingTable, stagingTable } from '../../greengage/staging/staging-table.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue } from '../../postgres/session.js';
-import { readRequest } from '../../ledger/requests.js';
-import { sharesOf, type Share } from '../../iceberg/scan/fragments.js';
+import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
 import { planScan } from '../../iceberg/scan/plan.js';
 import type { View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { copyIn } from './copy-in.js';
+import { readRequest } from '../../ledger/requests.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue } from '../../postgres/session.js';
+import type { SqlColumn } from '../../postgres/types.js';
+import { connectSource } from '../once/login.js';
 import { copyLine } from '../types/copy-sql.js';
-import { destinationColumns, digestOf, reopen, type Leftovers, type LoadJob } from './job.js';
+import { copyIn } from './copy-in.js';
+import { destinationColumns, digestOf, openPinnedTable, type Leftovers, type LoadJob } from './job.js';
 
 /** Spreads a staging table over the segments. */
 const ROUTE = 'ggflow_route';
@@ -26,9 +27,9 @@ export const takenOver = ({ id }: LoadJob['claim']): Refusal =>
   new Refusal(`Request "${id}" was cancelled, or taken over by a later run. This run changed nothing.`);
 
 /** A worker takes several parts of one load, and plans it once for all of them. */
-let planned: { key: string; shares: WeakRef<Share[]> } | undefined;
+let planned: { key: string; shares: WeakRef<ReaderShare[]> } | undefined;
 
-export async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSignal): Promise<Share[]> {
+export async function sharesFor(job: LoadJob, table: Table, view: View, signal: AbortSignal): Promise<ReaderShare[]> {
   const key = JSON.stringify(job);
   const kept = planned?.key === key ? planned.shares.deref() : undefined;
   if (kept) return kept;
@@ -39,7 +40,7 @@ export async function sharesFor(job: LoadJob, table: Table, view: View, signal: 
   return shares;
 }
 
-export const columnsSql = (columns: readonly SourceColumn[]): string =>
+export const columnsSql = (columns: readonly SqlColumn[]): string =>
   columns.map(({ name, type }) => `${escapeIdentifier(name)} ${type.label}`).join(', ');
 
 /** Returns how many rows the part has. `cluster`'s tag must start with `readersTag`. */
@@ -53,7 +54,7 @@ export async function loadPart(cluster: Cluster, job: LoadJob, part: number, own
   if (await hasStagingTable(session, partName(job, part)))
     return queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
 
-  const { table, view } = await reopen(job);
+  const { table, view } = await openPinnedTable(job);
   const shares = await sharesFor(job, table, view, signal);
   const columns = await inTransaction(session, () => destinationColumns(cluster, session, job, view.columns));
   return inTransaction(session, async () => {

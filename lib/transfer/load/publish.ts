@@ -1,19 +1,21 @@
 // The last steps of a load: one transaction that shows every row and records the request, and the cleaning up.
-import { Refusal } from '../../base/errors.js';
-import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { sqlLogin } from '../once/login.js';
-import { blamingUser, connectSource, describeSelect } from '../../postgres/types.js';
-import { stagingTable } from '../../greengage/staging/staging-table.js';
-import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
-import { escapeIdentifier, inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { abandonRequest, finishUntouched, readRequest } from '../../ledger/requests.js';
-import { pollUntil } from '../../base/poll.js';
 import { range } from '../../base/collections.js';
+import { Refusal } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { sqlLogin } from '../../greengage/cluster/login.js';
+import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
+import { stagingTable } from '../../greengage/staging/staging-table.js';
 import type { View } from '../../iceberg/scan/view.js';
-import { copyIn } from './copy-in.js';
+import { abandonRequest, finishIfNoDoubt, readRequest } from '../../ledger/requests.js';
+import { escapeIdentifier, inTransaction, queryValue, type Session } from '../../postgres/session.js';
+import { describeSelect } from '../../postgres/types.js';
+import { blamingUser } from '../../postgres/user-errors.js';
+import { connectSource } from '../once/login.js';
 import { cellsLine } from '../types/copy-sql.js';
+import { copyIn } from './copy-in.js';
 import { matchDestination, newTableColumns, oidOf } from './destination.js';
-import { reopen, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
+import { openPinnedTable, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
 import { columnsSql, partName, readersTag, sharesFor, takenOver } from './part.js';
 
 // Version 6's ANALYZE fails on the largest doubles, and inside the transaction would fail the load with it.
@@ -39,7 +41,7 @@ async function lockColumns(session: Session, { into }: LoadJob, view: View) {
 }
 
 async function copyAll({ signal }: Cluster, session: Session, job: LoadJob): Promise<number> {
-  const { table, view } = await reopen(job);
+  const { table, view } = await openPinnedTable(job);
   const fragments = (await sharesFor(job, table, view, signal)).flatMap((share) => share.fragments);
   const { columns, names } = await lockColumns(session, job, view);
   return copyIn(session, `${job.into} (${names})`, {
@@ -74,7 +76,7 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number
   const record = await readRequest<LoadReceipt>(session, claim);
   if (record?.result) return record.result;
   if (record?.generation !== claim.generation) throw takenOver(claim);
-  const { view } = await reopen({ ...job, scan: { ...job.scan, snapshotId: undefined } });
+  const { view } = await openPinnedTable({ ...job, scan: { ...job.scan, snapshotId: undefined } });
   const published = await blamingUser(`Nothing was loaded into ${into}`, () =>
     inTransaction(session, async () => {
       await session.execute(NO_AUTOMATIC_ANALYZE);
@@ -84,7 +86,7 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number
         throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
       const receipt = { snapshotId: job.scan.snapshotId, rows, created: creates, oid: (await oidOf(session, into))! };
       // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
-      if (!(await finishUntouched(session, claim, receipt))) throw takenOver(claim);
+      if (!(await finishIfNoDoubt(session, claim, receipt))) throw takenOver(claim);
       return receipt;
     }),
   );
@@ -94,8 +96,8 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number
 }
 
 /** Ends the sessions whose tag is `prefix`, a number below `before`, and perhaps more. Returns once they are gone. */
-export async function endReaders({ session, signal }: Cluster, prefix: string, before: number): Promise<void> {
-  const end = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
+export async function endOlderReaders({ session, signal }: Cluster, prefix: string, before: number): Promise<void> {
+  const end = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_catalog.pg_stat_activity
                 WHERE substring(application_name FROM $1)::bigint < $2 AND usename IN (current_user, $3)`;
   await pollUntil(() => queryValue(session, end, [`^ggflow ${prefix} (\\d{1,15})(?: |$)`, before, sqlLogin()]), {
     signal,
@@ -121,7 +123,7 @@ export async function dropStaged(
   leftovers: Leftovers,
   before: number,
 ): Promise<void> {
-  await endReaders(cluster, readersTag(leftovers), before);
+  await endOlderReaders(cluster, readersTag(leftovers), before);
   const tables = await session.query<{ name: string }>(
     `SELECT relname AS name FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
       WHERE nspname = $1 AND substring(relname::text FROM $2)::int < $3`,

@@ -3,20 +3,22 @@ import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { fileFilter } from '../../iceberg/commit/file-filter.js';
 import { digestFiles } from '../../iceberg/commit/file-set.js';
 import { headOf } from '../../iceberg/commit/snapshot.js';
-import { readReports, type Report } from '../../iceberg/write/staged-files.js';
-import { withAttempt } from '../once/attempt.js';
-import { loadJobTable, type Job } from '../insert/open.js';
 import { FALSE, and, type Predicate } from '../../iceberg/expression/predicate.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { fieldById } from '../../iceberg/format/schema.js';
 import type { Field, PrimitiveType } from '../../iceberg/format/types.js';
 import { compareValues, deserializeValue } from '../../iceberg/format/values.js';
-import { stemOf, type KeyPadding } from '../once/key-padding.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { identifierFields } from '../insert/source-keys.js';
+import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
+import { withAttempt } from '../once/attempt.js';
+import type { KeyPadding } from '../once/key-padding.js';
+import { loadJobTable } from '../once/ticketed-job.js';
+import { stemOf } from '../types/padding.js';
+import { identifierFields } from './keys.js';
+import type { MergeJob } from './mode.js';
 
-export interface Basis {
+export interface MatchBasis {
   /** The snapshot whose rows are matched. Unset for an empty table. */
   readonly snapshotId?: string;
   readonly schemaId: number;
@@ -25,7 +27,7 @@ export interface Basis {
   /** How many activities share the matching. */
   readonly parts: number;
   /** Every writer's key files in one report. Each part is sent it, and thousands would overfill Temporal's history. */
-  readonly keys: Report;
+  readonly keys: FileReport;
 }
 
 /** Another commit may have touched the rows. The keys must be matched again. */
@@ -38,7 +40,7 @@ const BYTES_PER_PART = 256 * 2 ** 20;
 const MOST_PARTS = 256;
 
 /** The key as it was when the request began, in the columns' present types. */
-export const keyFields = (metadata: TableMetadata, job: Job, schema = currentSchema(metadata)): Field[] =>
+export const keyFields = (metadata: TableMetadata, job: MergeJob, schema = currentSchema(metadata)): Field[] =>
   identifierFields(schemaById(metadata, job.schemaId)).map((field) => fieldById(schema, field.id) ?? field);
 
 /** Holds for every key of the source, padded or not, by the bounds of its key files. */
@@ -63,23 +65,30 @@ export function keyRange(fields: readonly Field[], keyFiles: readonly DataFile[]
  * New deletes matter only to a rewrite, which would bring their rows back. Otherwise a row is at worst deleted twice,
  * and the outcome is that of this merge coming after the other commit.
  */
-export async function measureBasis(table: Table, job: Job, keyFiles: readonly DataFile[]) {
+export async function measureBasis(table: Table, job: MergeJob, keyFiles: readonly DataFile[]) {
   const { metadata } = table;
   const { coverage } = fileFilter(metadata, keyRange(keyFields(metadata, job), keyFiles, job.keyPadding));
-  let [files, bytes] = [0, 0];
+  let files = 0;
+  let bytes = 0;
   const digest = await digestFiles(table, headOf(metadata, job.ticket.branch), (file) => {
     if (coverage(file) === 'none') return false;
     if (file.content !== 'data') return job.merge === 'copy-on-write';
-    [files, bytes] = [files + 1, bytes + file.sizeInBytes];
+    files = files + 1;
+    bytes = bytes + file.sizeInBytes;
     return true;
   });
   return { digest, files, bytes };
 }
 
-export const readKeyFiles = async (table: Table, job: Job, keys: readonly Report[]): Promise<DataFile[]> =>
+export const readKeyFiles = async (table: Table, job: MergeJob, keys: readonly FileReport[]): Promise<DataFile[]> =>
   (await readReports(table, job.ticket.prefix, keys)).map(({ file }) => file);
 
-export async function planMatch(cluster: Cluster, job: Job, keys: readonly Report[], parallel: number): Promise<Basis> {
+export async function planMatch(
+  cluster: Cluster,
+  job: MergeJob,
+  keys: readonly FileReport[],
+  parallel: number,
+): Promise<MatchBasis> {
   const table = await loadJobTable(job);
   const keyFiles = await readKeyFiles(table, job, keys);
   const { digest, files, bytes } = await measureBasis(table, job, keyFiles);

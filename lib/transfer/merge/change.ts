@@ -1,18 +1,18 @@
-import { Refusal } from '../../base/errors.js';
 import { sum } from '../../base/collections.js';
-import { headOf, type Change } from '../../iceberg/commit/snapshot.js';
-import { readReports, type Report } from '../../iceberg/write/staged-files.js';
-import type { Job } from '../insert/open.js';
+import { Refusal } from '../../base/errors.js';
+import { headOf, type FileChange } from '../../iceberg/commit/snapshot.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import { ancestorsOf, currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { StaleMatch, measureBasis, type Basis } from './basis.js';
-import { identifierFields } from '../insert/source-keys.js';
+import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
+import { StaleMatch, measureBasis, type MatchBasis } from './basis.js';
+import { identifierFields } from './keys.js';
+import type { MergeJob } from './mode.js';
 
 /** The delete files or the rewritten files for the rows that had a source's keys. */
 export interface Matches {
-  readonly basis: Basis;
-  readonly reports: readonly Report[];
+  readonly basis: MatchBasis;
+  readonly reports: readonly FileReport[];
 }
 
 /** An equality delete reaches every partition only from a spec that has none, which the table may have to gain. */
@@ -20,7 +20,7 @@ function withEqualityDeletes(
   metadata: TableMetadata,
   added: readonly DataFile[],
   keyFiles: readonly DataFile[],
-): Change {
+): FileChange {
   const specs = metadata['partition-specs'];
   const known = specs.find(({ fields }) => fields.length === 0);
   const spec = known ?? { 'spec-id': Math.max(...specs.map((each) => each['spec-id'])) + 1, fields: [] };
@@ -28,13 +28,13 @@ function withEqualityDeletes(
   return { added: [...added, ...deletes], newSpec: known || deletes.length === 0 ? undefined : spec };
 }
 
-export async function merging(
+export async function mergeChange(
   table: Table,
-  job: Job,
+  job: MergeJob,
   added: readonly DataFile[],
   keyFiles: readonly DataFile[],
   matches?: Matches,
-): Promise<Change> {
+): Promise<FileChange> {
   const { metadata } = table;
   const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
     String(

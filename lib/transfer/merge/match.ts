@@ -1,26 +1,26 @@
 // Finds the rows that have a source's keys, and writes the files that do away with them.
+import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { sum } from '../../base/collections.js';
-import type { Report } from '../../iceberg/write/staged-files.js';
-import { withDuck, duckString, type Duck } from '../../iceberg/duckdb/duckdb.js';
-import { withAttempt } from '../once/attempt.js';
-import { loadJobTable, type Job } from '../insert/open.js';
+import { duckString, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import { TRUE } from '../../iceberg/expression/predicate.js';
 import type { DataFile, NewEntry } from '../../iceberg/format/manifest.js';
 import { schemaById, snapshotById, specById } from '../../iceberg/format/metadata.js';
-import type { Field } from '../../iceberg/format/types.js';
-import type { KeyPadding } from '../once/key-padding.js';
+import { listLeaf, type Field } from '../../iceberg/format/types.js';
 import { FILE_PATH_ID, POSITION_ID } from '../../iceberg/scan/delete-index.js';
 import { columnName, duckType, textLiteral } from '../../iceberg/scan/duck-sql.js';
-import { checkReadable } from '../../iceberg/scan/file-format.js';
+import { checkReadable } from '../../iceberg/scan/formats.js';
 import { localCopy } from '../../iceberg/scan/local-copy.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { listLeaf } from '../types/columns.js';
-import { sinkOver, type Destination, type FileSink } from '../../iceberg/write/sink.js';
-import { keyFields, keyRange, readKeyFiles, type Basis } from './basis.js';
+import { sinkOver, type FilePlacement, type FileSink } from '../../iceberg/write/sink.js';
+import type { FileReport } from '../../iceberg/write/staged-files.js';
+import { withAttempt } from '../once/attempt.js';
+import type { KeyPadding } from '../once/key-padding.js';
+import { loadJobTable } from '../once/ticketed-job.js';
+import { keyFields, keyRange, readKeyFiles, type MatchBasis } from './basis.js';
+import type { MergeJob } from './mode.js';
 import { refuseNearMiss, sameKeySql } from './same-key.js';
 
 const POSITION_DELETE: readonly Field[] = [
@@ -81,7 +81,7 @@ async function findHits(
 }
 
 type Hit = Awaited<ReturnType<typeof findHits>>[number];
-type Beside = Pick<Destination, 'spec' | 'partition'>;
+type Beside = Pick<FilePlacement, 'spec' | 'partition'>;
 
 function writePositions(sink: FileSink, { task: { file }, at, count }: Hit, beside: Beside): Promise<DataFile[]> {
   const select = `SELECT ${textLiteral(file.path)}, pos FROM hits WHERE file = ${at} ORDER BY pos`;
@@ -107,10 +107,10 @@ async function rewrite(sink: FileSink, reader: RowReader, fields: readonly Field
 /** Does one of the basis's parts. */
 export async function matchKeys(
   cluster: Pick<Cluster, 'session' | 'signal'>,
-  job: Job,
-  basis: Basis,
+  job: MergeJob,
+  basis: MatchBasis,
   part: number,
-): Promise<Report> {
+): Promise<FileReport> {
   const { signal } = cluster;
   const table = await loadJobTable(job);
   const { metadata } = table;
@@ -119,7 +119,8 @@ export async function matchKeys(
   const schema = schemaById(metadata, basis.schemaId);
   const nested = job.merge === 'copy-on-write' && schema.fields.find(({ type }) => !listLeaf(type));
   if (nested) throw new Refusal(`Column "${nested.name}" was added meanwhile, and structs and maps cannot be written.`);
-  const [key, keyFiles] = [keyFields(metadata, job, schema), await readKeyFiles(table, job, [basis.keys])];
+  const key = keyFields(metadata, job, schema);
+  const keyFiles = await readKeyFiles(table, job, [basis.keys]);
   const filter = keyRange(key, keyFiles, job.keyPadding);
   const tasks = (await planScan(table, { snapshot, filter }, { signal })).tasks
     .toSorted((a, b) => b.file.sizeInBytes - a.file.sizeInBytes)

@@ -1,7 +1,9 @@
 import { Refusal } from '../../base/errors.js';
 import { currentSchema, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { choiceProperty } from '../../iceberg/write/settings.js';
-import { identifierFields } from '../insert/source-keys.js';
+import type { KeyPadding } from '../once/key-padding.js';
+import type { TicketedJob } from '../once/ticketed-job.js';
+import { identifierFields } from './keys.js';
 
 /** How a merge gets rid of the rows that it replaces. */
 export type MergeMode = 'copy-on-write' | 'position-deletes' | 'equality-deletes';
@@ -17,5 +19,12 @@ export function mergeModeOf(table: string, metadata: TableMetadata, wantsEqualit
     metadata['format-version'] === 1 ? 'format version 1' : asked === 'copy-on-write' && `write.merge.mode=${asked}`;
   if (reason && wantsEquality)
     throw new Refusal(`${table} has ${reason}, and so no delete files. Drop --equality-deletes.`);
-  return reason ? 'copy-on-write' : wantsEquality ? 'equality-deletes' : 'position-deletes';
+  if (reason) return 'copy-on-write';
+  return wantsEquality ? 'equality-deletes' : 'position-deletes';
+}
+
+/** What a merge's steps know. An insert leaves both fields unset. */
+export interface MergeJob extends TicketedJob {
+  readonly merge?: MergeMode;
+  readonly keyPadding?: KeyPadding;
 }

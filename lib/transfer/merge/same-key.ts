@@ -1,8 +1,9 @@
 // When a row of the table, `t`, has the key of a row of the source, `s`. In DuckDB's SQL.
 import type { Duck } from '../../iceberg/duckdb/duckdb.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { nearMiss, withoutPadding, type KeyPadding } from '../once/key-padding.js';
 import { columnName } from '../../iceberg/scan/duck-sql.js';
+import { paddingRefusal, type KeyPadding } from '../once/key-padding.js';
+import { withoutPadding } from '../types/padding.js';
 
 export function sameKeySql(key: readonly Field[], trimmed: readonly number[] = []): string {
   const side = (row: string, id: number): string =>
@@ -21,6 +22,6 @@ export async function refuseNearMiss({ connection }: Duck, key: readonly Field[]
     const value = found.getRows()[0]?.[0] as string | undefined;
     if (value === undefined) continue;
     const [padded, plain] = [value, withoutPadding(value)].map((text) => JSON.stringify(text));
-    throw nearMiss(`The table has the key ${name} = ${padded}, which differs from the source's ${plain}`);
+    throw paddingRefusal(`The table has the key ${name} = ${padded}, which differs from the source's ${plain}`);
   }
 }

@@ -1,12 +1,12 @@
 import { Refusal } from '../../base/errors.js';
-import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { readRequest } from '../../ledger/requests.js';
-import type { Ticket } from './commit-once.js';
-import { beginAttempt, discardAttempt, writeReport, type Report } from '../../iceberg/write/staged-files.js';
-import type { NewEntry } from '../../iceberg/format/manifest.js';
 import { makeScratch, removeScratch } from '../../base/scratch.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import type { NewEntry } from '../../iceberg/format/manifest.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { fileStore, type FileStore } from '../../iceberg/write/sink.js';
+import { beginAttempt, discardAttempt, writeReport, type FileReport } from '../../iceberg/write/staged-files.js';
+import { readRequest } from '../../ledger/requests.js';
+import type { Ticket } from './commit-once.js';
 
 /** The ledger is out of reach during a swap, which is no reason to throw good files away. */
 const hasLapsed = ({ session }: Pick<Cluster, 'session'>, ticket: Ticket): Promise<boolean> =>
@@ -22,7 +22,7 @@ export async function withAttempt(
   ticket: Ticket,
   task: number,
   work: (store: FileStore) => Promise<readonly NewEntry[]>,
-): Promise<Report> {
+): Promise<FileReport> {
   const { signal } = cluster;
   const attempt = beginAttempt(table.storage, ticket.prefix, ticket.generation);
   try {

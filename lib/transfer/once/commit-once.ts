@@ -1,18 +1,58 @@
-// Exactly one snapshot for a request.
+// Commit once: a request adds exactly one snapshot to its table, however often and wherever it is run.
 //
-// Every try, by any run, uses the same snapshot id, looks for it first, and commits only if the branch has not moved
-// since it looked. The ledger counts the commits whose fate is unknown, and files are deleted only while that is none.
-import { setTimeout as sleep } from 'node:timers/promises';
+// The difficulty is that a commit's reply can be lost, a worker can freeze and thaw, and a person can run the request
+// again while an earlier run is still alive. Two stores take part, and share no transaction: the Iceberg catalog, and
+// the request ledger in the cluster (lib/ledger/requests.ts).
+//
+// The ledger's row for a request holds three things:
+//
+//   token       A random number, fixed for good. It is the id of the snapshot, in every try of every run.
+//   generation  Raised by each run that claims the request. Only the latest generation may begin a commit.
+//   doubts      How many commits have been begun and are not known to have been rejected.
+//
+// One try goes like this:
+//
+// 1. Load the table, and look for the token. If a snapshot has that id, the request is done. Expiry may remove the
+//    snapshot, so the commit also sets a table property with its receipt, which stays until the ledger has that too.
+// 2. Write the manifests, and a list of the attempts whose files this commit would keep.
+// 3. Add one to `doubts`, if the claim still holds. If it does not, stop.
+// 4. Send the commit, on condition that the branch is still where step 1 saw it.
+// 5. If it landed, record the receipt. If it was rejected, take one from `doubts`. If there is no answer, leave both.
+//
+// It cannot land twice. Two tries that both missed the token in step 1 each saw the branch before either landed. The
+// first to land moves the branch, and so breaks the other's condition. That one starts again, and finds the token.
+//
+// No committed file is deleted. Settling first ends the claim, so `doubts` can no longer rise for this generation. Then
+// it reads `doubts`, and only then the table. If the token is there, the winner's list says what to keep. If it is not,
+// and `doubts` was 0, no commit of this generation or an earlier one can land, and their files go. Otherwise nothing is
+// deleted, and the outcome is reported as unknown. A later run settles it by committing: its snapshot, even an empty
+// one, moves the branch under the commit that was in doubt.
+//
+// An attempt announces each file before writing it (lib/iceberg/write/staged-files.ts), which is how they are found.
 import { Refusal } from '../../base/errors.js';
-import type { Session } from '../../postgres/session.js';
+import { doublingPauses, retry } from '../../base/retry.js';
+import { formatTableName, type Catalog, type TableName } from '../../iceberg/catalog/catalog.js';
+import { writeSnapshot, type FileChange } from '../../iceberg/commit/snapshot.js';
+import { CommitConflict, CommitUnknown } from '../../iceberg/format/errors.js';
+import { MAIN_BRANCH, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
+import type { Table } from '../../iceberg/table/table.js';
+import {
+  beginAttempt,
+  discardAttempt,
+  discardGenerations,
+  discardLosers,
+  stagingPrefix,
+  writeKeepList,
+  type WriteAttempt,
+} from '../../iceberg/write/staged-files.js';
 import {
   abandonRequest,
   beginCommit,
   claimRequest,
   ensureRequestLedger,
   findRequest,
+  finishIfNoDoubt,
   finishRequest,
-  finishUntouched,
   finishedTokens,
   readRequest,
   retractCommit,
@@ -20,23 +60,10 @@ import {
   type Claim,
   type Request,
 } from '../../ledger/requests.js';
-import { formatTableName, type Catalog, type TableName } from '../../iceberg/catalog/catalog.js';
-import { CommitConflict, CommitUnknown } from '../../iceberg/format/errors.js';
-import { MAIN_BRANCH, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
+import type { Session } from '../../postgres/session.js';
 import { mayHoldPadding } from './key-padding.js';
-import type { Table } from '../../iceberg/table/table.js';
 import { EMPTY_RECEIPT, SUMMARY, findReceipt, receiptOf, receiptsIn, type Receipt } from './receipt.js';
 import { commitOf, type Commit } from './updates.js';
-import { writeSnapshot, type Change } from '../../iceberg/commit/snapshot.js';
-import {
-  beginAttempt,
-  discardAttempt,
-  type Attempt,
-  discardGenerations,
-  discardLosers,
-  stagingPrefix,
-  writeKeepList,
-} from '../../iceberg/write/staged-files.js';
 
 /** A run's right to commit a request. Plain JSON. */
 export interface Ticket extends Claim {
@@ -48,14 +75,14 @@ export interface Ticket extends Claim {
   readonly trimsChars?: boolean;
 }
 
-export interface Target {
+export interface CommitTarget {
   readonly catalog: Catalog;
   readonly name: TableName;
   /** A session on the database that holds the request ledger. */
   readonly ledger: Session;
 }
 
-const TRIES = 12;
+const CONFLICT_RETRIES = 11;
 
 export const tableIdentity = (metadata: TableMetadata): string =>
   `iceberg ${metadata['table-uuid']?.toLowerCase() ?? metadata.location}`;
@@ -91,7 +118,10 @@ export async function claimTicket(
   return { target, id, fingerprint, generation, snapshotId: token, prefix, branch, trimsChars: true };
 }
 
-export async function loadTicketedTable({ catalog, name }: Omit<Target, 'ledger'>, ticket: Ticket): Promise<Table> {
+export async function loadTicketedTable(
+  { catalog, name }: Omit<CommitTarget, 'ledger'>,
+  ticket: Ticket,
+): Promise<Table> {
   const table = await catalog.loadTable(name);
   if (tableIdentity(table.metadata) === ticket.target) return table;
   throw new Refusal(`${formatTableName(name)} was dropped and created again meanwhile. Run the request again.`);
@@ -111,7 +141,7 @@ export interface Proposal {
   /** The tokens of the attempts that wrote the files. */
   readonly writers: readonly string[];
   /** The change to make to this version of the table. It is asked for again after each conflict, and may refuse. */
-  changeTo(table: Table): Promise<Change>;
+  changeTo(table: Table): Promise<FileChange>;
 }
 
 /** Writes a snapshot's files and tells the ledger that it is being sent. A receipt means that nothing need be. */
@@ -119,7 +149,7 @@ async function prepare(
   ledger: Session,
   table: Table,
   ticket: Ticket,
-  attempt: Attempt,
+  attempt: WriteAttempt,
   proposal: Proposal,
 ): Promise<Receipt | Commit> {
   const { metadata, storage } = table;
@@ -141,7 +171,7 @@ async function prepare(
     change,
   );
   // While an earlier commit may land, only a snapshot, however empty, can shut it out.
-  if (isEmpty && (await finishUntouched(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
+  if (isEmpty && (await finishIfNoDoubt(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
 
   await writeKeepList(storage, ticket.prefix, attempt.token, proposal.writers);
   const spentReceipts = await finishedTokens(ledger, ticket.target, receiptsIn(metadata.properties));
@@ -152,7 +182,7 @@ async function prepare(
   throw new Refusal(`Request "${ticket.id}" was given up, or taken over by a later run. This run has stopped.`);
 }
 
-async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
   const { catalog, name, ledger } = target;
   const table = await loadTicketedTable(target, ticket);
   const landed = await confirmLanded(ledger, table.metadata, ticket);
@@ -180,15 +210,11 @@ async function tryCommit(target: Target, ticket: Ticket, proposal: Proposal): Pr
 }
 
 /** Safe to run again after any error, and in several processes at once. */
-export async function commitOnce(target: Target, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await tryCommit(target, ticket, proposal);
-    } catch (error) {
-      if (!(error instanceof CommitConflict) || tries === TRIES) throw error;
-      await sleep(Math.random() * Math.min(2000, 25 * 2 ** tries));
-    }
-  }
+export function commitOnce(target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+  // At random, so that writers who collided do not collide again.
+  const pausesMs = doublingPauses(CONFLICT_RETRIES, 50, 2000).map((longest) => Math.random() * longest);
+  const isTransient = (error: unknown): boolean => error instanceof CommitConflict;
+  return retry({ pausesMs, isTransient }, () => tryCommit(target, ticket, proposal));
 }
 
 export interface Settlement {
@@ -199,7 +225,7 @@ export interface Settlement {
 }
 
 /** Ends a run, successful or not, and removes the files that no snapshot has or can come to have. */
-export async function settle({ catalog, name, ledger }: Target, ticket: Ticket): Promise<Settlement> {
+export async function settleRequest({ catalog, name, ledger }: CommitTarget, ticket: Ticket): Promise<Settlement> {
   await abandonRequest(ledger, ticket);
   // In this order: a commit that was in doubt here, and landed before the table is loaded, is found there.
   const record = await readRequest<Receipt>(ledger, ticket);

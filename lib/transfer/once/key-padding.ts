@@ -1,11 +1,10 @@
-// A char(n) is written as the server's cast to text gives it, without the spaces that pad it. Release 0.1.0 and other
-// tools wrote those spaces, so a merge or an overwrite must know the same value in both forms.
+// Release 0.1.0 and other tools wrote a char(n) with the spaces that pad it, so a merge or an overwrite must know the
+// same value in both forms.
 import { Refusal } from '../../base/errors.js';
-import type { SqlType } from '../../postgres/types.js';
-import { SUMMARY, receiptsIn } from './receipt.js';
 import { headOf } from '../../iceberg/commit/snapshot.js';
 import { ancestorsOf, currentSchema, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { choiceProperty } from '../../iceberg/write/settings.js';
+import { SUMMARY, receiptsIn } from './receipt.js';
 
 /** Says whether spaces at the end of a merge's key, or of an overwrite's partition value, tell it from another. */
 export const PADDING_PROPERTY = 'ggflow.key-padding';
@@ -16,24 +15,6 @@ export interface KeyPadding {
   readonly ignored: readonly number[];
   /** They may be the same or not, so the request stops if it meets two. */
   readonly suspect: readonly number[];
-}
-
-export function withoutPadding(text: string): string {
-  let end = text.length;
-  while (text[end - 1] === ' ') end--;
-  return text.slice(0, end);
-}
-
-/**
- * No text from `bound` upwards is less than this once its padding is gone. None up to `bound` reaches this followed by
- * "!", however it is padded. A control character sorts before a space, so the bound is cut there.
- */
-export const stemOf = (bound: string): string => withoutPadding(/^[ -\u{10ffff}]*/u.exec(bound)![0]);
-
-/** The type to read a column or its elements as. A request that 0.1.0 began goes on with padded values. */
-export function sentTypeOf(type: SqlType, { trimsChars }: { readonly trimsChars?: boolean }): string {
-  const { builtin } = type.element ?? type;
-  return builtin === 'bpchar' && !trimsChars ? 'text' : builtin;
 }
 
 /** Whether the branch may hold rows that 0.1.0 wrote. */
@@ -62,7 +43,7 @@ export function keyPaddingOf(
 }
 
 /** Keeping the rows could double them, and replacing them could lose them. `found` names the padded value. */
-export const nearMiss = (found: string): Refusal =>
+export const paddingRefusal = (found: string): Refusal =>
   new Refusal(
     `${found} only in spaces at its end, which may be the padding of a char(n). Nothing was committed. ` +
       `Set the table's property ${PADDING_PROPERTY} to ignored if the two are the same, or to significant if they are not.`,

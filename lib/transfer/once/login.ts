@@ -1,15 +1,16 @@
 // Users' SQL runs under a real login. With SET ROLE, any query could set the role back.
 import { Refusal } from '../../base/errors.js';
+import type { Cluster } from '../../greengage/cluster/cluster.js';
+import { sqlLogin } from '../../greengage/cluster/login.js';
+import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
 import { ensureRequestLedger } from '../../ledger/requests.js';
 import { ensureOwnSchema } from '../../postgres/own-schema.js';
-import { escapeIdentifier, inTransaction, type Session } from '../../postgres/session.js';
-import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
-
-/** From the worker's environment, and never from a workflow's input. Unset means the cluster's owner. */
-export const sqlLogin = (): string | undefined => process.env.GGFLOW_SQL_USER || undefined;
+import { restoreUsersSettings } from '../../postgres/own-settings.js';
+import { escapeIdentifier, inTransaction, withSession, type Session } from '../../postgres/session.js';
+import { blamingUser } from '../../postgres/user-errors.js';
 
 /** Lets the login stage rows and record its loads in the database of `owner`'s session. */
-export async function admitLogin(owner: Session, login: string): Promise<void> {
+async function admitLogin(owner: Session, login: string): Promise<void> {
   if ((await owner.execute('SELECT 1 FROM pg_roles WHERE rolname = $1', [login])) === 0)
     throw new Refusal(
       `GGFLOW_SQL_USER is "${login}", and there is no such role. Create it, or correct the worker's environment.`,
@@ -27,4 +28,16 @@ export async function admitLogin(owner: Session, login: string): Promise<void> {
        GRANT SELECT, INSERT, UPDATE ON ggflow.request TO ${role}`,
     ),
   );
+}
+
+/** A session in which names mean what they would in the user's own. */
+export async function connectSource(cluster: Pick<Cluster, 'connect'>, database: string): Promise<Session> {
+  const login = sqlLogin();
+  const session = await blamingUser('Cannot open the database of --database or PGDATABASE', async () => {
+    if (login) await withSession(cluster.connect(database), (owner) => admitLogin(owner, login));
+    return cluster.connect(database, login);
+  });
+  await restoreUsersSettings(session);
+  await session.execute(`SET client_encoding = 'UTF8'`);
+  return session;
 }

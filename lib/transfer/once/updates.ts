@@ -19,7 +19,8 @@ export interface CommitOptions {
 
 export function commitOf(metadata: TableMetadata, snapshot: Snapshot, options: CommitOptions): Commit {
   const { branch, spentReceipts, newSpec } = options;
-  const [id, receipt] = [snapshot['snapshot-id'], receiptOf(snapshot)];
+  const id = snapshot['snapshot-id'];
+  const receipt = receiptOf(snapshot);
   const requirements: Requirement[] = [
     ...assertSameTable(metadata),
     assertRefUnchanged(metadata, branch),

@@ -8,13 +8,13 @@
 //
 // Every change of state is conditional on the one before, so any number of gateways and workers may race.
 import { Refusal, codeOf } from '../../base/errors.js';
-import type { Session } from '../../postgres/session.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
-import type { Ticket } from '../once/commit-once.js';
-import type { Report } from '../../iceberg/write/staged-files.js';
+import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { FORMAT } from '../../ledger/gateway-tables.js';
+import type { Session } from '../../postgres/session.js';
+import type { Ticket } from '../once/commit-once.js';
 
-export type State = 'open' | 'committed' | 'published' | 'failed' | 'discarded';
+export type PublicationState = 'open' | 'committed' | 'published' | 'failed' | 'discarded';
 
 /** Plain JSON, without secrets. */
 export interface PublicationJob extends CatalogChoice {
@@ -30,13 +30,13 @@ export interface Publication {
   /** Null for an insert through PXF, which has no transaction to wait for. */
   readonly attachment: string | null;
   readonly job: PublicationJob;
-  readonly state: State;
+  readonly state: PublicationState;
   readonly error: string | null;
   readonly snapshotId: string | null;
 }
 
 /** Where a stream's manifests are, and how many rows they should hold. */
-export interface StreamReceipt extends Report {
+export interface StreamReceipt extends FileReport {
   readonly rows: number;
 }
 
@@ -87,11 +87,11 @@ export async function recordPublication(
   return (await readPublication(session, id))!;
 }
 
-export async function advance(
+export async function changeState(
   session: Session,
   id: string,
-  from: State,
-  to: State,
+  from: PublicationState,
+  to: PublicationState,
   { error, snapshotId }: { readonly error?: string; readonly snapshotId?: string } = {},
 ): Promise<void> {
   await session.execute(

@@ -1,7 +1,7 @@
 // Finds the inserts that nobody is publishing, as after a crash, and keeps the shared tables small.
 import { codeOf } from '../../base/errors.js';
 import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { endedInserts, type State } from './records.js';
+import { endedInserts, type PublicationState } from './records.js';
 
 const LOCK_NOT_AVAILABLE = '55P03';
 const SPENT_TOKENS = 'FROM ggflow.outbox WHERE id NOT IN (SELECT id FROM ggflow.publication WHERE NOT settled)';
@@ -49,7 +49,7 @@ export async function sweepOutbox(session: Session, most: number): Promise<strin
     [before],
   );
   await prune(session, before);
-  const unsettled = await session.query<{ id: string; state: State }>(
+  const unsettled = await session.query<{ id: string; state: PublicationState }>(
     `SELECT id, state FROM ggflow.publication
       WHERE NOT settled AND (state <> 'open' OR attachment IS NOT NULL)
         AND (state <> 'failed' OR updated_at < now() - interval '10 minutes')

@@ -1,31 +1,18 @@
 // A segment prints dates, floats and bytes as its session's settings say, and may round them. So an attached table's
 // rule sends them in the server's binary form, as hexadecimal.
 import { Refusal } from '../../base/errors.js';
-import type { SqlType } from '../../postgres/types.js';
 import type { Field, PrimitiveType } from '../../iceberg/format/types.js';
-import { textOf, wireColumn, type WireColumn } from './wire.js';
+import type { SqlType } from '../../postgres/types.js';
+import { typeRecord } from './registry.js';
+import { wireColumn, wireValueText, type WireColumn } from './wire.js';
 
-interface BinaryForm {
-  readonly send: string;
-  readonly type: PrimitiveType;
-  readonly size?: number;
-}
-
-const FORMS = new Map<string, BinaryForm>([
-  ['date', { send: 'date_send', type: 'date', size: 4 }],
-  ['timestamp', { send: 'timestamp_send', type: 'timestamp', size: 8 }],
-  ['timestamptz', { send: 'timestamptz_send', type: 'timestamptz', size: 8 }],
-  ['float4', { send: 'float4send', type: 'float', size: 4 }],
-  ['float8', { send: 'float8send', type: 'double', size: 8 }],
-  ['bytea', { send: 'byteasend', type: 'binary' }],
-]);
 const MOST_DIMENSIONS = 6;
 
 /** The type of the cell that is sent for a value, and its SQL, which names the value once. */
 export function sentCell(value: string, type: SqlType): { type: string; sql: string } {
-  const form = FORMS.get((type.element ?? type).builtin);
-  if (!form) return { type: type.sql, sql: value };
-  return { type: 'text', sql: `encode(${type.element ? 'array_send' : form.send}(${value}), 'hex')` };
+  const { send } = typeRecord((type.element ?? type).builtin);
+  if (!send) return { type: type.sql, sql: value };
+  return { type: 'text', sql: `encode(${type.element ? 'array_send' : send.name}(${value}), 'hex')` };
 }
 
 export const malformedRow = (): Refusal => new Refusal('A row is not in the form that an attached table sends.');
@@ -65,13 +52,13 @@ export interface SentColumn extends WireColumn {
 /** How the writer is to take the cells that `sentCell` makes. */
 export function sentColumn(field: Field, type: SqlType): SentColumn {
   const sqlType = (type.element ?? type).builtin;
-  const form = FORMS.get(sqlType);
-  if (!form) return { field, sqlType };
+  const { send, writesTo } = typeRecord(sqlType);
+  if (!send) return { field, sqlType };
   if (!type.element && wireColumn(field, '', sqlType).sql === '')
-    return { field, sqlType, isBinary: true, size: form.size };
+    return { field, sqlType, isBinary: true, size: send.size };
   const scalarText = (bytes: Buffer): string => {
-    if (bytes.length !== (form.size ?? bytes.length)) throw malformedRow();
-    return textOf({ field: { ...field, type: form.type }, sqlType, isBinary: true }, bytes);
+    if (bytes.length !== (send.size ?? bytes.length)) throw malformedRow();
+    return wireValueText({ field: { ...field, type: writesTo[0] as PrimitiveType }, sqlType, isBinary: true }, bytes);
   };
   return { field, sqlType, toText: type.element ? (bytes) => arrayText(bytes, scalarText) : scalarText };
 }

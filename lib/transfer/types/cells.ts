@@ -13,9 +13,9 @@ import {
   type Type,
 } from '../../iceberg/format/types.js';
 import { formatValue, parseValue } from '../../iceberg/format/value-text.js';
-import type { Value } from '../../iceberg/format/values.js';
-import { withoutPadding } from '../once/key-padding.js';
+import { countsSince1970 } from '../../iceberg/write/cell-value.js';
 import { parseArrayText, type Nested } from '../../postgres/array-text.js';
+import { withoutPadding } from './padding.js';
 
 export interface InputColumn {
   readonly field: Field;
@@ -29,8 +29,6 @@ type ToCell = (text: string) => string | undefined;
 const MICROS_PER_DAY = 86_400_000_000n;
 const DUCKDB_INFINITY = 2n ** 63n - 1n;
 const RECENT_MOMENT = /^(?:19|2[01])\d\d-\d\d-\d\d (?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?(?:\+00)?$/;
-
-const countsSince1970 = (type: PrimitiveType): boolean => type === 'date' || type.startsWith('time');
 
 function exactly(type: PrimitiveType): ToCell {
   return (text) => {
@@ -55,7 +53,9 @@ function moments(type: PrimitiveType): ToCell {
   return (text) => {
     if (!RECENT_MOMENT.test(text)) return otherwise(text);
     const two = (at: number): number => (text.charCodeAt(at) - 48) * 10 + text.charCodeAt(at + 1) - 48;
-    const [year, month, day] = [two(0) * 100 + two(2), two(5), two(8)];
+    const year = two(0) * 100 + two(2);
+    const month = two(5);
+    const day = two(8);
     const date = year * 10_000 + month * 100 + day;
     if (!days.has(date)) days.set(date, daysOf(year, month, day));
     const seconds = (days.get(date) ?? NaN) * 86_400 + two(11) * 3600 + two(14) * 60 + two(17);
@@ -97,7 +97,10 @@ function nestedCells(type: Type, required: boolean, sqlType: string): (item: Nes
   const ofNull = required ? undefined : null;
   if (isPrimitive(type)) {
     const toCell = primitiveCells(type, sqlType);
-    return (item) => (item === null ? ofNull : typeof item === 'string' ? toCell(item) : undefined);
+    return (item) => {
+      if (item === null) return ofNull;
+      return typeof item === 'string' ? toCell(item) : undefined;
+    };
   }
   if (type.type !== 'list') throw new Refusal(`Values of type ${describeType(type)} cannot be written.`);
   const toCell = nestedCells(type.element, type['element-required'], sqlType);
@@ -116,8 +119,9 @@ export function cellMaker({ field, sqlType }: InputColumn): (text: string | null
     const toCells = nestedCells(field.type, true, sqlType);
     toCell = (text) => JSON.stringify(toCells(parseArrayText(text, sqlType === 'box' ? ';' : ',') ?? null));
   }
+  const ofNull = field.required ? undefined : null;
   return (text) => {
-    const cell = text === null ? (field.required ? undefined : null) : toCell(text);
+    const cell = text === null ? ofNull : toCell(text);
     if (cell !== undefined) return cell;
     const problem =
       text === null
@@ -125,13 +129,4 @@ export function cellMaker({ field, sqlType }: InputColumn): (text: string | null
         : `the value ${text.length > 120 ? `${text.slice(0, 120)}...` : text}, which Iceberg's ${describeType(field.type)} cannot hold exactly`;
     throw new Refusal(`Column "${field.name}" has ${problem}. Correct it, or convert or leave it out in --query.`);
   };
-}
-
-export function valueOfCell(type: PrimitiveType, cell: string): Value {
-  if (type === 'int' || type === 'date') return Number(cell);
-  if (type === 'long' || countsSince1970(type)) return BigInt(cell);
-  if (type === 'string' || type === 'uuid') return cell;
-  if (kindOf(type) !== 'decimal') return parseValue(type, cell)!;
-  const [whole, fraction = ''] = cell.split('.');
-  return BigInt(whole! + fraction.padEnd(decimalOf(type).scale, '0'));
 }

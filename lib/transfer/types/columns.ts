@@ -1,7 +1,6 @@
 // Which Iceberg type a server's type becomes, and which it may be written to.
 import { Refusal } from '../../base/errors.js';
-import type { SourceColumn, SqlType } from '../../postgres/types.js';
-import { listOf } from '../../topology/model/names.js';
+import { listOf } from '../../base/phrases.js';
 import { Tokens } from '../../iceberg/expression/tokens.js';
 import { fieldByName, resolveColumn, type Schema } from '../../iceberg/format/schema.js';
 import {
@@ -9,44 +8,21 @@ import {
   describeType,
   isPrimitive,
   kindOf,
+  listLeaf,
   type Field,
   type Kind,
   type PrimitiveType,
   type StructType,
-  type Type,
 } from '../../iceberg/format/types.js';
+import type { SqlColumn, SqlType } from '../../postgres/types.js';
+import { typeRecord } from './registry.js';
 
 const MAX_PRECISION = 38;
 const UNCONSTRAINED = decimalType(MAX_PRECISION, 18);
-const WHOLE: readonly Kind[] = ['int', 'long', 'decimal'];
 
-/** The first is what `create` chooses. Narrower targets are safe because every value is checked. */
-const TARGETS = new Map<string, readonly Kind[]>([
-  ['bool', ['boolean']],
-  ['int2', WHOLE],
-  ['int4', WHOLE],
-  ['int8', ['long', 'int', 'decimal']],
-  ['oid', ['long', 'int', 'decimal']],
-  ['numeric', ['decimal', 'long', 'int', 'string']],
-  ['float4', ['float', 'double']],
-  ['float8', ['double', 'float']],
-  ['date', ['date']],
-  ['time', ['time']],
-  ['timestamp', ['timestamp']],
-  ['timestamptz', ['timestamptz', 'timestamp']],
-  ['uuid', ['uuid', 'string']],
-  ['bytea', ['binary', 'fixed']],
-]);
-
-const targetsOf = (type: SqlType): readonly Kind[] => TARGETS.get(type.builtin) ?? ['string'];
+const targetsOf = (type: SqlType): readonly Kind[] => typeRecord(type.builtin).writesTo;
 
 export const leafOf = (type: SqlType): SqlType => type.element ?? type;
-
-/** The primitive type at the bottom of some lists. Undefined if there is a struct or a map. */
-export function listLeaf(type: Type): PrimitiveType | undefined {
-  if (isPrimitive(type)) return type;
-  return type.type === 'list' ? listLeaf(type.element) : undefined;
-}
 
 /** The type that `create` gives a column or its elements, and what a person should know about the choice. */
 export function defaultTypeOf(type: SqlType): { type: PrimitiveType; notice?: string } {
@@ -54,8 +30,10 @@ export function defaultTypeOf(type: SqlType): { type: PrimitiveType; notice?: st
   if (kind !== 'decimal') return { type: kind as PrimitiveType };
   if (type.modifier < 0)
     return { type: UNCONSTRAINED, notice: 'has no precision, so a value that does not fit is refused' };
+
+  const precision = (type.modifier - 4) >> 16;
   // The scale is an 11-bit signed number.
-  const [precision, scale] = [(type.modifier - 4) >> 16, (((type.modifier - 4) & 0x7ff) ^ 1024) - 1024];
+  const scale = (((type.modifier - 4) & 0x7ff) ^ 1024) - 1024;
   const digits = Math.max(precision - Math.min(scale, 0), scale);
   if (digits <= MAX_PRECISION) return { type: decimalType(digits, Math.max(scale, 0)) };
   return { type: 'string', notice: `has more than Iceberg's ${MAX_PRECISION} digits` };
@@ -71,11 +49,12 @@ export function parseColumns(text: string, flag: string, schema: StructType): Fi
 
 export interface MatchedColumn {
   readonly field: Field;
-  readonly source: SourceColumn;
+  readonly source: SqlColumn;
 }
 
 function mismatchOf({ field, source }: MatchedColumn): string | undefined {
-  const [leaf, both] = [listLeaf(field.type), `${source.type.label} in the source and ${describeType(field.type)}`];
+  const leaf = listLeaf(field.type);
+  const both = `${source.type.label} in the source and ${describeType(field.type)}`;
   if (!leaf) return `column "${field.name}" is ${describeType(field.type)}, and structs and maps cannot be written`;
   if (Boolean(source.type.element) !== isPrimitive(field.type) && targetsOf(leafOf(source.type)).includes(kindOf(leaf)))
     return undefined;
@@ -87,12 +66,12 @@ function mismatchOf({ field, source }: MatchedColumn): string | undefined {
 export function matchColumns(
   table: string,
   schema: Schema,
-  columns: readonly SourceColumn[],
+  columns: readonly SqlColumn[],
   mayBeExtra: (name: string) => boolean = () => false,
 ): MatchedColumn[] {
-  const sources = new Map<Field, SourceColumn>();
+  const sources = new Map<Field, SqlColumn>();
   const extra = [];
-  const isExact = ({ name }: SourceColumn): boolean => schema.fields.some((field) => field.name === name);
+  const isExact = ({ name }: SqlColumn): boolean => schema.fields.some((field) => field.name === name);
   for (const column of [...columns.filter(isExact), ...columns.filter((each) => !isExact(each))]) {
     const field = fieldByName(schema, column.name);
     if (field && !sources.has(field)) sources.set(field, column);

@@ -1,70 +1,37 @@
 // Rows as the text of COPY, made in DuckDB. Whatever the server would round or cut short is an error instead.
-import type { SourceColumn, SqlType } from '../../postgres/types.js';
 import {
+  isFloating,
   isPrimitive,
   kindOf,
   type Field,
-  type Kind,
   type PrimitiveType,
   type Type,
 } from '../../iceberg/format/types.js';
 import { columnName, refusalSql, textLiteral } from '../../iceberg/scan/duck-sql.js';
 import { joinedSql, primitiveText, textSql } from '../../iceberg/scan/text-sql.js';
-import { listLeaf } from './columns.js';
+import type { SqlColumn, SqlType } from '../../postgres/types.js';
 import { lossSql } from './loss-sql.js';
+import { typeRecord } from './registry.js';
 
-const TEXT = ['text', 'varchar', 'bpchar'];
-const EXACT = ['int2', 'int4', 'int8', 'oid', 'numeric'];
-const FLOATS = ['float4', 'float8'];
-const TIMESTAMPS = ['timestamp', 'timestamptz'];
 const ZONED = new Map<PrimitiveType, PrimitiveType>([
   ['timestamp', 'timestamptz'],
   ['timestamp_ns', 'timestamptz_ns'],
 ]);
 
-/** Narrower types are safe because every value is checked, here or by the server. */
-const TARGETS: Record<Exclude<Kind, 'string' | 'unknown'>, readonly string[]> = {
-  boolean: ['bool'],
-  int: [...EXACT, 'float8'],
-  long: EXACT,
-  decimal: EXACT,
-  float: FLOATS,
-  double: FLOATS,
-  date: ['date', 'timestamp'],
-  time: ['time'],
-  timestamp: TIMESTAMPS,
-  timestamptz: TIMESTAMPS,
-  timestamp_ns: TIMESTAMPS,
-  timestamptz_ns: TIMESTAMPS,
-  uuid: ['uuid'],
-  binary: ['bytea'],
-  fixed: ['bytea'],
-};
-const HAVE_OWN_KIND = new Set(Object.values(TARGETS).flat());
-
-export function canLoad(type: Type, target: SqlType): boolean {
-  const leaf = listLeaf(type);
-  if (target.element)
-    return type === 'unknown' || (!isPrimitive(type) && leaf !== undefined && canLoad(leaf, target.element));
-  if (TEXT.includes(target.builtin)) return true;
-  if (!isPrimitive(type)) return ['json', 'jsonb'].includes(target.builtin);
-  const kind = kindOf(type);
-  // A string is how interval, inet, an enum or a very long numeric is kept in Iceberg.
-  if (kind === 'string') return !HAVE_OWN_KIND.has(target.builtin) || ['numeric', 'uuid'].includes(target.builtin);
-  return kind === 'unknown' || TARGETS[kind].includes(target.builtin);
-}
-
 function leafText(type: PrimitiveType, target: SqlType, value: string): string {
   const kind = kindOf(type);
+  const created = typeRecord(target.builtin).writesTo[0] as PrimitiveType;
   // Old servers read a real by way of a double, which the real's shortest text does not always survive.
-  if (kind === 'float' && FLOATS.includes(target.builtin)) return primitiveText('double', `${value}::DOUBLE`);
+  if (kind === 'float' && isFloating(created)) return primitiveText('double', `${value}::DOUBLE`);
   // Without an offset, the server would take the time to be in the session's zone.
   const written = target.builtin === 'timestamptz' ? (ZONED.get(type) ?? type) : type;
   const text = `(${primitiveText(written, value, 'postgres')})`;
   if (kind === 'binary' || kind === 'fixed') return `'\\x' || ${text}`;
   // A numeric without a scale is exported as decimal(38, 18), and should not come back padded with zeros.
   const isPadded =
-    target.builtin === 'numeric' ? target.modifier < 0 && /\(38, ?18\)/.test(type) : EXACT.includes(target.builtin);
+    target.builtin === 'numeric'
+      ? target.modifier < 0 && /\(38, ?18\)/.test(type)
+      : created === 'int' || created === 'long';
   return kind === 'decimal' && isPadded ? `regexp_replace(${text}, '(\\.\\d*[1-9])0+$|\\.0+$', '\\1')` : text;
 }
 
@@ -102,15 +69,16 @@ function arrayText(name: string, type: Type, element: SqlType, value: string, de
 }
 
 /** What the column's type takes as input for the field's value. Null stays null. */
-export function inputText({ id, type }: Field, { name, type: target }: SourceColumn): string {
+export function inputText({ id, type }: Field, { name, type: target }: SqlColumn): string {
   const value = columnName(id);
   if (type === 'unknown') return 'NULL::VARCHAR';
   return target.element ? arrayText(name, type, target.element, value) : scalarText(name, type, target, value);
 }
 
 /** That text as a cell of COPY's text format. */
-export function cellSql(field: Field, column: SourceColumn): string {
-  const [{ type }, text] = [field, inputText(field, column)];
+export function cellSql(field: Field, column: SqlColumn): string {
+  const { type } = field;
+  const text = inputText(field, column);
   const isPlain = isPrimitive(type) && !['string', 'binary', 'fixed'].includes(kindOf(type));
   const escapes = [
     [92, '\\\\'],
@@ -128,9 +96,9 @@ export function cellSql(field: Field, column: SourceColumn): string {
 }
 
 /** A line of each field's cell for the column at the same position. */
-export const cellsLine = (fields: readonly Field[], columns: readonly SourceColumn[]): string =>
+export const cellsLine = (fields: readonly Field[], columns: readonly SqlColumn[]): string =>
   `concat(${fields.map((field, at) => cellSql(field, columns[at]!)).join(', chr(9), ')})`;
 
 /** The same, and last the row's position in its file. */
-export const copyLine = (fields: readonly Field[], columns: readonly SourceColumn[]): string =>
+export const copyLine = (fields: readonly Field[], columns: readonly SqlColumn[]): string =>
   `concat(${cellsLine(fields, columns)}, chr(9), pos)`;

@@ -1,6 +1,6 @@
 // The values that a column would round or cut short in silence. The server itself refuses all other misfits.
-import type { SqlType } from '../../postgres/types.js';
 import { isPrimitive, type Type } from '../../iceberg/format/types.js';
+import type { SqlType } from '../../postgres/types.js';
 
 const MICROSECONDS = 6;
 /** A length or a numeric's modifier has this added. */
@@ -15,7 +15,8 @@ const INTERVAL_FIELDS = [
   { bit: 11, words: 'm|mins?|minutes?' },
   { bit: 12, words: 's|secs?|seconds?' },
 ];
-const [DAY, SECOND] = [2, 5];
+const DAY = 2;
+const SECOND = 5;
 
 /**
  * A pattern of the intervals that a modifier keeps whole: those with nothing but zeros below its finest field.

@@ -1,8 +1,9 @@
 // Which values are read in the server's binary form. All others are read as text, and go through `cellMaker`.
 import { formatDate, formatTime, formatTimestamp } from '../../iceberg/format/calendar.js';
-import { isPrimitive, kindOf, type Field, type Kind, type PrimitiveType } from '../../iceberg/format/types.js';
+import { isPrimitive, kindOf, type Field, type PrimitiveType } from '../../iceberg/format/types.js';
 import { uuidOf } from '../../iceberg/format/values.js';
 import type { InputColumn } from './cells.js';
+import { typeRecord } from './registry.js';
 
 export interface WireColumn extends InputColumn {
   /** Whether the values come in the binary form of the server's type that matches the field's. */
@@ -12,29 +13,13 @@ export interface WireColumn extends InputColumn {
 export const DAYS_FROM_1970_TO_2000 = 10_957;
 export const MICROS_FROM_1970_TO_2000 = 946_684_800_000_000;
 
-/** For each kind of field, the server's types that are read in binary, each with a cast that loses nothing. */
-const CASTS: Partial<Record<Kind, Readonly<Record<string, string>>>> = {
-  boolean: { bool: '' },
-  int: { int2: '::int4', int4: '' },
-  long: { int2: '::int8', int4: '::int8', int8: '', oid: '::int8' },
-  float: { float4: '' },
-  double: { float4: '::float8', float8: '' },
-  date: { date: '' },
-  time: { time: '' },
-  timestamp: { timestamp: '', timestamptz: '' },
-  timestamptz: { timestamptz: '' },
-  uuid: { uuid: '' },
-  binary: { bytea: '' },
-  fixed: { bytea: '' },
-};
-const SENT_AS_TEXT = ['text', 'varchar', 'bpchar', 'json'];
-
 /** How to select the column `name` in a binary COPY. `sqlType` is that of its elements if it is an array. */
 export function wireColumn(field: Field, name: string, sqlType: string): WireColumn & { readonly sql: string } {
   if (isPrimitive(field.type)) {
-    const cast = CASTS[kindOf(field.type)]?.[sqlType];
+    const { binaryCasts, isText } = typeRecord(sqlType);
+    const cast = binaryCasts?.[kindOf(field.type)];
     if (cast !== undefined) return { field, sqlType, isBinary: true, sql: name + cast };
-    if (SENT_AS_TEXT.includes(sqlType)) return { field, sqlType, sql: name };
+    if (isText) return { field, sqlType, sql: name };
   }
   // A cast to text may differ from what the server prints, and IS NULL is true of a row whose fields are all null.
   return { field, sqlType, sql: `CASE WHEN pg_column_size(${name}) IS NOT NULL THEN concat(${name}) END` };
@@ -49,7 +34,7 @@ function momentText(micros: bigint, sqlType: string): string {
 }
 
 /** A value as text for `cellMaker`, which has the last word on any that is not plainly fit. */
-export function textOf({ field, sqlType, isBinary }: WireColumn, bytes: Buffer): string {
+export function wireValueText({ field, sqlType, isBinary }: WireColumn, bytes: Buffer): string {
   const kind = isBinary ? kindOf(field.type as PrimitiveType) : 'string';
   if (kind === 'string') return bytes.toString();
   if (kind === 'boolean') return bytes[0] ? 't' : 'f';

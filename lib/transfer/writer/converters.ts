@@ -5,7 +5,7 @@ import type { ColumnValues } from '../../iceberg/write/parquet/values.js';
 import { DAYS_FROM_1970_TO_2000, MICROS_FROM_1970_TO_2000, type WireColumn } from '../types/wire.js';
 
 /** A column's values in some tuples. */
-export interface Found {
+export interface ColumnSlices {
   readonly bytes: Buffer;
   readonly view: DataView;
   /** Where each value that is not null starts. Its length stands just before. */
@@ -13,21 +13,28 @@ export interface Found {
 }
 
 /** Goes on from `values.count`, and returns the index of the first value that it did not take. */
-export type Converter = (found: Found, values: ColumnValues) => number;
+export type Converter = (found: ColumnSlices, values: ColumnValues) => number;
 
 const WORD = 2 ** 32;
 const MICROS_PER_DAY = 86_400_000_000;
-const [EPOCH_HIGH, EPOCH_LOW] = [Math.floor(MICROS_FROM_1970_TO_2000 / WORD), MICROS_FROM_1970_TO_2000 % WORD];
+const EPOCH_HIGH = Math.floor(MICROS_FROM_1970_TO_2000 / WORD);
+const EPOCH_LOW = MICROS_FROM_1970_TO_2000 % WORD;
 /** In the high word of a timestamp. Some 280,000 years, and well short of overflow and of infinity. */
 const FARTHEST_MOMENT = 0x7c000000;
 /** From this length, a call to native code is quicker than a loop. */
 const LONG_VALUE = 128;
 const EXACT_DIGITS = 15;
-const [SPACE, MINUS, POINT, ZERO] = [32, 45, 46, 48];
+const SPACE = 32;
+const MINUS = 45;
+const POINT = 46;
+const ZERO = 48;
 
 /** May copy up to three bytes too many. Returns the bits that are set in any word, or -1 if it did not look. */
-function copy(found: Found, start: number, length: number, values: ColumnValues, at: number): number {
-  if (length >= LONG_VALUE) return (found.bytes.copy(values.bytes, at, start, start + length), -1);
+function copy(found: ColumnSlices, start: number, length: number, values: ColumnValues, at: number): number {
+  if (length >= LONG_VALUE) {
+    found.bytes.copy(values.bytes, at, start, start + length);
+    return -1;
+  }
   let seen = 0;
   for (let done = 0; done < length; done += 4) {
     const word = found.view.getInt32(start + done, true);
@@ -82,7 +89,8 @@ const moments: Converter = ({ view, starts }, { view: plain, count }) => {
 };
 
 const fixedBytes: Converter = (found, values) => {
-  const [{ view, starts }, { width }] = [found, values.leaf];
+  const { view, starts } = found;
+  const { width } = values.leaf;
   for (let at = values.count; at < starts.length; at++) {
     if (view.getInt32(starts[at]! - 4) !== width) return at;
     copy(found, starts[at]!, width, values, width * at);
@@ -93,7 +101,8 @@ const fixedBytes: Converter = (found, values) => {
 const varyingBytes =
   (isPadded: boolean): Converter =>
   (found, values) => {
-    const [{ bytes, view, starts }, { offsets, leaf }] = [found, values];
+    const { bytes, view, starts } = found;
+    const { offsets, leaf } = values;
     const suspect = leaf.type === 'string' ? 0x80808080 : 0;
     for (let at = values.count; at < starts.length; at++) {
       const start = starts[at]!;
@@ -130,7 +139,8 @@ function unitsOf(bytes: Buffer, start: number, end: number, digits: number, scal
   }
   if (places > scale) return NaN;
   for (places = Math.max(places, 0); places < scale; places++) units *= 10;
-  return units < 10 ** digits ? (first > start ? -units : units) : NaN;
+  if (units >= 10 ** digits) return NaN;
+  return first > start ? -units : units;
 }
 
 /** Whole numbers and decimals that come as text, and are small enough for a double to count exactly. */

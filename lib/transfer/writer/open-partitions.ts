@@ -2,16 +2,17 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { BufferPool } from '../../base/buffer-pool.js';
 import { minBy, sum } from '../../base/collections.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
-import { BufferPool } from '../../base/buffer-pool.js';
 import { codecOf } from '../../iceberg/write/parquet/codecs.js';
 import { ParquetFile, fileShape } from '../../iceberg/write/parquet/file.js';
+import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
+import type { WireColumn } from '../types/wire.js';
 import type { KeyedPartition } from './partitioner.js';
 import { rowGroupEncoder } from './row-group.js';
-import type { Destination, FileStore } from '../../iceberg/write/sink.js';
 import { Spool } from './spool.js';
-import type { WireColumn } from '../types/wire.js';
 
 export interface OpenPartition extends KeyedPartition {
   readonly spool: Spool;
@@ -31,29 +32,18 @@ const bufferBytes = (openPartitions: number): number => (openPartitions < 32 ? 6
 const largeBuffers = new BufferPool();
 
 /** Two row groups at a time keep a process's threads busy. More would only hold memory. */
-const turns: Promise<unknown>[] = [Promise.resolve(), Promise.resolve()];
+const inTurn = pLimit(2);
 
-function inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-  const result = turns.shift()!.then(work);
-  turns.push(
-    result.then(
-      () => undefined,
-      () => undefined,
-    ),
-  );
-  return result;
-}
-
-export async function openPartitions(
+export function openPartitions(
   store: FileStore,
   columns: readonly WireColumn[],
-  destination: Omit<Destination, 'partition'>,
+  destination: Omit<FilePlacement, 'partition'>,
 ) {
   const { settings, scratch } = store;
   const { rowGroupBytes, targetFileBytes } = settings;
   const shape = fileShape(
     columns.map(({ field }) => field),
-    await codecOf(settings),
+    codecOf(settings),
     settings,
   );
   const encode = rowGroupEncoder(columns, shape);

@@ -1,7 +1,7 @@
 // Finds each tuple's partition. Working one out is slow, so it is remembered under something that is quick to read.
 import murmurhash from 'murmurhash';
+import { viewOf } from '../../base/bytes.js';
 import { Refusal } from '../../base/errors.js';
-import { TUPLE_HEADER, viewOf } from '../../postgres/tuples.js';
 import { decimalSize } from '../../iceberg/format/manifest-schemas.js';
 import {
   partitionKey,
@@ -13,9 +13,10 @@ import { bucketOf, parseTransform, transformer } from '../../iceberg/format/tran
 import { decimalOf, kindOf, type PrimitiveType } from '../../iceberg/format/types.js';
 import { formatValue, rangeOf } from '../../iceberg/format/value-text.js';
 import type { Value } from '../../iceberg/format/values.js';
-import { valueOfCell } from '../types/cells.js';
-import { cellReader } from './row-group.js';
+import { valueOfCell } from '../../iceberg/write/cell-value.js';
+import { TUPLE_HEADER } from '../../postgres/tuples.js';
 import type { WireColumn } from '../types/wire.js';
+import { cellReader } from './row-group.js';
 
 export interface KeyedPartition {
   readonly key: string;
@@ -127,18 +128,26 @@ function placeOf(view: DataView, tuple: number, column: number): number {
 /** Its function takes the place of a tuple. Rows of one partition mostly get the same object. */
 export function partitioner(spec: TypedSpec, columns: readonly WireColumn[]): Reader<KeyedPartition> {
   const parts = spec.fields.map((field) => partOf(field, columns));
-  let [root, remembered]: [Known, number] = [{ next: new Map() }, 0];
+  let root: Known = { next: new Map() };
+  let remembered = 0;
   return (bytes, view, tuple) => {
     let known = root;
     for (const { column, mark } of parts) {
       const key = mark(bytes, view, placeOf(view, tuple, column));
       let next = known.next.get(key);
-      if (!next) known.next.set(key, (next = { next: new Map() }));
+      if (!next) {
+        next = { next: new Map() };
+        known.next.set(key, next);
+      }
       known = next;
     }
     if (known.found) return known.found;
-    if (++remembered > MOST_REMEMBERED) [root, remembered] = [{ next: new Map() }, 0];
+    if (++remembered > MOST_REMEMBERED) {
+      root = { next: new Map() };
+      remembered = 0;
+    }
     const partition = parts.map(({ column, value }) => value(bytes, placeOf(view, tuple, column)));
-    return (known.found = { key: partitionKey(0, partition), partition });
+    known.found = { key: partitionKey(0, partition), partition };
+    return known.found;
   };
 }

@@ -1,15 +1,17 @@
 // From tuples to the chunks of a row group, a column at a time.
 import { isUtf8 } from 'node:buffer';
+import { viewOf } from '../../base/bytes.js';
 import { Refusal } from '../../base/errors.js';
-import { TUPLE_HEADER, viewOf } from '../../postgres/tuples.js';
 import { childrenOf, isPrimitive, type Field } from '../../iceberg/format/types.js';
-import type { Nested } from '../../postgres/array-text.js';
-import { cellMaker, valueOfCell } from '../types/cells.js';
-import { converterOf, type Found } from './converters.js';
+import { valueOfCell } from '../../iceberg/write/cell-value.js';
 import { encodeChunk, type Chunk } from '../../iceberg/write/parquet/chunk.js';
 import type { FileShape } from '../../iceberg/write/parquet/file.js';
 import { ColumnValues } from '../../iceberg/write/parquet/values.js';
-import { textOf, type WireColumn } from '../types/wire.js';
+import type { Nested } from '../../postgres/array-text.js';
+import { TUPLE_HEADER } from '../../postgres/tuples.js';
+import { cellMaker } from '../types/cells.js';
+import { wireValueText, type WireColumn } from '../types/wire.js';
+import { converterOf, type ColumnSlices } from './converters.js';
 
 /** The cell of the value whose length stands at `at`. It refuses whatever the field cannot hold. */
 export function cellReader(column: WireColumn): (bytes: Buffer, at: number) => string | null {
@@ -18,7 +20,7 @@ export function cellReader(column: WireColumn): (bytes: Buffer, at: number) => s
     const length = bytes.readInt32BE(at);
     if (length < 0) return toCell(null);
     const value = bytes.subarray(at + 4, at + 4 + length);
-    const text = textOf(column, value);
+    const text = wireValueText(column, value);
     if (text.includes('\ufffd') && !isUtf8(value))
       throw new Refusal(`Column "${column.field.name}" has text that is not UTF-8. Correct it, or cast it to bytea.`);
     return toCell(text);
@@ -37,10 +39,11 @@ function shred(values: ColumnValues, field: Field, item: Nested, definition = 0,
 }
 
 /** Reads the value at each row's cursor, and moves the cursor past it. */
-type ColumnReader = (tuples: Found, cursors: Int32Array, values: ColumnValues) => void;
+type ColumnReader = (tuples: ColumnSlices, cursors: Int32Array, values: ColumnValues) => void;
 
 function columnReader(column: WireColumn): ColumnReader {
-  const [{ field }, cellAt] = [column, cellReader(column)];
+  const { field } = column;
+  const cellAt = cellReader(column);
   const { type } = field;
   if (!isPrimitive(type)) {
     return ({ bytes, view }, cursors, values) =>
@@ -69,8 +72,12 @@ function columnReader(column: WireColumn): ColumnReader {
     values.entries = cursors.length;
     values.reserve(leaf.width ? leaf.width * count : size);
     const found = { bytes, view, starts: starts.subarray(0, count) };
-    while ((values.count = convert(found, values)) < count)
+    for (;;) {
+      values.count = convert(found, values);
+      if (values.count >= count) break;
+      // The quick loop has stopped at a value that it is not sure of.
       values.add(valueOfCell(type, cellAt(bytes, starts[values.count]! - 4)!));
+    }
   };
 }
 
@@ -81,7 +88,8 @@ const values = new ColumnValues();
 export function rowGroupEncoder(columns: readonly WireColumn[], { leaves, codec }: FileShape) {
   const readers = columns.map(columnReader);
   return (bytes: Buffer, rows: number): Promise<Chunk[]> => {
-    const [tuples, cursors] = [{ bytes, view: viewOf(bytes), starts: new Int32Array(rows) }, new Int32Array(rows)];
+    const tuples = { bytes, view: viewOf(bytes), starts: new Int32Array(rows) };
+    const cursors = new Int32Array(rows);
     for (let row = 0, at = 0; row < rows; row++, at += 1 + tuples.view.getInt32(at + 1)) {
       const width = tuples.view.getUint16(at + TUPLE_HEADER - 2);
       if (width !== columns.length) throw new Refusal(`A row has ${width} values for ${columns.length} columns.`);

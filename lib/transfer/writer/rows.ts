@@ -1,22 +1,23 @@
 // From a stream of rows to data files.
+import { viewOf } from '../../base/bytes.js';
 import { Refusal } from '../../base/errors.js';
-import type { TextRow } from '../../postgres/copy-text.js';
-import { tuplesOfText, viewOf, type Tuples } from '../../postgres/tuples.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import { partitionPath, type TypedSpec } from '../../iceberg/format/partition.js';
+import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
+import type { TextRow } from '../../postgres/copy-text.js';
+import { tuplesOfText, type Tuples } from '../../postgres/tuples.js';
+import type { WireColumn } from '../types/wire.js';
 import { openPartitions, type OpenPartition } from './open-partitions.js';
 import { partitioner, type KeyedPartition } from './partitioner.js';
-import type { Destination, FileStore } from '../../iceberg/write/sink.js';
-import type { WireColumn } from '../types/wire.js';
 
-export type Strategy = 'fanout' | 'clustered';
+export type WriterStrategy = 'fanout' | 'clustered';
 
-export interface RowOptions extends Partial<Pick<Destination, 'content' | 'equalityIds'>> {
+export interface RowOptions extends Partial<Pick<FilePlacement, 'content' | 'equalityIds'>> {
   /** One for each value of a row. */
   readonly columns: readonly WireColumn[];
   readonly spec: TypedSpec;
   /** `clustered` keeps one partition open, and needs each partition's rows together. Default: `fanout`. */
-  readonly strategy?: Strategy;
+  readonly strategy?: WriterStrategy;
   /** Past either limit, fanout closes the partition that has waited longest for a row. */
   readonly maxOpenPartitions?: number;
   readonly maxSpoolBytes?: number;
@@ -39,10 +40,11 @@ export async function writeTuples(
   const { columns, spec, strategy, signal, content = 'data', equalityIds } = options;
   const { maxOpenPartitions = MAX_OPEN_PARTITIONS, maxSpoolBytes = MAX_SPOOL_BYTES } = options;
   const partitionOf = partitioner(spec, columns);
-  const partitions = await openPartitions(store, columns, { spec, content, equalityIds });
+  const partitions = openPartitions(store, columns, { spec, content, equalityIds });
   const { open } = partitions;
   const finished = new Set<string>();
-  let [runs, lastKey] = [0, ''];
+  let runs = 0;
+  let lastKey = '';
 
   async function start(keyed: KeyedPartition): Promise<void> {
     if (strategy === 'clustered' && keyed.key !== lastKey) {
@@ -52,7 +54,8 @@ export async function writeTuples(
             'not grouped by partition. Use --dist-by auto, or --writer fanout.',
         );
       }
-      finished.add((lastKey = keyed.key));
+      lastKey = keyed.key;
+      finished.add(lastKey);
     }
     if (open.size >= (strategy === 'clustered' ? 1 : maxOpenPartitions)) await partitions.closeStalest();
     partitions.start(keyed);
@@ -71,7 +74,9 @@ export async function writeTuples(
       do {
         at += 1 + view.getInt32(at + 1);
         rows++;
-      } while (at < bytes.length && at < limit && (next = partitionOf(bytes, view, at)) === keyed);
+        if (at >= bytes.length || at >= limit) break;
+        next = partitionOf(bytes, view, at);
+      } while (next === keyed);
       each.spool.append(bytes, view, first, at, rows);
       each.lastUsed = ++runs;
       if (at >= limit) return { at, full: each };

@@ -1,5 +1,5 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync } from 'node:fs';
-import { viewOf } from '../../postgres/tuples.js';
+import { viewOf } from '../../base/bytes.js';
 import { SLACK } from '../../iceberg/write/parquet/values.js';
 
 /** From this length, a call to native code is quicker than a loop. */
@@ -23,7 +23,8 @@ export class Spool {
   }
 
   append(bytes: Buffer, view: DataView, start: number, end: number, rows: number): void {
-    const [length, room] = [end - start, this.buffer.length - SLACK];
+    const length = end - start;
+    const room = this.buffer.length - SLACK;
     if (this.buffered + length > room && this.buffered > 0) {
       appendFileSync(this.path, this.buffer.subarray(0, this.buffered));
       this.buffered = 0;
@@ -43,7 +44,9 @@ export class Spool {
   /** Empties the spool. The tuples that it returns are good until this or any other spool is next used. */
   take(): Buffer {
     const { size, buffered } = this;
-    this.rows = this.size = this.buffered = 0;
+    this.rows = 0;
+    this.size = 0;
+    this.buffered = 0;
     if (size === buffered) return this.buffer;
     if (gathered.length < size + SLACK) gathered = Buffer.allocUnsafeSlow(Math.max(size + SLACK, 2 ** 25));
     const file = openSync(this.path, 'r');

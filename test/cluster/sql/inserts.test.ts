@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { withSession } from '../../../lib/postgres/session.js';
 import { range } from '../../../lib/base/collections.js';
+import { withSession } from '../../../lib/postgres/session.js';
 import { EXPECTED, createEveryType } from '../../support/lake/every-type.js';
 import { eventually } from '../../support/rig.js';
 import { eventRows, openSqlLake } from '../support/analysts.js';

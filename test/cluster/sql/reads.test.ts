@@ -21,7 +21,8 @@ beforeAll(async () => {
 afterAll(() => lake.close());
 
 test('every segment reads a share, even where the session would leave some out', async () => {
-  const shares = 'SELECT count(DISTINCT gp_execution_segment()), count(*), count(DISTINCT event_id) FROM lake.events;';
+  const shares = `SELECT count(DISTINCT reader), count(*), count(DISTINCT event_id)
+                    FROM (SELECT gp_execution_segment() AS reader, event_id FROM lake.events) rows;`;
   expect(await lake.psql(`${shares} SET gp_external_max_segs = 2; ${shares} SHOW gp_external_max_segs`)).toEqual([
     '6|3000|3000',
     '6|3000|3000',

@@ -1,6 +1,8 @@
 import { expect } from '@jest/globals';
 import { queryValue, type Session } from '../../../lib/postgres/session.js';
 
+import { SERVER } from '../../support/server.js';
+
 const ROWS = `SELECT g AS id, 'row ' || g AS note FROM generate_series(1, 600) g`;
 const COLUMNS = '(id int, note text)';
 const ODD = `kinds."Odd ""name""; $$ 'é' %s \\"`;
@@ -71,6 +73,22 @@ const THE_REST = `
   ALTER TABLE kinds.two_keys ENABLE ALWAYS RULE swallow;
   ALTER TABLE kinds.guarded ADD CONSTRAINT broken CHECK (id < 0) NOT VALID`;
 
+const SINCE_7 = `
+  CREATE TABLE kinds.generated (id int, serial int GENERATED ALWAYS AS IDENTITY, twice int GENERATED ALWAYS AS (id * 2) STORED)
+    DISTRIBUTED BY (id);
+  INSERT INTO kinds.generated (id) SELECT generate_series(1, 600);
+  CREATE TABLE kinds.ao_unique (id int PRIMARY KEY, note text) USING ao_row DISTRIBUTED BY (id);
+  INSERT INTO kinds.ao_unique ${ROWS};
+  CREATE INDEX ON kinds.ao_unique USING brin (id);
+  CREATE TABLE kinds.secured AS ${ROWS} DISTRIBUTED BY (id);
+  ALTER TABLE kinds.secured ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+  CREATE TABLE kinds.hashed (id int PRIMARY KEY, note text) PARTITION BY HASH (id) DISTRIBUTED BY (id);
+  CREATE TABLE kinds.hashed_0 PARTITION OF kinds.hashed FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+  CREATE TABLE kinds.hashed_1 (note text, id int NOT NULL) DISTRIBUTED BY (id);
+  ALTER TABLE kinds.hashed ATTACH PARTITION kinds.hashed_1 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+  INSERT INTO kinds.hashed ${ROWS};
+  CREATE TABLE kinds.no_partitions ${COLUMNS} PARTITION BY RANGE (id) DISTRIBUTED BY (id)`;
+
 /** Fills the schema `kinds` with every kind of relation. A failover empties part of `kinds.unlogged`. */
 export async function createEveryKind(session: Session): Promise<void> {
   await session.execute('CREATE SCHEMA kinds');
@@ -78,10 +96,11 @@ export async function createEveryKind(session: Session): Promise<void> {
     await session.execute(`CREATE TABLE ${name} ${definition}; INSERT INTO ${name} (id, note) ${ROWS}`);
   }
   await session.execute(THE_REST);
+  if (!SERVER.isVersion6) await session.execute(SINCE_7);
 }
 
 const IN_SCHEMA = `c.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'kinds')`;
-const READABLE = `${IN_SCHEMA} AND c.relkind IN ('r', 'm', 'v') AND c.relispopulated AND c.relstorage <> 'x'`;
+const READABLE = `${IN_SCHEMA} AND c.relkind IN ('r', 'p', 'm', 'v') AND c.relispopulated AND NOT ${SERVER.dialect?.relations.isExternal}`;
 
 /** Checksums and catalog facts of the schema `kinds`, which are equal whatever the number of segments. */
 export async function fingerprint(session: Session) {
@@ -97,10 +116,10 @@ export async function fingerprint(session: Session) {
     );
   }
   const catalog = await session.query(
-    `SELECT c.oid, relname, relkind, relstorage, relpersistence, relowner, relacl::text, reloptions, relispopulated,
+    `SELECT c.oid, relname, relkind, relam, row_to_json(c) ->> 'relstorage' AS storage, relpersistence, relowner, relacl::text, reloptions, relispopulated,
             relhasrules, relhastriggers, relchecks, p.policytype, p.distkey::text, p.distclass::text,
-            (SELECT string_agg(tgname || tgenabled, ' ' ORDER BY tgname) FROM pg_trigger WHERE tgrelid = c.oid) AS triggers,
-            (SELECT string_agg(rulename || ev_enabled, ' ') FROM pg_rewrite WHERE ev_class = c.oid) AS rules,
+            (SELECT string_agg(tgname::text || tgenabled::text, ' ' ORDER BY tgname) FROM pg_trigger WHERE tgrelid = c.oid) AS triggers,
+            (SELECT string_agg(rulename::text || ev_enabled::text, ' ') FROM pg_rewrite WHERE ev_class = c.oid) AS rules,
             (SELECT indisvalid FROM pg_index WHERE indexrelid = c.oid) AS valid
        FROM pg_class c
        LEFT JOIN gp_distribution_policy p ON p.localoid = c.oid
@@ -111,12 +130,12 @@ export async function fingerprint(session: Session) {
 }
 
 /** A lookup by key goes to one segment only, so it misses a row that a full scan still counts. */
-export async function expectLookupsWork(session: Session): Promise<void> {
+export async function expectLookupsWork(session: Session, keysEach = 12): Promise<void> {
   const relations = await session.query<{ name: string; key: string[] }>(
     `SELECT 'kinds.' || quote_ident(relname) AS name,
             ARRAY(SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (p.distkey)) AS key
        FROM pg_class c JOIN gp_distribution_policy p ON p.localoid = c.oid
-      WHERE ${READABLE} AND p.distkey::text <> ''`,
+      WHERE ${READABLE} AND c.relkind <> 'p' AND p.distkey::text <> ''`,
   );
   expect(relations.length).toBeGreaterThan(0);
   await session.execute('SET enable_seqscan = off');
@@ -130,7 +149,7 @@ export async function expectLookupsWork(session: Session): Promise<void> {
     expect({ name, found: joined }).toEqual({ name, found: all });
 
     const samples = await session.query(
-      `SELECT ${key}, count(*) AS copies FROM ONLY ${name} WHERE (${key}) IS NOT NULL GROUP BY ${key} ORDER BY ${key} LIMIT 12`,
+      `SELECT ${key}, count(*) AS copies FROM ONLY ${name} WHERE (${key}) IS NOT NULL GROUP BY ${key} ORDER BY ${key} LIMIT ${keysEach}`,
     );
     for (const { copies, ...values } of samples) {
       const condition = key.map((column, index) => `${column} = $${index + 1}`).join(' AND ');

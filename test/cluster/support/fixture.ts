@@ -3,13 +3,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { execa } from 'execa';
+import { pollUntil } from '../../../lib/base/poll.js';
 import { listDatabases } from '../../../lib/greengage/cluster/catalog.js';
 import { openCluster, type Cluster } from '../../../lib/greengage/cluster/cluster.js';
-import { serverPlatform } from '../../../lib/greengage/platform.js';
 import type { Resize } from '../../../lib/greengage/cluster/redistribution.js';
-import { escapeIdentifier, openSession, withSession, type Session } from '../../../lib/postgres/session.js';
+import { serverPlatform } from '../../../lib/greengage/platform.js';
 import { connectDatabase } from '../../../lib/greengage/resize/databases.js';
-import { pollUntil } from '../../../lib/base/poll.js';
+import { escapeIdentifier, openSession, withSession, type Session } from '../../../lib/postgres/session.js';
 import type { Segment } from '../../../lib/topology/model/topology.js';
 
 export const OPTIONS = { lockTimeoutMs: 1000, analyze: false };
@@ -77,7 +77,7 @@ export async function untilWaitingForLock({ session }: Cluster, application: str
 /** A session that calls `before` ahead of each statement. */
 export function intercept(session: Session, before: (sql: string) => unknown): Session {
   return {
-    close: session.close,
+    ...session,
     query: async (sql, values) => (await before(sql), session.query(sql, values)),
     execute: async (sql, values) => (await before(sql), session.execute(sql, values)),
   };

@@ -4,9 +4,9 @@ import { fileURLToPath } from 'node:url';
 import { expect } from '@jest/globals';
 import { execaNode } from 'execa';
 import ts from 'typescript';
+import { pollUntil } from '../../../lib/base/poll.js';
 import type { Cluster } from '../../../lib/greengage/cluster/cluster.js';
 import type { Resize } from '../../../lib/greengage/cluster/redistribution.js';
-import { pollUntil } from '../../../lib/base/poll.js';
 
 export interface Kill {
   readonly target: 'process' | 'session' | 'statement' | 'lock holder';

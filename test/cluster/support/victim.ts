@@ -30,7 +30,7 @@ async function watch(opening: Promise<Session>): Promise<Session> {
     if (kill.delayMs === undefined) return strike(pid).then(() => session[method](sql, values));
     return (await Promise.all([session[method](sql, values), strike(pid)]))[0];
   };
-  return { close: session.close, query: watched('query'), execute: watched('execute') };
+  return { ...session, query: watched('query'), execute: watched('execute') };
 }
 
 const cluster = { ...real, session: await watch(real.connect()), connect: (name) => watch(real.connect(name)) };

@@ -2,18 +2,18 @@ import { Readable } from 'node:stream';
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { Refusal } from '../../../lib/base/errors.js';
-import { sentColumn } from '../../../lib/transfer/types/binary-cells.js';
-import { pickCatalog } from '../../../lib/gateway/shared/catalogs.js';
 import { tuplesOfBody } from '../../../lib/gateway/gpfdist/body.js';
 import { PostedStream } from '../../../lib/gateway/gpfdist/posts.js';
-import { addressList, admitting } from '../../../lib/gateway/shared/admission.js';
 import { streamCapacity } from '../../../lib/gateway/http/capacity.js';
 import { parsePxfFilter } from '../../../lib/gateway/pxf/filter-syntax.js';
 import { pushDown } from '../../../lib/gateway/pxf/pushdown.js';
 import { postedRows } from '../../../lib/gateway/pxf/rows.js';
 import { isFilterComplete } from '../../../lib/gateway/pxf/statement.js';
-import { tuplesOfText } from '../../../lib/postgres/tuples.js';
+import { addressList, admissionOf } from '../../../lib/gateway/shared/admission.js';
+import { pickCatalog } from '../../../lib/gateway/shared/catalogs.js';
 import { TRUE, matches } from '../../../lib/iceberg/expression/predicate.js';
+import { tuplesOfText } from '../../../lib/postgres/tuples.js';
+import { sentColumn } from '../../../lib/transfer/types/binary-cells.js';
 
 const SEEDED = { seed: 9, numRuns: 1000 };
 const sqlType = (builtin) => ({ builtin, sql: builtin, label: builtin, modifier: -1 });
@@ -284,7 +284,7 @@ describe('a stream of posts', () => {
 });
 
 test('the gateway admits the segments and the allowed ranges, and nobody else', async () => {
-  const admits = admitting(addressList(['192.0.2.0/30', 'fd00::/64']), async () => ['10.0.0.2', 'fe80::1%eth0']);
+  const admits = admissionOf(addressList(['192.0.2.0/30', 'fd00::/64']), async () => ['10.0.0.2', 'fe80::1%eth0']);
   const verdicts = { '10.0.0.2': true, '::ffff:10.0.0.2': true, '192.0.2.3': true, 'fd00::9': true };
   for (const [address, verdict] of Object.entries({ ...verdicts, '192.0.2.4': false, '127.0.0.1': false, '': false }))
     expect([address, await admits(address)]).toEqual([address, verdict]);

@@ -4,9 +4,9 @@ import { mkdir, mkdtemp, readFile, readdir, rm, symlink, writeFile } from 'node:
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import { shellQuote } from '../../../lib/base/shell.js';
 import { removeOldCopy } from '../../../lib/greengage/cluster/directories.js';
 import { runScript } from '../../../lib/greengage/cluster/hosts.js';
-import { shellQuote } from '../../../lib/base/shell.js';
 import { layoutOf } from '../../../sandbox/layout.js';
 
 // The mirror of content 0, dbid 4, has moved from sdw2 to sdw3.

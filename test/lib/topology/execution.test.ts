@@ -1,12 +1,12 @@
 // The pure decisions that a run makes on its way: batches, pacing, disk and the way back.
 import { expect, test } from '@jest/globals';
+import { applyStages } from '../../../lib/topology/model/plan.js';
+import { withMargin } from '../../../lib/topology/model/sizes.js';
+import { planRebalance } from '../../../lib/topology/planner.js';
 import { DATA_DIRECTORY, peakDemand } from '../../../lib/topology/review/disk-budget.js';
 import { leastSecondsFor, nextBatch, secondsToMove } from '../../../lib/topology/run/pacing.js';
-import { applyStages } from '../../../lib/topology/model/plan.js';
-import { planRebalance } from '../../../lib/topology/planner.js';
 import { stepsOf } from '../../../lib/topology/run/progress.js';
 import { planRollback } from '../../../lib/topology/run/rollback.js';
-import { withMargin } from '../../../lib/topology/model/sizes.js';
 import { ARTICLE_LAYOUT } from '../../../sandbox/layout.js';
 import { grouped } from '../../support/rig.js';
 

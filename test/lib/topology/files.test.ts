@@ -1,6 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
 import { parseDatadirs, parseHostList } from '../../../lib/topology/files/lists.js';
-import { decodeText } from '../../../lib/topology/files/lines.js';
 import { parseTopology } from '../../../lib/topology/files/topology-file.js';
 import { cluster } from './clusters.js';
 
@@ -84,15 +83,6 @@ describe('topology files', () => {
   ])('%s is refused with its place and cause', (_name, text, message) => {
     expect(() => parseTopology(text, 'f')).toThrow(message);
   });
-});
-
-test.each([
-  ['UTF-8 with a mark', Buffer.from('\ufeffsdwé')],
-  ['UTF-16LE', Buffer.from('\ufeffsdwé', 'utf16le')],
-  ['UTF-16BE', Buffer.from('\ufeffsdwé', 'utf16le').swap16()],
-  ['UTF-16 without a mark', Buffer.from('sdwé', 'utf16le')],
-])('%s is decoded', (_name, bytes) => {
-  expect(decodeText(bytes)).toBe('sdwé');
 });
 
 describe('lists', () => {

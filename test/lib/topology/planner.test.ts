@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
-import { segmentCount } from '../../../lib/topology/model/topology.js';
 import { applyStages, movesOf } from '../../../lib/topology/model/plan.js';
+import { segmentCount } from '../../../lib/topology/model/topology.js';
 import { planRebalance } from '../../../lib/topology/planner.js';
 import { totalsOf } from '../../../lib/topology/review/summary.js';
 import { checkedPlan, cluster, edited, surveyOf } from './clusters.js';

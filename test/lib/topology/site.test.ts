@@ -1,19 +1,19 @@
 // Planning for dead hosts, a standby and several addresses.
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { actingPairs } from '../../../lib/topology/model/acting-pairs.js';
-import { DATA_DIRECTORY, peakDemand } from '../../../lib/topology/review/disk-budget.js';
-import { ailmentsOf } from '../../../lib/topology/run/drift.js';
 import { parseHostList } from '../../../lib/topology/files/lists.js';
 import { formatPlanFile, parsePlanFile } from '../../../lib/topology/files/plan-file.js';
+import { actingPairs } from '../../../lib/topology/model/acting-pairs.js';
 import { mostPrimariesAfterFailover } from '../../../lib/topology/model/layout.js';
-import { windowWarnings } from '../../../lib/topology/run/pacing.js';
 import { applyStages, arrivalsOf, movesOf } from '../../../lib/topology/model/plan.js';
 import { planRebalance } from '../../../lib/topology/planner.js';
+import { DATA_DIRECTORY, peakDemand } from '../../../lib/topology/review/disk-budget.js';
+import { violationsOf } from '../../../lib/topology/review/verify.js';
+import { healthFaultsOf } from '../../../lib/topology/run/drift.js';
+import { windowWarnings } from '../../../lib/topology/run/pacing.js';
 import { stepsOf } from '../../../lib/topology/run/progress.js';
 import { destinationOf, withUnfinishedTables } from '../../../lib/topology/run/replan.js';
 import { planRollback } from '../../../lib/topology/run/rollback.js';
-import { violationsOf } from '../../../lib/topology/review/verify.js';
 import { grouped } from '../../support/rig.js';
 
 const targetDatadirs = ['/data1/primary', '/data1/mirror'];
@@ -48,7 +48,7 @@ test('a dead host is rebuilt first, and the plan is as sound as any other', asyn
       const plan = await planRebalance(before, target);
       expect(violationsOf(plan)).toEqual([]);
       const rebuilt = applyStages(before, plan.stages.slice(0, 1));
-      expect([ailmentsOf(rebuilt), rebuilt.filter(({ host }) => host === dead)]).toEqual([[], []]);
+      expect([healthFaultsOf(rebuilt), rebuilt.filter(({ host }) => host === dead)]).toEqual([[], []]);
       if (!keepRoles) expect(plan.optimal).toBe(true);
       expect(parsePlanFile(formatPlanFile(plan), 'plan').stages).toEqual(plan.stages);
     }),

@@ -4,25 +4,25 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { range } from '../../../lib/base/collections.js';
 import { Refusal } from '../../../lib/base/errors.js';
 import { openCatalog } from '../../../lib/iceberg/catalog/open.js';
+import { revalidate } from '../../../lib/iceberg/commit/revalidate.js';
+import { CommitConflict, CommitUnknown } from '../../../lib/iceberg/format/errors.js';
+import { currentSpec, snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
+import { readManifestList } from '../../../lib/iceberg/table/table.js';
+import { readReports } from '../../../lib/iceberg/write/staged-files.js';
+import { withAttempt } from '../../../lib/transfer/once/attempt.js';
 import {
   claimTicket,
   commitOnce,
   findEarlierReceipt,
-  settle,
+  settleRequest,
   tableIdentity,
 } from '../../../lib/transfer/once/commit-once.js';
-import { revalidate } from '../../../lib/iceberg/commit/revalidate.js';
-import { readReports } from '../../../lib/iceberg/write/staged-files.js';
-import { CommitConflict, CommitUnknown } from '../../../lib/iceberg/format/errors.js';
-import { withAttempt } from '../../../lib/transfer/once/attempt.js';
-import { currentSpec, snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
-import { readManifestList } from '../../../lib/iceberg/table/table.js';
 import { writeRows } from '../../../lib/transfer/writer/rows.js';
-import { range } from '../../../lib/base/collections.js';
-import { filesOf, nameOf, straysOf } from '../../support/lake/lake.js';
 import { startPostgres } from '../../support/iceberg/services.js';
+import { filesOf, nameOf, straysOf } from '../../support/lake/lake.js';
 
 const ID = { id: 1, name: 'id', required: false, type: 'long' };
 let folder, postgres, ledger, catalog;
@@ -75,7 +75,7 @@ async function newTable(definition = {}) {
           return { added };
         },
       });
-    return { ticket, report, write, commit, settle: () => settle({ catalog, name, ledger }, ticket) };
+    return { ticket, report, write, commit, settle: () => settleRequest({ catalog, name, ledger }, ticket) };
   }
 
   return {
@@ -309,7 +309,7 @@ test('a file that lands just after its request was cleaned up is removed by its 
   await findEarlierReceipt(ledger, table.metadata, request);
   const ticket = await claimTicket(ledger, table.metadata, request);
   async function upload(...args) {
-    await settle({ catalog, name, ledger }, ticket);
+    await settleRequest({ catalog, name, ledger }, ticket);
     await table.storage.upload(...args);
   }
   const slow = { ...table, storage: { ...table.storage, upload } };

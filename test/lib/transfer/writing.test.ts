@@ -1,13 +1,14 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { parseCopyText } from '../../../lib/postgres/copy-text.js';
+import { range, sum } from '../../../lib/base/collections.js';
 import { distributionKey } from '../../../lib/greengage/staging/foreign-table.js';
 import { placeGroups } from '../../../lib/greengage/staging/placement.js';
-import { formatValue } from '../../../lib/iceberg/format/value-text.js';
 import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
+import { formatValue } from '../../../lib/iceberg/format/value-text.js';
 import { lowerBound, upperBound } from '../../../lib/iceberg/write/bounds.js';
-import { cellMaker, valueOfCell } from '../../../lib/transfer/types/cells.js';
-import { range, sum } from '../../../lib/base/collections.js';
+import { valueOfCell } from '../../../lib/iceberg/write/cell-value.js';
+import { parseCopyText } from '../../../lib/postgres/copy-text.js';
+import { cellMaker } from '../../../lib/transfer/types/cells.js';
 
 const SEEDED = { seed: 6, numRuns: 300 };
 const cellOf = (type, sqlType, text) =>

@@ -76,7 +76,7 @@ test('a dead host is replaced from the survivors, unless both copies of a conten
   expect(await refusal(rig.rebalance('-R', 'sdw2'))).toMatch(
     /Both copies of content 0 are gone.*Start it again on sdw1/,
   );
-  await startServer({ hosts: rig.hosts, dialect: { startOptions: '' } }, primary);
+  await startServer(rig, primary);
   await eventually('it serves again', () => rig.checksum('orders'));
 
   const plan = await rig.plan('-R', 'sdw2', '-A', 'sdw4', ...DATADIRS);

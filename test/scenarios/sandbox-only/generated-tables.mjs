@@ -10,7 +10,9 @@ if (process.argv[1]?.endsWith('local-worker.js')) {
   sandboxTables.pending = async (cluster, session, target) => {
     const [{ name }] = await session.query('SELECT current_database() AS name');
     const generated =
-      name === 'postgres' ? [...left].map((oid) => ({ oid, name: `generated_${oid}`, bytes: 8192 })) : [];
+      name === 'postgres' && target.direction === 'shrink'
+        ? [...left].map((oid) => ({ oid, name: `generated_${oid}`, bytes: 8192 }))
+        : [];
     return [...(await pending(cluster, session, target)), ...generated];
   };
   sandboxTables.resize = async (cluster, session, oid, ...rest) =>

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { mkdir, readFile, rm, truncate, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, truncate, utimes, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
@@ -66,6 +66,21 @@ test('other utilities at work are refused, and doctor names them', async () => {
   await rm(lock, { recursive: true });
   await rig.sql('DROP SCHEMA gpexpand');
 });
+
+test.each(['ggrebalance', 'gpexpand', 'gpshrink', 'gpresize'])(
+  'a live %s.pid is refused, and a stale one is not',
+  async (name) => {
+    const file = join(rig.env.COORDINATOR_DATA_DIRECTORY, `${name}.pid`);
+    await writeFile(file, `${process.pid}\n`);
+    expect((await rig.ggflow('doctor')).stdout).toContain(`${name} is at work (pid ${process.pid})`);
+    if (name === 'gpshrink') {
+      expect(await refused()).toContain('gpshrink is at work');
+      await utimes(file, new Date(0), new Date(0));
+      expect(await rig.succeed('doctor')).not.toContain('FAIL');
+    }
+    await rm(file);
+  },
+);
 
 test("a ledger left by upstream's tool is refused and kept", async () => {
   await rig.sql('CREATE SCHEMA ggrebalance; CREATE TABLE ggrebalance.rebalance_status (state text)');

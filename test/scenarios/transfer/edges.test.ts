@@ -1,8 +1,8 @@
 // Databases, types and sizes at the edge of what a cluster holds.
 import { open } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { openDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { range } from '../../../lib/base/collections.js';
+import { openDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { buildTable, scanRows } from '../../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../../support/lake/lake.js';
 

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { withSession } from '../../../lib/postgres/session.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { currentSchema } from '../../../lib/iceberg/format/metadata.js';
+import { withSession } from '../../../lib/postgres/session.js';
 import { segmentCount } from '../../../lib/topology/model/topology.js';
 import { recordHistory } from '../../support/histories.js';
 import { nameOf, openLake, spreadBy } from '../../support/lake/lake.js';

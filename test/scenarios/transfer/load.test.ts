@@ -1,11 +1,12 @@
 import { rename } from 'node:fs/promises';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
-import { withSession } from '../../../lib/postgres/session.js';
 import { openDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
+import { withSession } from '../../../lib/postgres/session.js';
 import { recordHistory } from '../../support/histories.js';
 import { buildTable, schemaOf } from '../../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../../support/lake/lake.js';
 import { IS_REAL, eventually } from '../../support/rig.js';
+import { testIf } from '../../support/server.js';
 
 let lake, duck, orders;
 const build = (name, columns, options) => buildTable(duck, lake.catalog, columns, { name, ...options });
@@ -212,16 +213,19 @@ test('of two runs of one request, only the later publishes', async () => {
   expect(await idsIn('lake.once')).toEqual([1, 3, 4]);
 });
 
-(IS_REAL ? test : test.skip)('partitioned, column-oriented and replicated tables take their rows', async () => {
-  const shapes = {
-    parted:
-      'WITH (appendonly = true, orientation = column) DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (0) END (6) EVERY (2))',
-    copied: 'DISTRIBUTED REPLICATED',
-  };
-  for (const [name, shape] of Object.entries(shapes)) {
-    await lake.sql(`CREATE TABLE lake.${name} (id int, kind text, price numeric) ${shape}`);
-    await lake.load('orders', { into: `lake.${name}` });
-    expect(await idsIn(`lake.${name}`)).toEqual([1, 3, 4]);
-  }
-  expect(await lake.value(`SELECT pg_get_table_distributedby('lake.retried'::regclass)`)).toBe('DISTRIBUTED BY (id)');
-});
+testIf(IS_REAL, 'the sandbox has no such tables')(
+  'partitioned, column-oriented and replicated tables take their rows',
+  async () => {
+    const shapes = {
+      parted:
+        'WITH (appendonly = true, orientation = column) DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (0) END (6) EVERY (2))',
+      copied: 'DISTRIBUTED REPLICATED',
+    };
+    for (const [name, shape] of Object.entries(shapes)) {
+      await lake.sql(`CREATE TABLE lake.${name} (id int, kind text, price numeric) ${shape}`);
+      await lake.load('orders', { into: `lake.${name}` });
+      expect(await idsIn(`lake.${name}`)).toEqual([1, 3, 4]);
+    }
+    expect(await lake.value(`SELECT pg_get_table_distributedby('lake.retried'::regclass)`)).toBe('DISTRIBUTED BY (id)');
+  },
+);

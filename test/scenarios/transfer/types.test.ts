@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { withSession } from '../../../lib/postgres/session.js';
-import { BUCKET_FUNCTIONS, keySql } from '../../../lib/transfer/insert/partition-sql.js';
 import { currentSchema } from '../../../lib/iceberg/format/metadata.js';
 import { transformer } from '../../../lib/iceberg/format/transforms.js';
 import { describeType } from '../../../lib/iceberg/format/types.js';
 import { formatValue } from '../../../lib/iceberg/format/value-text.js';
+import { withSession } from '../../../lib/postgres/session.js';
+import { BUCKET_FUNCTIONS, keySql } from '../../../lib/transfer/insert/partition-sql.js';
 import { COLUMNS, ENTRIES, EXPECTED, IDS, createEveryType } from '../../support/lake/every-type.js';
 import { nameOf, openLake, spreadBy } from '../../support/lake/lake.js';
 

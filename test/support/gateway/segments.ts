@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { request } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { attachmentPath } from '../../../lib/gateway/attached/attachment.js';
-import { defineFunctions } from '../../../lib/gateway/attached/functions.js';
+import { defineSqlFunctions } from '../../../lib/gateway/attached/functions.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { tableIdentity } from '../../../lib/transfer/once/commit-once.js';
 
@@ -49,7 +49,7 @@ export async function attachOnSandbox(lake, name, columns) {
   const identity = tableIdentity((await lake.table(name)).metadata);
   const definition = { ...lake.choice, table: `ns.${name}`, identity, columns, isWritable: true };
   await withSession(lake.connect(), async (session) => {
-    await defineFunctions(session);
+    await defineSqlFunctions(session);
     await session.execute(`CREATE VIEW lake.${name} AS SELECT 1`);
     await session.execute(`INSERT INTO ggflow.attachment VALUES ($1, 1, 'lake.${name}', $2, $3)`, [
       id,

@@ -80,7 +80,7 @@ export const TYPES = {
 };
 
 export const typeArbitrary = fc.constantFrom(...Object.keys(TYPES));
-export const valueOf = (type) => fc.option(fc.constantFrom(...TYPES[type].values), { freq: 6 });
+const valueOf = (type) => fc.option(fc.constantFrom(...TYPES[type].values), { freq: 6 });
 export const rowOf = (columns) => fc.tuple(...columns.map(({ type }) => valueOf(type)));
 
 /** The text of --partition-by, perhaps empty. */
@@ -148,6 +148,6 @@ export function filterOver(columns) {
   return fc.oneof(test, combined(test), combined(combined(test)));
 }
 
-export const SEED = Number(process.env.SEED ?? 20260120);
+const SEED = Number(process.env.SEED ?? 20260120);
 /** RUNS=10 makes each property try ten times as many cases. */
 export const runs = (count) => ({ seed: SEED, numRuns: count * Number(process.env.RUNS ?? 1) });

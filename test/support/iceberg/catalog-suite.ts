@@ -1,12 +1,12 @@
 // What every catalog must do. `open` gives a new client of the same catalog each time.
 import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
-import { NoSuchTable, CommitConflict, TableExists } from '../../../lib/iceberg/format/errors.js';
+import { range } from '../../../lib/base/collections.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { createRef, dropRef } from '../../../lib/iceberg/evolve/refs.js';
+import { CommitConflict, NoSuchTable, TableExists } from '../../../lib/iceberg/format/errors.js';
 import { ancestorsOf, currentSchema, currentSpec, snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
-import { range } from '../../../lib/base/collections.js';
 import { appendOf, definitionOf } from './tables.js';
 
 const COLUMNS = 'id long, at timestamptz, tags list<string>';

@@ -3,9 +3,9 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { range } from '../../../lib/base/collections.js';
 import { BrokenFile, MissingFile } from '../../../lib/iceberg/format/errors.js';
 import { openStorage } from '../../../lib/iceberg/storage/open.js';
-import { range } from '../../../lib/base/collections.js';
 import { removeFolder, temporaryFolder } from './services.js';
 
 export function storageConformance(place) {

@@ -8,18 +8,18 @@ import { writeSnapshot } from '../../../lib/iceberg/commit/snapshot.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { changeColumns } from '../../../lib/iceberg/evolve/columns.js';
+import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
+import { parseJson } from '../../../lib/iceberg/format/json.js';
 import { currentSchema, currentSpec, dataFolder, newSnapshotId } from '../../../lib/iceberg/format/metadata.js';
 import { assertRefUnchanged } from '../../../lib/iceberg/format/updates.js';
-import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
 import { FILE_PATH_ID, POSITION_ID } from '../../../lib/iceberg/scan/delete-index.js';
 import { sharesOf } from '../../../lib/iceberg/scan/fragments.js';
 import { jsonLine, readLines } from '../../../lib/iceberg/scan/lines.js';
 import { planScan } from '../../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../../lib/iceberg/scan/reader.js';
 import { resolveView } from '../../../lib/iceberg/scan/view.js';
-import { parseJson } from '../../../lib/iceberg/format/json.js';
-import { writeRows } from '../../../lib/transfer/writer/rows.js';
 import { fileSink } from '../../../lib/iceberg/write/sink.js';
+import { writeRows } from '../../../lib/transfer/writer/rows.js';
 
 /** From text such as `id long, tags list<string>`. */
 export const schemaOf = (columns) =>

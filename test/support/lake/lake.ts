@@ -6,15 +6,15 @@ import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
 import { rootCause } from '@temporalio/common';
-import { dialectOf } from '../../../lib/greengage/cluster/dialect.js';
+import { range } from '../../../lib/base/collections.js';
+
 import { serverStaging } from '../../../lib/greengage/staging/server.js';
-import { withSession } from '../../../lib/postgres/session.js';
 import { openCatalog } from '../../../lib/iceberg/catalog/open.js';
 import { liveEntries } from '../../../lib/iceberg/commit/snapshot.js';
-import { defineLike } from '../../../lib/transfer/insert/create.js';
 import { snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
 import { readManifest, readManifestList } from '../../../lib/iceberg/table/table.js';
-import { range } from '../../../lib/base/collections.js';
+import { withSession } from '../../../lib/postgres/session.js';
+import { defineLike } from '../../../lib/transfer/insert/create.js';
 import { layoutOf } from '../../../sandbox/layout.js';
 import { sandboxStaging } from '../../../sandbox/staging.js';
 import { holdAt, holdsEnv } from '../holds.js';
@@ -55,13 +55,13 @@ export async function straysOf(table) {
 }
 
 /** With `services`, the catalog is the sandbox's own, on MinIO. Otherwise it is a folder. */
-export async function openLake(layout = unmirrored(3), { services = false, env = {} } = {}) {
+export async function openLake(layout = unmirrored(3), { services = false, env = {}, release } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-lake-'));
   const place = services ? {} : { GGFLOW_CATALOG: `file://${folder}/warehouse` };
   const rig = await openRig(
     layout,
     { PGDATABASE: 'postgres', ...holdsEnv(folder), ...place, ...env },
-    { iceberg: services },
+    { iceberg: services, release },
   );
   const choice = { catalog: rig.env.GGFLOW_CATALOG, warehouse: rig.env.GGFLOW_WAREHOUSE };
   const s3 = services && {
@@ -78,7 +78,7 @@ export async function openLake(layout = unmirrored(3), { services = false, env =
   const connection = await Connection.connect({ address: await rig.address() });
   const client = new Client({ connection });
   const witness = startWitness({ ...s3 });
-  const staging = IS_REAL ? serverStaging(dialectOf(await rig.value('SELECT version()'))) : sandboxStaging;
+  const staging = IS_REAL ? serverStaging(rig.dialect) : sandboxStaging;
 
   const start = (type, name, input) =>
     client.workflow.start(type, {

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { withDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
-import { cellsLine, readLines } from '../../../lib/iceberg/scan/lines.js';
+import { gridLine, readLines } from '../../../lib/iceberg/scan/lines.js';
 import { planScan } from '../../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../../lib/iceberg/scan/reader.js';
 import { resolveView } from '../../../lib/iceberg/scan/view.js';
@@ -24,7 +24,7 @@ export async function scanRows(table, request = {}) {
   const fragments = (await planScan(table, view)).tasks.map((task) => ({ task }));
   return withDuck({}, async (duck) => {
     let text = '';
-    for await (const { bytes } of readLines(new RowReader(duck, table, view), fragments, cellsLine(view.columns)))
+    for await (const { bytes } of readLines(new RowReader(duck, table, view), fragments, gridLine(view.columns)))
       text += bytes;
     return text
       .split('\n')

@@ -1,9 +1,9 @@
 // What Temporal and the server's utilities will take. The figures are from their source.
 import { expect, test } from '@jest/globals';
 import { workflowIdOf } from '../../../cli/iceberg/request-run.js';
+import { range } from '../../../lib/base/collections.js';
 import { parallelFlags } from '../../../lib/greengage/mirrors/gprecoverseg.js';
 import { pathFaults } from '../../../lib/greengage/preflight/preflight.js';
-import { range } from '../../../lib/base/collections.js';
 import { nextBatch } from '../../../lib/topology/run/pacing.js';
 import { stepsOf } from '../../../lib/topology/run/progress.js';
 import { outageWaitMs } from '../../../workflows/rebalance/calls.js';

@@ -2,8 +2,8 @@
 import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
-import { eventually } from '../../support/rig.js';
 import { freePort } from '../../support/iceberg/services.js';
+import { eventually } from '../../support/rig.js';
 
 const [ONCE, LASTING] = [1, 7];
 const REQUEST = { table: 'ns.t', requestId: 'r-1', retries: 1 };

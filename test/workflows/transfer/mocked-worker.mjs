@@ -6,7 +6,7 @@ import { Client, Connection } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { WORKFLOW_BUNDLE } from '../../../dist/workers/worker.js';
-import { DATA_TASK_QUEUE, TASK_QUEUE } from '../../../dist/workflows/rebalance/contracts.js';
+import { DATA_TASK_QUEUE, TASK_QUEUE } from '../../../dist/workflows/shared/queues.js';
 
 const [address, trials] = [process.argv[2], JSON.parse(process.argv[3])];
 const RECEIPT = { snapshotId: '7', addedRows: 2, addedFiles: 2, addedBytes: 9, deletedRows: 0, deletedFiles: 0 };

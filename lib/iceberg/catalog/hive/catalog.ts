@@ -82,7 +82,8 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
     const entry = changedEntry(found ?? newEntry(...keyOf(name), change.next, user), change);
     return lock.around(call, async () => {
       try {
-        await (expected ? alterEntry(call, entry, expected) : createEntry(call, entry));
+        if (expected) await alterEntry(call, entry, expected);
+        else await createEntry(call, entry);
         return true;
       } catch (error) {
         // The reply may be lost. The metastore also retries inside itself, and can then conflict with its own work.

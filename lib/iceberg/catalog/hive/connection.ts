@@ -11,7 +11,7 @@ import {
   text,
   type Answer,
   type Struct,
-  type Wire,
+  type ThriftValue,
 } from './thrift.js';
 
 /** How to reach a metastore. Plain JSON. */
@@ -60,14 +60,14 @@ export const isFault = (error: unknown, ...faults: Fault[]): boolean =>
   error instanceof MetastoreError && faults.includes(error.fault);
 
 /** For `catch`: these faults become undefined. */
-export const unless =
+export const ignoringFault =
   (...faults: Fault[]) =>
   (error: unknown): undefined => {
     if (!isFault(error, ...faults)) throw error;
   };
 
 /** Sends its request before it returns. One call at a time. */
-export type Call = (method: Method, args?: Struct) => Promise<Wire | undefined>;
+export type Call = (method: Method, args?: Struct) => Promise<ThriftValue | undefined>;
 
 const DEFAULT_PORT = 9083;
 const CONNECT_MS = 20_000;
@@ -85,7 +85,8 @@ function callsOn(socket: Socket, { label, timeoutMs }: Metastore): Call {
   const chunks = socket[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
 
   async function nextAnswer(): Promise<Answer> {
-    for (let bytes = Buffer.alloc(0); ;) {
+    let bytes = Buffer.alloc(0);
+    for (;;) {
       const { value } = await chunks.next();
       if (!value) throw new Error('it closed the connection');
       bytes = Buffer.concat([bytes, value]);

@@ -4,7 +4,8 @@ import { releaseLocksOf, type LockRequest } from './lock.js';
 
 const TRIES = 5;
 
-const [request, agent] = [JSON.parse(process.argv[2]!) as LockRequest, process.argv[3]!];
+const request = JSON.parse(process.argv[2]!) as LockRequest;
+const agent = process.argv[3]!;
 for (let left = TRIES; left > 0; left--) {
   await sleep(request.leaseMs);
   const [{ status }] = await Promise.allSettled([releaseLocksOf(request, agent)]);

@@ -8,8 +8,8 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { CommitUnknown } from '../../format/errors.js';
-import { isFault, unless, withMetastore, type Call, type Metastore } from './connection.js';
-import { asList, asNumber, asStruct, asText, i32, list, struct, text, type Wire } from './thrift.js';
+import { ignoringFault, isFault, withMetastore, type Call, type Metastore } from './connection.js';
+import { asList, asNumber, asStruct, asText, i32, list, struct, text, type ThriftValue } from './thrift.js';
 
 /** Plain JSON. */
 export interface LockRequest {
@@ -26,15 +26,17 @@ export interface Lock {
 }
 
 interface Listed {
-  readonly id: Wire;
+  readonly id: ThriftValue;
   readonly agent: string;
   /** By the metastore's clock. */
   readonly heartbeatMs: number;
   readonly holder: string;
 }
 
-const [EXCLUSIVE, TABLE_LEVEL] = [3, 2];
-const [ACQUIRED, WAITING] = [1, 2];
+const EXCLUSIVE = 3;
+const TABLE_LEVEL = 2;
+const ACQUIRED = 1;
+const WAITING = 2;
 const GUARD = fileURLToPath(new URL('lock-guard.js', import.meta.url));
 
 const leaseOf = (agent: string): number => Number(/^ggflow-(\d+)ms-/.exec(agent)?.[1] ?? Infinity);
@@ -51,10 +53,10 @@ async function locksOn(call: Call, { database, table }: LockRequest): Promise<Li
     }));
 }
 
-const unlock = (call: Call, id: Wire): Promise<unknown> =>
-  call('unlock', { 1: struct({ 1: id }) }).catch(unless('NoSuchLock'));
+const unlock = (call: Call, id: ThriftValue): Promise<unknown> =>
+  call('unlock', { 1: struct({ 1: id }) }).catch(ignoringFault('NoSuchLock'));
 
-const heartbeat = (call: Call, id: Wire): Promise<unknown> => call('heartbeat', { 1: struct({ 1: id }) });
+const heartbeat = (call: Call, id: ThriftValue): Promise<unknown> => call('heartbeat', { 1: struct({ 1: id }) });
 
 /** By name, as the reply that held the lock's id may never have arrived. */
 export const releaseLocksOf = (request: LockRequest, agent: string): Promise<void> =>
@@ -82,7 +84,7 @@ async function releaseExpired(call: Call, request: LockRequest, agent: string): 
   return others.sort((left, right) => asNumber(left.id) - asNumber(right.id))[0];
 }
 
-async function acquire(call: Call, request: LockRequest, agent: string): Promise<Wire> {
+async function acquire(call: Call, request: LockRequest, agent: string): Promise<ThriftValue> {
   const { metastore, database, table, leaseMs, waitMs } = request;
   const component = struct({ 1: i32(EXCLUSIVE), 2: i32(TABLE_LEVEL), 3: text(database), 4: text(table) });
   const wanted = { 1: list('struct', [component]), 3: text(metastore.user), 4: text(hostname()), 5: text(agent) };
@@ -110,12 +112,12 @@ async function acquire(call: Call, request: LockRequest, agent: string): Promise
   return id;
 }
 
-function lockOf({ metastore, database, table, leaseMs }: LockRequest, id: Wire): Lock {
+function lockOf({ metastore, database, table, leaseMs }: LockRequest, id: ThriftValue): Lock {
   const lost = `The Hive Metastore's lock on ${database}.${table} ran out`;
   return {
     async around(call, step) {
       const asked = Date.now();
-      const isHeld = await heartbeat(call, id).then(() => true, unless('NoSuchLock'));
+      const isHeld = await heartbeat(call, id).then(() => true, ignoringFault('NoSuchLock'));
       if (!isHeld || Date.now() - asked > leaseMs / 2) throw new Error(`${lost} before the commit was sent.`);
       const result = await step();
       // Whoever took the lock over may have read the table before this change, and be about to replace it.
@@ -131,9 +133,11 @@ export async function withLock<Result>(request: LockRequest, work: (lock: Lock) 
   const { metastore, leaseMs } = request;
   const agent = `ggflow-${leaseMs}ms-${randomUUID()}`;
   const dismissGuard = postGuard(request, agent);
-  let id: Wire | undefined;
+  let id: ThriftValue | undefined;
   let isInDoubt = false;
-  const beat = (): void => void (id && withMetastore(metastore, (call) => heartbeat(call, id!)).catch(() => undefined));
+  const beat = (): void => {
+    if (id) withMetastore(metastore, (call) => heartbeat(call, id!)).catch(() => undefined);
+  };
   const beating = setInterval(beat, leaseMs / 4);
   try {
     id = await withMetastore(metastore, (call) => acquire(call, request, agent));

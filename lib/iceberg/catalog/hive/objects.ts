@@ -1,5 +1,5 @@
 // The metastore's databases and tables. Hive 2.3 added the calls that end in `_req`, and Hive 4 removed the older ones.
-import { unless, type Call } from './connection.js';
+import { ignoringFault, type Call } from './connection.js';
 import { asList, asStruct, asText, i32, list, struct, text, textMap, type Struct } from './thrift.js';
 
 /** Without this, Hive 3 fails a listing that has an insert-only table in it. */
@@ -11,7 +11,7 @@ export const databaseNames = async (call: Call): Promise<string[]> =>
   asList(await call('get_all_databases')).map(asText);
 
 export async function databaseLocation(call: Call, database: string): Promise<string | undefined> {
-  const found = await call('get_database', { 1: text(database) }).catch(unless('NoSuchObject'));
+  const found = await call('get_database', { 1: text(database) }).catch(ignoringFault('NoSuchObject'));
   return found && asText(asStruct(found)[3]);
 }
 
@@ -27,11 +27,11 @@ export function findEntry(call: Call, database: string, table: string): Promise<
   const names = { 1: text(database), 2: text(table) };
   const find = async (): Promise<Struct> => {
     const result = await call('get_table_req', { 1: struct({ ...names, 3: CAPABILITIES }) }).catch(
-      unless('UnknownMethod'),
+      ignoringFault('UnknownMethod'),
     );
     return asStruct(result ? asStruct(result)[1] : await call('get_table', names));
   };
-  return find().catch(unless('NoSuchObject'));
+  return find().catch(ignoringFault('NoSuchObject'));
 }
 
 export async function* allEntries(call: Call, database: string): AsyncGenerator<Struct> {
@@ -40,7 +40,7 @@ export async function* allEntries(call: Call, database: string): AsyncGenerator<
   while (tables.length) {
     const names = { 1: text(database), 2: list('text', tables.splice(0, TABLES_AT_ONCE)) };
     const result = await call('get_table_objects_by_name_req', { 1: struct({ ...names, 3: CAPABILITIES }) }).catch(
-      unless('UnknownMethod'),
+      ignoringFault('UnknownMethod'),
     );
     yield* asList(result ? asStruct(result)[1] : await call('get_table_objects_by_name', names)).map(asStruct);
   }

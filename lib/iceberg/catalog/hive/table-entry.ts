@@ -13,7 +13,8 @@ import type { Table } from '../../table/table.js';
 import { asList, asStruct, asText, asTextMap, i32, list, struct, text, textMap, type Struct } from './thrift.js';
 
 const TABLE = { name: 1, database: 2, owner: 3, created: 4, accessed: 5, retention: 6, storage: 7, parameters: 9 };
-const [PARTITION_KEYS, TABLE_TYPE] = [8, 12];
+const PARTITION_KEYS = 8;
+const TABLE_TYPE = 12;
 const OWNER_PROPERTY = 'hive.metastore.table.owner';
 const ZONED = 'timestamp with local time zone';
 const LONGEST_COMMENT = 256;
@@ -66,7 +67,8 @@ function columnsOf(metadata: TableMetadata, stored: Struct): Struct {
 
 /** What people and engines see of the table without reading its metadata. Undefined removes a parameter. */
 function description(metadata: TableMetadata): Record<string, string | undefined> {
-  const [snapshot, spec] = [snapshotOfRef(metadata), currentSpec(metadata)];
+  const snapshot = snapshotOfRef(metadata);
+  const spec = currentSpec(metadata);
   const order = metadata['sort-orders'].find((each) => each['order-id'] === metadata['default-sort-order-id']);
   return {
     uuid: metadata['table-uuid'],

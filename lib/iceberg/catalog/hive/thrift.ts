@@ -7,13 +7,13 @@ const VERSION = 0x8001;
 const MESSAGE = { call: 1, reply: 2, exception: 3 };
 
 /** A value as it is on the wire. */
-export interface Wire {
+export interface ThriftValue {
   readonly type: number;
   readonly bytes: Buffer;
 }
 
 /** By field id. */
-export type Struct = Readonly<Partial<Record<number, Wire>>>;
+export type Struct = Readonly<Partial<Record<number, ThriftValue>>>;
 
 function int32(value: number): Buffer {
   const bytes = Buffer.alloc(4);
@@ -21,23 +21,24 @@ function int32(value: number): Buffer {
   return bytes;
 }
 
-const joined = (type: number, ...parts: Buffer[]): Wire => ({ type, bytes: Buffer.concat(parts) });
+const joined = (type: number, ...parts: Buffer[]): ThriftValue => ({ type, bytes: Buffer.concat(parts) });
 
-export const i32 = (value: number): Wire => joined(TYPE.i32, int32(value));
+export const i32 = (value: number): ThriftValue => joined(TYPE.i32, int32(value));
 
-export const text = (value: string): Wire => joined(TYPE.text, int32(Buffer.byteLength(value)), Buffer.from(value));
+export const text = (value: string): ThriftValue =>
+  joined(TYPE.text, int32(Buffer.byteLength(value)), Buffer.from(value));
 
-export function struct(fields: Struct): Wire {
+export function struct(fields: Struct): ThriftValue {
   const parts = Object.entries(fields).flatMap(([id, field]) =>
     field ? [Buffer.of(field.type, Number(id) >> 8, Number(id) & 0xff), field.bytes] : [],
   );
   return joined(TYPE.struct, ...parts, Buffer.of(0));
 }
 
-export const list = (of: keyof typeof TYPE, items: readonly Wire[]): Wire =>
+export const list = (of: keyof typeof TYPE, items: readonly ThriftValue[]): ThriftValue =>
   joined(TYPE.list, Buffer.of(TYPE[of]), int32(items.length), Buffer.concat(items.map((item) => item.bytes)));
 
-export function textMap(entries: Readonly<Record<string, string>>): Wire {
+export function textMap(entries: Readonly<Record<string, string>>): ThriftValue {
   const texts = Object.entries(entries).flatMap((entry) => entry.map((each) => text(each).bytes));
   return joined(TYPE.map, Buffer.of(TYPE.text, TYPE.text), int32(texts.length / 2), Buffer.concat(texts));
 }
@@ -56,7 +57,7 @@ class Cursor {
     return this.bytes.subarray(this.at, (this.at += length));
   }
 
-  value(type: number): Wire {
+  value(type: number): ThriftValue {
     const start = this.at;
     if (type === TYPE.struct) this.fields();
     else if (type === TYPE.map) this.items(2);
@@ -68,7 +69,7 @@ class Cursor {
   }
 
   fields(): Struct {
-    const fields: Record<number, Wire> = {};
+    const fields: Record<number, ThriftValue> = {};
     for (let type = this.take(1)[0]!; type; type = this.take(1)[0]!) {
       const id = this.take(2).readInt16BE();
       fields[id] = this.value(type);
@@ -77,7 +78,7 @@ class Cursor {
   }
 
   /** A list's items, or a map's keys and values in turn. */
-  items(width: 1 | 2): Wire[] {
+  items(width: 1 | 2): ThriftValue[] {
     const types = this.take(width);
     const items = [];
     for (let left = this.take(4).readInt32BE() * width; left > 0; left--)
@@ -86,16 +87,16 @@ class Cursor {
   }
 }
 
-export const asText = (wire?: Wire): string => wire?.bytes.toString('utf8', 4) ?? '';
+export const asText = (wire?: ThriftValue): string => wire?.bytes.toString('utf8', 4) ?? '';
 
-export const asNumber = (wire?: Wire): number =>
+export const asNumber = (wire?: ThriftValue): number =>
   wire?.type === TYPE.i64 ? Number(wire.bytes.readBigInt64BE()) : (wire?.bytes.readInt32BE() ?? 0);
 
-export const asStruct = (wire?: Wire): Struct => (wire ? new Cursor(wire.bytes).fields() : {});
+export const asStruct = (wire?: ThriftValue): Struct => (wire ? new Cursor(wire.bytes).fields() : {});
 
-export const asList = (wire?: Wire): Wire[] => (wire ? new Cursor(wire.bytes).items(1) : []);
+export const asList = (wire?: ThriftValue): ThriftValue[] => (wire ? new Cursor(wire.bytes).items(1) : []);
 
-export function asTextMap(wire?: Wire): Record<string, string> {
+export function asTextMap(wire?: ThriftValue): Record<string, string> {
   const texts = wire ? new Cursor(wire.bytes).items(2).map(asText) : [];
   return Object.fromEntries(texts.flatMap((key, at) => (at % 2 ? [] : [[key, texts[at + 1]!]])));
 }

@@ -2,9 +2,13 @@
 import type { ByteStream } from './streams.js';
 
 function runsOf<Item>(nextRun: () => ArrayLike<Item>): () => Item {
-  let [run, at] = [[] as ArrayLike<Item>, 0];
+  let run: ArrayLike<Item> = [];
+  let at = 0;
   return () => {
-    if (at === run.length) [run, at] = [nextRun(), 0];
+    if (at === run.length) {
+      run = nextRun();
+      at = 0;
+    }
     return run[at++]!;
   };
 }
@@ -19,10 +23,14 @@ export const bytesIn = (stream: ByteStream): (() => number) =>
 
 export function booleansIn(stream: ByteStream): () => boolean {
   const nextByte = bytesIn(stream);
-  let [byte, mask] = [0, 0];
+  let byte = 0;
+  let mask = 0;
   return () => {
     mask >>= 1;
-    if (!mask) [byte, mask] = [nextByte(), 0x80];
+    if (!mask) {
+      byte = nextByte();
+      mask = 0x80;
+    }
     return (byte & mask) !== 0;
   };
 }
@@ -82,8 +90,10 @@ function unpack(stream: ByteStream, count: number, width: number): bigint[] {
 }
 
 function patchedRun(stream: ByteStream, length: number, width: number): BigInt64Array {
-  const [third, fourth] = [stream.byte(), stream.byte()];
-  const [baseBits, patchWidth] = [((third >> 5) + 1) * 8, WIDTHS[third & 31]!];
+  const third = stream.byte();
+  const fourth = stream.byte();
+  const baseBits = ((third >> 5) + 1) * 8;
+  const patchWidth = WIDTHS[third & 31]!;
   // The base's top bit is its sign.
   const stored = unpack(stream, 1, baseBits)[0]!;
   const magnitude = BigInt.asUintN(baseBits - 1, stored);
@@ -100,19 +110,25 @@ function patchedRun(stream: ByteStream, length: number, width: number): BigInt64
 }
 
 function deltaRun(stream: ByteStream, length: number, width: number, sign: Sign): BigInt64Array {
-  const [first, step] = [sign(varint(stream)), unzigzag(varint(stream))];
+  const first = sign(varint(stream));
+  const step = unzigzag(varint(stream));
   if (!width) return series(length, first, step);
   const run = new BigInt64Array(length);
   run.set([first, first + step]);
-  unpack(stream, length - 2, width).forEach((delta, at) => (run[at + 2] = run[at + 1]! + (step < 0 ? -delta : delta)));
+  unpack(stream, length - 2, width).forEach((delta, at) => {
+    run[at + 2] = run[at + 1]! + (step < 0 ? -delta : delta);
+  });
   return run;
 }
 
-const [SHORT_REPEAT, DIRECT, PATCHED_BASE] = [0, 1, 2];
+const SHORT_REPEAT = 0;
+const DIRECT = 1;
+const PATCHED_BASE = 2;
 
 function runOfVersion2(stream: ByteStream, sign: Sign): BigInt64Array {
   const header = stream.byte();
-  const [kind, code] = [header >> 6, (header >> 1) & 31];
+  const kind = header >> 6;
+  const code = (header >> 1) & 31;
   if (kind === SHORT_REPEAT)
     return series((header & 7) + SHORTEST_RUN, sign(unpack(stream, 1, ((header >> 3) + 1) * 8)[0]!), 0n);
   const length = (((header & 1) << 8) | stream.byte()) + 1;

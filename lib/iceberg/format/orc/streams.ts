@@ -1,9 +1,5 @@
 // ORC's compressed streams of bytes.
-import { brotliDecompressSync, inflateRawSync } from 'node:zlib';
-import { decompress } from 'fzstd';
-import lz4 from 'lz4js';
-import snappy from 'snappyjs';
-import { asBuffer } from '../values.js';
+import { decompress } from '../../../base/compression.js';
 
 /** Undefined where the file is not compressed, and so has no chunks. */
 export type Inflate = ((chunk: Buffer) => Buffer) | undefined;
@@ -12,16 +8,11 @@ export type Inflate = ((chunk: Buffer) => Buffer) | undefined;
 export const CODECS = ['NONE', 'ZLIB', 'SNAPPY', 'LZO', 'LZ4', 'ZSTD', 'BROTLI'];
 
 export const INFLATERS: Partial<Record<string, (chunk: Buffer, mostBytes: number) => Buffer>> = {
-  ZLIB: (chunk) => inflateRawSync(chunk),
-  SNAPPY: (chunk) => snappy.uncompress(chunk),
-  LZ4(chunk, mostBytes) {
-    const bytes = Buffer.allocUnsafe(mostBytes);
-    const end = lz4.decompressBlock(chunk, bytes, 0, chunk.length, 0);
-    if (end > mostBytes) throw new Error('a compressed chunk is corrupt');
-    return bytes.subarray(0, end);
-  },
-  ZSTD: (chunk) => asBuffer(decompress(chunk)),
-  BROTLI: (chunk) => brotliDecompressSync(chunk),
+  ZLIB: decompress.deflate,
+  SNAPPY: decompress.snappy,
+  LZ4: decompress.lz4,
+  ZSTD: decompress.zstd,
+  BROTLI: decompress.brotli,
 };
 
 const CHUNK_HEADER = 3;
@@ -45,7 +36,9 @@ export class ByteStream {
     const end = CHUNK_HEADER + Math.floor(header / 2);
     if (end > this.unread.length) throw new Error('a stream ends early');
     const stored = this.unread.subarray(CHUNK_HEADER, end);
-    [this.chunk, this.at, this.unread] = [header % 2 ? stored : this.inflate!(stored), 0, this.unread.subarray(end)];
+    this.chunk = header % 2 ? stored : this.inflate!(stored);
+    this.at = 0;
+    this.unread = this.unread.subarray(end);
   }
 
   byte(): number {

@@ -1,7 +1,7 @@
 import { ByteWriter } from 'hyparquet-writer';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
-import { sum } from '../../../base/collections.js';
 import { BufferPool } from '../../../base/buffer-pool.js';
+import { sum } from '../../../base/collections.js';
 import type { Codec } from './codecs.js';
 import { dictionaryOf } from './dictionary.js';
 import { extremesOf, type Extremes } from './extremes.js';
@@ -24,8 +24,11 @@ export interface Chunk {
 }
 
 // The numbers are those of parquet.thrift.
-const [DATA_PAGE, DICTIONARY_PAGE] = [0, 2];
-const [PLAIN, PLAIN_DICTIONARY, RLE] = [0, 2, 3];
+const DATA_PAGE = 0;
+const DICTIONARY_PAGE = 2;
+const PLAIN = 0;
+const PLAIN_DICTIONARY = 2;
+const RLE = 3;
 
 /** With room for a page's levels. */
 const POOLED_BYTES = 1.125 * PAGE_BYTES;
@@ -36,7 +39,8 @@ async function compressPage({ pieces, entries }: Page, kind: number, encoding: n
   const isPooled = length > POOLED_BYTES / 4 && length <= POOLED_BYTES && codec.name !== 'UNCOMPRESSED';
   const buffer = isPooled ? bodies.take(POOLED_BYTES) : Buffer.allocUnsafe(length);
   pieces.reduce((at, piece) => at + piece.copy(buffer, at), 0);
-  const [compressed, writer] = [await codec.compress(buffer.subarray(0, length)), new ByteWriter(64)];
+  const compressed = await codec.compress(buffer.subarray(0, length));
+  const writer = new ByteWriter(64);
   if (isPooled) bodies.giveBack(buffer);
   serializeTCompactProtocol(writer, {
     field_1: kind,

@@ -13,7 +13,8 @@ const MOST_BYTES = 2 ** 21;
 const TRIAL = 4096;
 
 function hashOf(view: DataView, start: number, end: number): number {
-  let [hash, at] = [0, start];
+  let hash = 0;
+  let at = start;
   for (; at + 4 <= end; at += 4) hash = Math.imul(hash ^ view.getInt32(at, true) ^ (hash >>> 15), 0x9e3779b1);
   for (; at < end; at++) hash = Math.imul(hash ^ view.getUint8(at) ^ (hash >>> 15), 0x9e3779b1);
   return hash;
@@ -34,9 +35,14 @@ export function dictionaryOf(values: ColumnValues): Dictionary | undefined {
   if (most === 0 || values.leaf.physical === 'BOOLEAN') return undefined;
   const shift = Math.clz32(most) - 1;
   const slots = new Int32Array(2 ** (32 - shift));
-  const [firsts, codes, mask] = [new Int32Array(most), new Uint16Array(count), slots.length - 1];
+  const firsts = new Int32Array(most);
+  const codes = new Uint16Array(count);
+  const mask = slots.length - 1;
+
+  let size = 0;
+  let bytes = 0;
   // Values that were chosen to collide must not take quadratic time.
-  let [size, bytes, probesLeft] = [0, 0, 8 * count];
+  let probesLeft = 8 * count;
   for (let index = 0; index < count; index++) {
     const start = values.startOf(index);
     const end = values.startOf(index + 1);

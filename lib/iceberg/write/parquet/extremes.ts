@@ -24,7 +24,9 @@ function comparison({ leaf: { physical, type, width }, view, bytes, offsets }: C
 }
 
 function extremesOfFloats({ leaf, view, count }: ColumnValues): Extremes {
-  let [least, greatest, nans] = [Infinity, -Infinity, 0];
+  let least = Infinity;
+  let greatest = -Infinity;
+  let nans = 0;
   for (let index = 0; index < count; index++) {
     const value = leaf.width === 4 ? view.getFloat32(4 * index, true) : view.getFloat64(8 * index, true);
     if (value < least) least = value;
@@ -48,7 +50,8 @@ function placesOfIntegers({ leaf: { width }, view, count }: ColumnValues): [numb
 }
 
 function placesOfBytes(values: ColumnValues, distinct?: Int32Array): [number, number] {
-  const [compare, count] = [comparison(values), distinct?.length ?? values.count];
+  const compare = comparison(values);
+  const count = distinct?.length ?? values.count;
   let least = 0;
   let greatest = 0;
   for (let at = 1; at < count; at++) {

@@ -9,7 +9,7 @@ import { metricsOf, type LocalFile } from '../metrics.js';
 import type { WriteSettings } from '../settings.js';
 import type { Chunk, ChunkFacts } from './chunk.js';
 import type { Codec } from './codecs.js';
-import { leafOf, schemaOf, withStoredNames, type Leaf } from './schema.js';
+import { parquetLeafOf, schemaOf, withStoredNames, type Leaf } from './schema.js';
 
 type Footer = Parameters<typeof writeMetadata>[1];
 type ColumnChunk = Footer['row_groups'][number]['columns'][number];
@@ -28,7 +28,7 @@ const BOUND_WIDTH = 64;
 
 export function fileShape(given: readonly Field[], codec: Codec, settings: WriteSettings): FileShape {
   const fields = withStoredNames(given);
-  return { fields, leaves: fields.map(leafOf), codec, settings };
+  return { fields, leaves: fields.map(parquetLeafOf), codec, settings };
 }
 
 /** Readers disagree on where NaN sorts, so a chunk that has one gives no bounds. */
@@ -38,7 +38,8 @@ function boundsOf({ type, physical }: Leaf, { least, greatest, nans }: ChunkFact
   if (type === 'uuid' && least !== greatest) return {};
   if (physical === 'FLOAT' || physical === 'DOUBLE') return { min_value: least || -0, max_value: greatest || 0 };
   if (physical !== 'BYTE_ARRAY') return { min_value: least, max_value: greatest };
-  const [lower, upper] = [lowerBound(type, least, BOUND_WIDTH), upperBound(type, greatest, BOUND_WIDTH)];
+  const lower = lowerBound(type, least, BOUND_WIDTH);
+  const upper = upperBound(type, greatest, BOUND_WIDTH);
   return upper ? { min_value: lower, max_value: upper, is_min_value_exact: false, is_max_value_exact: false } : {};
 }
 

@@ -18,7 +18,8 @@ const bitsFor = (greatest: number): number => 32 - Math.clz32(greatest);
 
 /** Packs a multiple of eight numbers, with zeros for those past `end`. Returns where the bytes end. */
 function pack(numbers: Numbers, start: number, end: number, bits: number, bytes: Buffer, at: number): number {
-  let [held, heldBits] = [0, 0];
+  let held = 0;
+  let heldBits = 0;
   for (let index = start; index < end || (index - start) % 8 !== 0; index++) {
     if (index < end) held |= numbers[index]! << heldBits;
     for (heldBits += bits; heldBits >= 8; heldBits -= 8, held >>>= 8) bytes[at++] = held;
@@ -74,7 +75,9 @@ export const dictionaryPage = (values: ColumnValues, { firsts }: Dictionary): Pa
 export function* dataPages(values: ColumnValues, dictionary?: Dictionary): Generator<Page> {
   const { leaf, entries, definitions, repetitions } = values;
   const perPage = Math.ceil(entries / Math.ceil((dictionary ? 1 : values.startOf(values.count) + 1) / PAGE_BYTES));
-  for (let [start, first] = [0, 0]; start < entries;) {
+  let start = 0;
+  let first = 0;
+  while (start < entries) {
     let end = Math.min(start + perPage, entries);
     // A page holds whole rows.
     while (leaf.maxRepetition > 0 && end < entries && repetitions[end]! > 0) end++;
@@ -86,6 +89,7 @@ export function* dataPages(values: ColumnValues, dictionary?: Dictionary): Gener
       valueBytes(values, first, last, dictionary),
     ];
     yield { pieces, entries: end - start };
-    [start, first] = [end, last];
+    start = end;
+    first = last;
   }
 }

@@ -78,7 +78,7 @@ export interface Leaf {
   readonly maxRepetition: number;
 }
 
-export function leafOf({ id, name, required, type }: Field): Leaf {
+export function parquetLeafOf({ id, name, required, type }: Field): Leaf {
   if (isPrimitive(type)) {
     const stored = physical(type);
     const width = stored.type_length ?? WIDTHS[stored.type!] ?? 0;
@@ -92,7 +92,7 @@ export function leafOf({ id, name, required, type }: Field): Leaf {
       maxRepetition: 0,
     };
   }
-  const leaf = leafOf(childrenOf(type)[0]!);
+  const leaf = parquetLeafOf(childrenOf(type)[0]!);
   return {
     ...leaf,
     path: [name, 'list', ...leaf.path],

@@ -1,4 +1,4 @@
-import { viewOf } from '../../../postgres/tuples.js';
+import { viewOf } from '../../../base/bytes.js';
 import { kindOf } from '../../format/types.js';
 import { deserializeValue, serializeValue, unscaledBytes, type Value } from '../../format/values.js';
 import { WIDEST_BOUND } from '../bounds.js';
@@ -29,7 +29,9 @@ export class ColumnValues {
   repetitions = new Uint8Array(0);
 
   begin(leaf: Leaf, rows: number): void {
-    [this.leaf, this.count, this.entries] = [leaf, 0, 0];
+    this.leaf = leaf;
+    this.count = 0;
+    this.entries = 0;
     this.definitions = grown(this.definitions, rows);
     this.offsets = grown(this.offsets, rows + 1);
   }
@@ -45,7 +47,8 @@ export class ColumnValues {
     // Memory that is never touched costs nothing, and memory that is outgrown stays until it is collected.
     const larger = Buffer.allocUnsafeSlow(Math.max(used + length + SLACK, 2 * this.bytes.length, 2 ** 24));
     this.bytes.copy(larger, 0, 0, used);
-    [this.bytes, this.view] = [larger, viewOf(larger)];
+    this.bytes = larger;
+    this.view = viewOf(larger);
   }
 
   addLevels(definition: number, repetition: number): void {

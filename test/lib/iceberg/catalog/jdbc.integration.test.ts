@@ -3,16 +3,16 @@ import { chmod, chown } from 'node:fs/promises';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { Refusal } from '../../../../lib/base/errors.js';
-import { queryValue, withSession } from '../../../../lib/postgres/session.js';
-import { connectJdbc, parseJdbcUrl } from '../../../../lib/iceberg/catalog/jdbc-connection.js';
+import { parseJdbcUrl, withJdbc } from '../../../../lib/iceberg/catalog/jdbc-connection.js';
 import { listMetadata } from '../../../../lib/iceberg/catalog/metadata-folder.js';
 import { openCatalog } from '../../../../lib/iceberg/catalog/open.js';
 import { CommitUnknown, NoSuchTable } from '../../../../lib/iceberg/format/errors.js';
+import { withSession } from '../../../../lib/postgres/session.js';
 import { issueCertificates } from '../../../support/certificates.js';
-import { eventually } from '../../../support/rig.js';
 import { freshName } from '../../../support/iceberg/catalog-suite.js';
 import { freePort, removeFolder, startPostgres, temporaryFolder } from '../../../support/iceberg/services.js';
 import { appendOf, definitionOf } from '../../../support/iceberg/tables.js';
+import { eventually } from '../../../support/rig.js';
 
 let folder, postgres;
 beforeAll(async () => ([folder, postgres] = await Promise.all([temporaryFolder(), startPostgres()])));
@@ -21,7 +21,10 @@ afterAll(() => Promise.all([removeFolder(folder), postgres?.stop()]));
 const sql = (text) => withSession(postgres.connect(), (session) => session.query(text));
 const at = (catalog) => openCatalog({ catalog, warehouse: folder });
 const valueAt = (url, text) =>
-  withSession(connectJdbc(parseJdbcUrl('test', url, {}, () => undefined)), (session) => queryValue(session, text));
+  withJdbc(
+    parseJdbcUrl('test', url, {}, () => undefined),
+    async (query) => Object.values((await query(text)).rows[0])[0],
+  );
 
 test("currentSchema is where the catalog's tables are", async () => {
   await sql('CREATE SCHEMA "Lake"');

@@ -3,13 +3,13 @@ import { randomUUID } from 'node:crypto';
 import { rm, writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { range } from '../../../../lib/base/collections.js';
 import { hadoopCatalog } from '../../../../lib/iceberg/catalog/hadoop.js';
 import { BrokenFile } from '../../../../lib/iceberg/format/errors.js';
 import { serializeMetadata } from '../../../../lib/iceberg/format/metadata-json.js';
 import { applyUpdates, newTableMetadata } from '../../../../lib/iceberg/format/updates.js';
 import { openTablePath } from '../../../../lib/iceberg/scan/table-path.js';
 import { openStorage } from '../../../../lib/iceberg/storage/open.js';
-import { range } from '../../../../lib/base/collections.js';
 import { removeFolder, temporaryFolder } from '../../../support/iceberg/services.js';
 import { definitionOf } from '../../../support/iceberg/tables.js';
 

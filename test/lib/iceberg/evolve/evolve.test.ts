@@ -4,6 +4,7 @@ import { createRef, dropRef, fastForward, rollBack } from '../../../../lib/icebe
 import { currentSchema, currentSpec } from '../../../../lib/iceberg/format/metadata.js';
 import { allFields } from '../../../../lib/iceberg/format/schema.js';
 import { applyUpdates, newTableMetadata } from '../../../../lib/iceberg/format/updates.js';
+import { TYPE_ALIASES } from '../../../../lib/transfer/types/registry.js';
 import { definitionOf } from '../../../support/iceberg/tables.js';
 
 function tableOf() {
@@ -14,7 +15,10 @@ function tableOf() {
 }
 const applied = (metadata, { updates }) => applyUpdates(metadata, updates, 'base');
 const altered = (metadata, ...alterations) =>
-  alterations.reduce((current, each) => applied(current, alterTable(current, each)), metadata);
+  alterations.reduce(
+    (current, each) => applied(current, alterTable(current, { ...each, typeAliases: TYPE_ALIASES })),
+    metadata,
+  );
 
 describe('alter', () => {
   test('never gives an id twice', () => {
@@ -54,7 +58,9 @@ describe('alter', () => {
     [{ widenColumn: ['d decimal(9,3)'] }, 'same scale'],
     [{ setProperties: { 'encryption.key-id': 'k' } }, 'is encrypted'],
     [{ setProperties: { 'format-version': '1' } }, 'fixed at creation'],
-  ])('refuses %j', (alteration, message) => expect(() => alterTable(tableOf(), alteration)).toThrow(message));
+  ])('refuses %j', (alteration, message) =>
+    expect(() => alterTable(tableOf(), { ...alteration, typeAliases: TYPE_ALIASES })).toThrow(message),
+  );
 
   test('keeps a column that only an old spec uses', () =>
     expect(() => altered(tableOf(), { partitionBy: '' }, { dropColumn: ['at'] })).toThrow('was partitioned by it'));
@@ -93,7 +99,7 @@ describe('properties that name columns', () => {
   ];
   const mapped = (snapshots, alteration) => {
     const before = withProperties({ [MAPPING]: JSON.stringify(mapping) }, snapshots);
-    const change = alterTable(before, alteration);
+    const change = alterTable(before, { ...alteration, typeAliases: TYPE_ALIASES });
     return { fields: JSON.parse(applied(before, change).properties[MAPPING]), warnings: change.warnings };
   };
 

@@ -2,17 +2,17 @@ import { cp, readFile, readdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { range } from '../../../../lib/base/collections.js';
 import { hadoopCatalog } from '../../../../lib/iceberg/catalog/hadoop.js';
 import { openDuck } from '../../../../lib/iceberg/duckdb/duckdb.js';
-import { BrokenFile } from '../../../../lib/iceberg/format/errors.js';
 import { writeAvro } from '../../../../lib/iceberg/format/avro.js';
+import { BrokenFile } from '../../../../lib/iceberg/format/errors.js';
+import { childrenOf } from '../../../../lib/iceberg/format/types.js';
 import { planScan } from '../../../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../../../lib/iceberg/scan/reader.js';
 import { openTablePath } from '../../../../lib/iceberg/scan/table-path.js';
 import { resolveView } from '../../../../lib/iceberg/scan/view.js';
-import { childrenOf } from '../../../../lib/iceberg/format/types.js';
 import { openStorage } from '../../../../lib/iceberg/storage/open.js';
-import { range } from '../../../../lib/base/collections.js';
 import { KEPT } from '../../../interop/spark-samples.js';
 import { removeFolder, temporaryFolder } from '../../../support/iceberg/services.js';
 import { buildTable, runPython, scanRows, schemaOf } from '../../../support/iceberg/tables.js';
@@ -94,7 +94,7 @@ test("random files from ORC's C++ writer read, in each version and codec", async
     seed,
     options: { compression, file_version: seed === 1 ? '0.11' : '0.12', dictionary_key_size_threshold: seed % 2 },
   }));
-  for (const [at, rows] of (await runPython('iceberg/reading/written-by-arrow.py', files)).entries()) {
+  for (const [at, rows] of (await runPython('lib/iceberg/scan/written-by-arrow.py', files)).entries()) {
     const t = await build(columns, mapped(columns));
     await t.commit([await fileOf(files[at].path, rows.length)]);
     expect(await rowsOf(t.table)).toEqual(rows);

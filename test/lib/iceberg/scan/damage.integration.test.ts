@@ -4,12 +4,12 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { parquetMetadata } from 'hyparquet';
 import { ByteWriter } from 'hyparquet-writer';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
+import { range } from '../../../../lib/base/collections.js';
 import { openCatalog } from '../../../../lib/iceberg/catalog/open.js';
 import { openDuck } from '../../../../lib/iceberg/duckdb/duckdb.js';
 import { encodeManifestList } from '../../../../lib/iceberg/format/manifest-list.js';
 import { snapshotOfRef } from '../../../../lib/iceberg/format/metadata.js';
 import { readManifestList } from '../../../../lib/iceberg/table/table.js';
-import { range } from '../../../../lib/base/collections.js';
 import { removeFolder, temporaryFolder } from '../../../support/iceberg/services.js';
 import { buildTable } from '../../../support/iceberg/tables.js';
 

@@ -16,7 +16,7 @@ const pathOf = (name, format) => join(folder, `${name}.${format}`);
 
 beforeAll(async () => {
   [folder, duck] = await Promise.all([temporaryFolder(), openDuck()]);
-  await runPython('iceberg/reading/foreign-files.py', folder);
+  await runPython('lib/iceberg/scan/foreign-files.py', folder);
 });
 afterAll(() => Promise.all([removeFolder(folder), duck.close()]));
 

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { bytesOf, sharesOf } from '../../../../lib/iceberg/scan/fragments.js';
 import { groupBy, range, sum } from '../../../../lib/base/collections.js';
+import { bytesOf, sharesOf } from '../../../../lib/iceberg/scan/fragments.js';
 import { runs } from '../../../support/iceberg/arbitraries.js';
 
 const MIB = 2 ** 20;

@@ -1,9 +1,9 @@
 // At each limit the answer is right, within DuckDB's usual memory. Past it there is a refusal.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { range } from '../../../../lib/base/collections.js';
 import { openCatalog } from '../../../../lib/iceberg/catalog/open.js';
 import { openDuck } from '../../../../lib/iceberg/duckdb/duckdb.js';
 import { WIDEST_BOUND } from '../../../../lib/iceberg/write/bounds.js';
-import { range } from '../../../../lib/base/collections.js';
 import { removeFolder, temporaryFolder } from '../../../support/iceberg/services.js';
 import { buildTable } from '../../../support/iceberg/tables.js';
 

@@ -1,10 +1,10 @@
 // Tables on S3, in a JDBC catalog that PyIceberg shares.
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { range } from '../../../../lib/base/collections.js';
 import { hadoopCatalog } from '../../../../lib/iceberg/catalog/hadoop.js';
 import { jdbcCatalog } from '../../../../lib/iceberg/catalog/jdbc.js';
 import { openDuck } from '../../../../lib/iceberg/duckdb/duckdb.js';
 import { sharesOf } from '../../../../lib/iceberg/scan/fragments.js';
-import { range } from '../../../../lib/base/collections.js';
 import { portOf, startRelay } from '../../../support/iceberg/relay.js';
 import { startPostgres, startS3 } from '../../../support/iceberg/services.js';
 import { buildTable, runPython, scanRows } from '../../../support/iceberg/tables.js';
@@ -30,7 +30,7 @@ describe('what PyIceberg wrote', () => {
     );
   beforeAll(async () => {
     const uri = postgres.url().replace(':', '+psycopg2:');
-    found = await runPython('iceberg/reading/written-by-pyiceberg.py', {
+    found = await runPython('lib/iceberg/scan/written-by-pyiceberg.py', {
       filters,
       properties: { uri, warehouse: `${s3.root}/py`, ...s3.properties },
     });

@@ -1,0 +1,3 @@
+declare module 'seek-bzip' {
+  export function decode(compressed: Buffer): Buffer;
+}

@@ -1,0 +1,15 @@
+import { Refusal } from '../../base/errors.js';
+import type { TypedSpec } from '../../iceberg/format/partition.js';
+import type { Schema } from '../../iceberg/format/schema.js';
+import type { Field } from '../../iceberg/format/types.js';
+
+export function identifierFields(schema: Schema): Field[] {
+  const ids = schema['identifier-field-ids'] ?? [];
+  const fields = schema.fields.filter(({ id }) => ids.includes(id));
+  if (fields.length < ids.length)
+    throw new Refusal('An identifier field lies within a struct, which cannot be written.');
+  return fields;
+}
+
+/** Keys belong to no partition, since a row may have moved. Their report needs a spec of the table all the same. */
+export const keyFileSpec = (spec: TypedSpec): TypedSpec => ({ ...spec, fields: [] });

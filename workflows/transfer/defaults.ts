@@ -1,0 +1,5 @@
+// Kept apart from the schemas of the inputs, so that a command's help need not load them.
+
+export const REQUEST_DEFAULTS = { parallel: 16, retries: 20, workerTimeout: 30 };
+
+export const DEFAULT_READERS = 8;
