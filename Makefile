@@ -1,8 +1,10 @@
 JEST = npm run --silent jest --
 SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name '*.ts')
 SEEDS ?= 1-63
+SHARD ?= 1/1
 
 LONG = sandbox-only/docs sandbox-only/many-tables sandbox-only/windows scenarios/rebalance/hosts scenarios/rebalance/dead-host \
+	scenarios/rebalance/interruptions \
 	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
@@ -10,7 +12,7 @@ export OLD_HDFS ?= 2.7.7 3.1.2
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg tpch lint demo test test-long test-install test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -30,7 +32,10 @@ tpch:
 	@scripts/tpch.sh
 
 lint: node_modules/.package-lock.json
-	npm run --silent lint
+	@$(MAKE) --no-print-directory -j2 lint-code lint-tree
+
+lint-code lint-tree: lint-%:
+	npm run --silent lint:$*
 
 demo: build tools
 	@node dist/sandbox/demo.js
@@ -44,10 +49,20 @@ test-long: build tools
 test-install: build tools
 	$(JEST) --selectProjects install
 
-# Run on the coordinator of a cluster that has a database named ggflow_disposable.
+test-upgrade: build tools pyiceberg
+	scripts/release.sh 0.1.0 27d749d
+	$(JEST) --selectProjects upgrade --maxWorkers 2
+
+test-lts: export PATH := $(CURDIR)/.tools/node-lts/bin:$(PATH)
+test-lts: build tools
+	scripts/node-lts.sh
+	node --version
+	$(JEST) --selectProjects unit --maxWorkers 2
+	node dist/sandbox/demo.js
+
+# Run on the coordinator of a cluster that has a database named ggflow_disposable. SHARD=2/3 runs the second third.
 test-cluster: build tools pyiceberg tpch
-	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand
-	GGFLOW_TEST_CLUSTER=1 ICEBERG_CHAOS=all $(JEST) test/chaos/iceberg-rebalance
+	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand --verbose --shard $(SHARD)
 
 # Needs Java 17 or later, and Maven.
 test-interop: build tools pyiceberg $(JARS) $(OLD_HDFS:%=.tools/hdfs-%/fetched)
@@ -75,6 +90,7 @@ chaos: build tools pyiceberg
 
 # Gateway, shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
 bench: build tools pyiceberg .tools/spark/fetched
+	node dist/bench/startup.js
 	node dist/bench/planner.js
 	node dist/bench/reading.js
 	node dist/bench/gateway.js
