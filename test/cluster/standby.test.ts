@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { stopServer } from '../../lib/greengage/cluster/servers.js';
@@ -7,6 +8,8 @@ import { DATADIRS, built, eventually, openRig } from '../support/rig.js';
 import { crash, refusal, watchJournal } from '../support/runs.js';
 
 const CHECKSUM = `SELECT count(*) || ' ' || md5(string_agg(id || note, '' ORDER BY id)) FROM (TABLE orders UNION ALL TABLE held) rows`;
+/** A folder on each host. Clusters that run side by side may share /tmp. */
+const SCRATCH = `/tmp/ggflow-standby-${randomUUID()}`;
 let rig;
 let coordinator;
 
@@ -14,10 +17,11 @@ let coordinator;
 const on = (host, ...words) =>
   rig.hosts.run(
     host,
-    `export {MASTER,COORDINATOR}_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=/tmp/ggflow-standby; shift 3
-     "$@" 2>/tmp/ggflow-standby.log >/tmp/ggflow-standby.out || fail "$(tail -qn 3 /tmp/ggflow-standby.{out,log})"
-     cat /tmp/ggflow-standby.out`,
-    [coordinator.datadir, String(coordinator.port), process.env.PATH, ...words],
+    `export {MASTER,COORDINATOR}_DATA_DIRECTORY=$1 PGPORT=$2 PATH=$PATH:$3 GGFLOW_HOME=$4; shift 4
+     mkdir -p "$GGFLOW_HOME" && cd "$GGFLOW_HOME"
+     "$@" 2>stderr >stdout || fail "$(tail -qn 3 stdout stderr)"
+     cat stdout`,
+    [coordinator.datadir, String(coordinator.port), process.env.PATH, SCRATCH, ...words],
   );
 const ggflowOn = (host, ...args) => on(host, process.execPath, built('cli/ggflow.js'), ...args);
 // Exit code 1 means warnings.
@@ -39,6 +43,7 @@ afterAll(async () => {
     await rig.sql('DROP TABLE orders, held');
   } finally {
     await rig.close();
+    await rm(SCRATCH, { recursive: true, force: true });
   }
 });
 
@@ -75,10 +80,10 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
     // The old coordinator's machine becomes the standby, and stays in sync through the rest of the run.
     await rig.hosts.run('mdw', 'rm -r "$1"', [coordinator.datadir]);
     await on('sdw5', 'gpinitstandby', '-a', '-s', 'mdw');
-    expect(JSON.parse(await ggflowOn('sdw5', 'rebalance', '--json', '--log-dir', '/tmp/ggflow-standby'))).toMatchObject(
-      { outcome: 'done' },
-    );
-    expect(await rig.hosts.run('sdw5', 'cat /tmp/ggflow-standby.log')).toMatch(
+    expect(JSON.parse(await ggflowOn('sdw5', 'rebalance', '--json', '--log-dir', SCRATCH))).toMatchObject({
+      outcome: 'done',
+    });
+    expect(await rig.hosts.run('sdw5', 'cat "$1/stderr"', [SCRATCH])).toMatch(
       /WARNING.*local Temporal server has no login[^]*Resuming plan/,
     );
     expect(await askOn('sdw5', CHECKSUM)).toBe(checksum);
@@ -87,7 +92,7 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
     await ggflowOn('sdw5', 'stop');
     await stopServer(rig.hosts, { ...coordinator, address: 'sdw5' });
     await activate('mdw');
-    await rig.hosts.run('sdw5', 'rm -r "$1" /tmp/ggflow-standby*', [coordinator.datadir]);
+    await rig.hosts.run('sdw5', 'rm -r "$1" "$2"', [coordinator.datadir, SCRATCH]);
   }
   expect([segmentCount(await rig.topology()), await rig.value(CHECKSUM)]).toEqual([4, checksum]);
 });
