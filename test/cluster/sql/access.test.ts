@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { issueCertificates } from '../../support/certificates.js';
 import { startGateway } from '../../support/gateway/gateway.js';
+import { SERVER } from '../../support/server.js';
 import { eventRows, openSqlLake } from '../support/analysts.js';
 
 const [ann, bob] = [{ user: 'ann' }, { user: 'bob' }];
@@ -24,7 +25,9 @@ beforeAll(async () => {
   await lake.events('events');
   await lake.sql('REVOKE ALL ON lake.events FROM bob; GRANT SELECT, INSERT ON lake.events TO ann');
   id = await lake.value('SELECT id FROM ggflow.attachment');
-  [url] = await lake.psql(`SELECT urilocation[1] FROM pg_exttable WHERE urilocation[1] LIKE '%${id}' LIMIT 1`, bob);
+  // Any role can read the URL: from a catalog on version 6, and from a function on 7.
+  const externals = SERVER.isVersion6 ? 'pg_exttable' : 'pg_exttable()';
+  [url] = await lake.psql(`SELECT urilocation[1] FROM ${externals} WHERE urilocation[1] LIKE '%${id}' LIMIT 1`, bob);
 });
 
 afterAll(async () => {
