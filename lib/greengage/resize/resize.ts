@@ -82,7 +82,7 @@ async function moveTree(
     );
   }
   await restoreEventTriggers();
-  if (tree.some((member) => member.holdsRows)) await awaitOlderSnapshots(session, lockTimeoutMs, signal);
+  await awaitOlderSnapshots(job, tree);
   signal.throwIfAborted();
 }
 
@@ -146,7 +146,7 @@ export async function resizeRelation(job: RelationResize, oid: number, method: R
     };
     try {
       // A snapshot that would undo the move at its end is cheaper to find now.
-      if (tree.some((member) => member.holdsRows)) await awaitOlderSnapshots(session, job.lockTimeoutMs, job.signal);
+      await awaitOlderSnapshots(job, tree);
       await inTransaction(session, () => moveTree(job, tree, method, read, onBegin));
     } catch (error) {
       const cause = await diagnose(job, tree, error);
