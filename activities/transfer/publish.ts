@@ -5,7 +5,7 @@ import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { publishInsert, settleInsert, type PublicationSessions } from '../../lib/transfer/publication/publish.js';
 import { sweepOutbox } from '../../lib/transfer/publication/sweep.js';
 import { onCluster, type WorkerCluster } from '../shared/on-cluster.js';
-import { ALONE, type TransferCaller } from './policy.js';
+import { ALONE, outlastingCatalogLock, type TransferCaller } from './policy.js';
 
 const NO_SUCH_DATABASE = '3D000';
 /** Each takes two of the coordinator's connections, and many inserts may commit at once. */
@@ -31,7 +31,12 @@ export function publishActivities(worker: WorkerCluster) {
       });
       return work({ session, ledger: cluster.session });
     }
-    return onCluster(worker, caller, { ...ALONE, around: inTurn }, connected);
+    return onCluster(
+      worker,
+      caller,
+      { ...ALONE, around: (run) => outlastingCatalogLock(() => inTurn(run)) },
+      connected,
+    );
   }
 
   return {

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { expectArticlesExperiment } from '../support/lake/experiment.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
+import { writePlan } from '../support/plans.js';
 import { DATADIRS, IS_REAL, eventually, grouped } from '../support/rig.js';
 import { crash, pairOf } from '../support/runs.js';
 import { heal } from './operator.js';
@@ -66,7 +67,8 @@ async function expectResizeWaits(name, count, ...flags) {
     const before = await lake.topology();
     // A swap waits for the jobs that it finds, so this one starts just after that look.
     const swap = await lake.hold('before.swapRoles');
-    const swapping = lake.complete('--target-hosts', 'sdw1,sdw2,sdw3', '--allow-unlogged-loss', ...DATADIRS);
+    const { file } = await writePlan(lake, { swap: [1] });
+    const swapping = lake.complete('--plan', file, '--allow-unlogged-loss');
     await swap.reached();
     const insert = await staged('swap');
     await swap.release();

@@ -1,8 +1,10 @@
 // Databases, types and sizes at the edge of what a cluster holds.
 import { open } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../../lib/base/collections.js';
 import { openDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
+import { withSession } from '../../../lib/postgres/session.js';
 import { buildTable, scanRows } from '../../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../../support/lake/lake.js';
 
@@ -87,4 +89,29 @@ test('a table of 1,597 columns is inserted, merged and loaded, and a wider one i
   await build('widest', String(columns(1600)));
   await expect(lake.insert('widest', { from: 'lake.wide' })).rejects.toThrow('at most 1597 can be written');
   await expect(lake.load('widest', { into: 'lake.widest' })).rejects.toThrow('at most 1599 columns');
+});
+
+test('an insert and a load with no retries outlast the catalog lock of a resize, and leave nothing behind', async () => {
+  await lake.sql(`CREATE TABLE lake.locked (id int) ${spreadBy('id')}`);
+  await lake.sql('INSERT INTO lake.locked SELECT generate_series(1, 50)');
+  await lake.create('locked', 'lake.locked');
+  async function meetLockAt(steps, start) {
+    const holds = await Promise.all(steps.map((step) => lake.hold(`before.${step}`)));
+    const result = start();
+    for (const hold of holds) {
+      await Promise.race([hold.reached(), result]);
+      await withSession(lake.connect(), async (resizer) => {
+        await resizer.execute('BEGIN; SELECT gp_expand_lock_catalog()');
+        await hold.release();
+        await Promise.race([sleep(2000), result]);
+      });
+    }
+    return result;
+  }
+  const insert = () => lake.insert('locked', { from: 'lake.locked', freeze: true, retries: 0 });
+  expect(await meetLockAt(['stageExport', 'dropStaging'], insert)).toMatchObject({ addedRows: 50 });
+  const load = () => lake.load('locked', { into: 'lake.locked_back', retries: 0 });
+  expect(await meetLockAt(['loadPart', 'publishLoad', 'settleLoad'], load)).toMatchObject({ rows: 50 });
+  expect(await lake.value('SELECT count(*)::int FROM lake.locked_back')).toBe(50);
+  await lake.expectTidy('locked');
 });
