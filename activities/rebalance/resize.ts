@@ -3,6 +3,7 @@ import { Refusal, StalePlan, messageOf } from '../../lib/base/errors.js';
 import { counted } from '../../lib/base/phrases.js';
 import type { Resize } from '../../lib/greengage/cluster/redistribution.js';
 import { alignNewTables } from '../../lib/greengage/resize/new-tables.js';
+import { resumeOrca, resumingOrcaDuring, suspendOrca } from '../../lib/greengage/resize/orca.js';
 import { addSegments } from '../../lib/greengage/resize/segment-addition.js';
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
 import { readTableProgress, tableQueue, type TableQueue } from '../../lib/ledger/table-queue.js';
@@ -28,7 +29,8 @@ export const tableOptions = (settings: Settings) => ({
 });
 
 /** With nothing due and the queue just refilled: the stage is waiting, has failed, or is done. */
-async function conclude({ cluster, ledger }: RunAttempt, queue: TableQueue): Promise<ResizeResult> {
+async function conclude(attempt: RunAttempt, queue: TableQueue): Promise<ResizeResult> {
+  const { cluster, ledger } = attempt;
   const stragglers = await queue.stragglers(5);
   const lines = (state: string): string[] =>
     stragglers.filter((table) => table.state === state).map(({ name, detail }) => `${name}: ${detail}`);
@@ -36,6 +38,7 @@ async function conclude({ cluster, ledger }: RunAttempt, queue: TableQueue): Pro
   if ((await queue.due(1, Infinity)).length > 0) return { outOfTime: true };
   if (stragglers.length > 0) await ledger.fail('tables', lines('failed').join('\n'));
   else {
+    await resumeOrca(cluster, resizeOf(attempt).direction === 'expand');
     await ledger.apply(['tables']);
     cluster.log('INFO', 'Tables rebalance complete');
   }
@@ -73,8 +76,12 @@ export const resizeActivities = (dependencies: Dependencies) => ({
         // Only a table that would take twice the time left is sure to be cancelled.
         const maxBytes = 2 * Math.max(1, secondsLeft ?? Infinity) * ((await queue.bestRate()) ?? Infinity);
         let batch = await queue.due(TABLES_PER_BATCH, maxBytes);
+        const moveBatch = (): Promise<void> =>
+          resumingOrcaDuring(cluster, () =>
+            redistributeQueued(cluster, queue, batch, resize, tableOptions(run.settings)),
+          );
         if (batch.length > 0) {
-          await redistributeQueued(cluster, queue, batch, resize, tableOptions(run.settings));
+          await moveBatch();
           if ((await queue.due(1, maxBytes)).length > 0) return {};
         }
         // On a busy cluster each scan finds new tables. The commit point deals with the last of them.
@@ -84,7 +91,7 @@ export const resizeActivities = (dependencies: Dependencies) => ({
         if (tablesDone === 0 && batch.length === Math.min(tablesLeft, TABLES_PER_BATCH)) {
           cluster.log('INFO', `Tables to process: ${tablesLeft} (${prettyBytes(bytesLeft)})`);
         }
-        await redistributeQueued(cluster, queue, batch, resize, tableOptions(run.settings));
+        await moveBatch();
         return (await queue.due(1, maxBytes)).length > 0 ? {} : conclude(attempt, queue);
       }),
     ),
@@ -116,12 +123,15 @@ export const resizeActivities = (dependencies: Dependencies) => ({
       }),
     ),
 
-  addSegments: (run: RunCaller): Promise<void> =>
+  /** If it `wasHeldUp`, it only says whether it still is. Release 0.1.0 returned nothing. */
+  addSegments: (run: RunCaller, wasHeldUp = false): Promise<ResizeResult | undefined> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, ledger } = attempt;
       const step = attempt.steps.find(({ id }) => id === 'add');
-      if (step?.action.kind !== 'add' || !isOpen(step)) return;
+      if (step?.action.kind !== 'add' || !isOpen(step)) return {};
       if (!step.attempted) await requireFreshPlan(attempt);
+      const blocker = await suspendOrca(cluster);
+      if (blocker || wasHeldUp) return { blocker };
       await ledger.start(['add']);
       await ledger.begin(['add']);
       cluster.log(
@@ -130,5 +140,7 @@ export const resizeActivities = (dependencies: Dependencies) => ({
       );
       await addSegments(cluster, step.action.segments, run.settings);
       await ledger.apply(['add']);
+      await resumeOrca(cluster);
+      return {};
     }),
 });

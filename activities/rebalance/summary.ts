@@ -8,6 +8,7 @@ import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tabl
 import { distrustRetiredHosts } from '../../lib/greengage/preflight/access-rules.js';
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { recloseDatabases } from '../../lib/greengage/resize/databases.js';
+import { resumeOrca } from '../../lib/greengage/resize/orca.js';
 import { lineageOf, setPlanState, type PlanState } from '../../lib/ledger/runs.js';
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
 import { deadHostsIn, namesOf } from '../../lib/topology/model/dead-hosts.js';
@@ -112,6 +113,8 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       await restTableWork(attempt);
       const faults = await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
+      const suspended = await resumeOrca(cluster);
+      if (suspended) cluster.log('WARNING', suspended);
       cluster.log(
         faults.length > 0 ? 'WARNING' : 'INFO',
         [`${reason}${faults.length > 0 ? '' : ', with every mirror in sync'}`, ...faults].join('\n'),
@@ -125,6 +128,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       await restTableWork(attempt);
       await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
+      const suspended = await resumeOrca(cluster);
       const topology = await probeTopology(cluster);
       const slots: string[] = [];
       for (const content of unsettledContents(steps.filter(({ action }) => action.kind === 'moves'))) {
@@ -153,6 +157,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
         ...faults,
         ...leftoversOf(steps),
         ...(left ? [left] : []),
+        ...(suspended ? [`${suspended} A bare ggrebalance finishes the tables and turns it on.`] : []),
         ...backupAdvice(steps),
         ...unmirroredLines(steps),
         ...notes,

@@ -26,6 +26,11 @@ const LEAST_SWAP_SECONDS = 10;
 
 const waitALittle = (state: RunState): Promise<void> => waitFor(state, () => false, BUSY_RETRY_MS);
 
+function showAndWait(state: RunState): Promise<void> {
+  showInWebUi(state);
+  return waitALittle(state);
+}
+
 function waitForDecision(state: RunState): Promise<void> {
   enter(state, 'parked', 'Waiting for a decision');
   return waitFor(state, () => state.decisions.length > 0);
@@ -92,10 +97,7 @@ async function runUntilInterrupted(
     await patiently(state, 'Learn whether the shrink committed', (steps) => steps.settleSteps(runOf(state)));
   }
   if (result?.outOfTime) runOutOfTime(state);
-  if (result?.blocker) {
-    showInWebUi(state);
-    await waitALittle(state);
-  }
+  if (result?.blocker) await showAndWait(state);
 }
 
 async function redistributeTables(state: RunState, direction: 'shrink' | 'expand'): Promise<void> {
@@ -111,7 +113,12 @@ async function removeSegments(state: RunState): Promise<void> {
 
 async function addSegments(state: RunState): Promise<void> {
   if (!(await passesPreflight(state, 'add'))) return;
-  await runToTheEnd(state, 'Adding segments', ['add'], (steps) => steps.addSegments(runOf(state)));
+  let blocker: string | undefined;
+  await runToTheEnd(state, 'Adding segments', ['add'], async (steps) => {
+    blocker = (await steps.addSegments(runOf(state), Boolean(state.blocker)))?.blocker;
+  });
+  setBlocker(state, blocker);
+  if (blocker) await showAndWait(state);
 }
 
 async function moveMirrors(state: RunState, stepIds: readonly string[]): Promise<void> {

@@ -79,6 +79,9 @@ async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostn
   );
 }
 
+export const isSetUpUnfinished = async (cluster: Cluster): Promise<boolean> =>
+  (await readIfPresent(join(cluster.coordinatorDir, STATUS_FILE))) !== undefined;
+
 /** The segments of a set-up that stopped halfway, or undefined if there is none. */
 async function readHalfDone(cluster: Cluster) {
   const status = await readIfPresent(join(cluster.coordinatorDir, STATUS_FILE));
@@ -172,7 +175,10 @@ async function syncMirrors(cluster: Cluster, segments: readonly Segment[], optio
   if (behind.length > 0) throw new Error(`Mirrors not in sync: ${behind.map(formatLocation).join(', ')}. ${report}`);
 }
 
-/** Adds empty segments by gpexpand's set-up phase, and returns once their mirrors are in sync. Safe to repeat. */
+/**
+ * Adds empty segments by gpexpand's set-up phase, and returns once their mirrors are in sync. Safe to repeat.
+ * ORCA must be suspended: see orca.ts.
+ */
 export async function addSegments(
   cluster: Cluster,
   segments: readonly Segment[],

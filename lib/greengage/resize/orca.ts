@@ -1,0 +1,154 @@
+// Keeps ORCA from losing rows while segments are added.
+//
+// ORCA plans only for tables that span every segment, and its plans run on as many segments as the cluster has by then.
+// A session learns of new segments when it begins a transaction, but keeps its prepared plans and what ORCA knows of
+// its tables. It then looks for rows on the new segments, and puts rows there, where the table's move never finds them.
+//
+// No single flush of those caches is enough, since a transaction that has yet to learn of the segments fills them again.
+// So ORCA is suspended, and the Postgres planner takes its place, as it must anyway for tables that have not moved:
+//
+// 1. Turn ORCA off in the coordinator's postgresql.conf, and reload.
+// 2. Wait for the statements that began earlier, which have not seen that. Flush every session's caches.
+// 3. Add the segments.
+// 4. Wait until every session has learned of them, or every table has moved. Flush again, and turn ORCA back on.
+//
+// The lines in postgresql.conf are the only state, so any worker can go on from them.
+import { Refusal, messageOf } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { segmentCount } from '../../topology/model/topology.js';
+import { listDatabases, readTopology } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { readOwnLines, writeOwnLines } from '../cluster/coordinator-config.js';
+import { awaitUtility } from '../cluster/utility.js';
+import { DESCRIBE_SESSION, listBlockers } from './blockers.js';
+import { connectDatabase } from './databases.js';
+import { isSetUpUnfinished } from './segment-addition.js';
+
+/** Many sessions set `optimizer` themselves. Without these, ORCA finds no plan for them either, and falls back. */
+const ABILITIES = ['optimizer_enable_motions', 'optimizer_enable_dml', 'optimizer_enable_ctas'];
+const RELOAD_TIMEOUT_MS = 10_000;
+const RESUME_EVERY_MS = 3000;
+
+/** Conditions on the pg_stat_activity row `a`, where $1 is when the wait began. */
+const OLDER = {
+  statements: `a.state !~ '^idle' AND coalesce(a.query_start, a.backend_start) < $1`,
+  // A session with temp tables keeps its list of segments from one transaction to the next.
+  transactions: `a.state <> 'idle' AND coalesce(a.xact_start, a.backend_start) < $1
+    OR a.backend_start < $1 AND 'pg_temp_' || a.sess_id IN (SELECT nspname::text FROM pg_namespace)`,
+};
+
+interface Suspension {
+  /** How many segments the cluster had when it began. */
+  readonly segments: number;
+  readonly wait?: { readonly for: keyof typeof OLDER; readonly since: string };
+}
+
+async function readSuspension(cluster: Cluster): Promise<Suspension | undefined> {
+  const state = (await readOwnLines(cluster)).find((line) => line.startsWith('# {'));
+  return state === undefined ? undefined : (JSON.parse(state.slice(2)) as Suspension);
+}
+
+const writeSuspension = (cluster: Cluster, suspension: Suspension): Promise<void> =>
+  writeOwnLines(cluster, [
+    '# ORCA is suspended while segments are added.',
+    `# ${JSON.stringify(suspension)}`,
+    ...['optimizer', ...ABILITIES].map((name) => `${name} = off`),
+  ]);
+
+const hasOrca = ({ session }: Cluster): Promise<boolean> =>
+  queryValue(session, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'optimizer' AND boot_val = 'on'`);
+
+const countSegments = async ({ session }: Cluster): Promise<number> => segmentCount(await readTopology(session));
+
+async function inEachDatabaseInUse(cluster: Cluster, work: (session: Session) => Promise<unknown>): Promise<void> {
+  const inUse = await cluster.session.query<{ datid: number }>('SELECT DISTINCT datid FROM pg_stat_activity');
+  for (const database of await listDatabases(cluster.session)) {
+    if (inUse.some(({ datid }) => datid === database.oid)) await withSession(connectDatabase(cluster, database), work);
+  }
+}
+
+/** Any update of an operator makes each session of that database drop its plans and ORCA's cache. */
+const flushCaches = (cluster: Cluster): Promise<void> =>
+  inEachDatabaseInUse(cluster, (session) =>
+    session.execute(
+      `SET allow_system_table_mods = on; UPDATE pg_operator SET oprname = oprname WHERE oid = '=(int,int)'::regoperator`,
+    ),
+  );
+
+/** Describes the sessions with statements or transactions from before the first call that asked for those. */
+async function olderSessions(cluster: Cluster, suspension: Suspension, kind: keyof typeof OLDER): Promise<string> {
+  let { wait } = suspension;
+  if (wait?.for !== kind) {
+    wait = { for: kind, since: await queryValue<string>(cluster.session, 'SELECT clock_timestamp()::text') };
+    await writeSuspension(cluster, { ...suspension, wait });
+  }
+  const sql = `SELECT ${DESCRIBE_SESSION} AS description FROM pg_stat_activity a
+                WHERE a.datname = current_database() AND a.query !~ '^autovacuum:' AND (${OLDER[kind]})`;
+  const descriptions: string[] = [];
+  await inEachDatabaseInUse(cluster, async (session) => {
+    const rows = await session.query<{ description: string }>(sql, [wait.since]);
+    descriptions.push(...rows.map((row) => row.description));
+  });
+  return listBlockers(descriptions);
+}
+
+/** The postmaster signals every open session before it starts another, so a new session vouches for them all. */
+async function reloadUntilOff(cluster: Cluster): Promise<void> {
+  const sql = `SELECT bool_and(current_setting(name) = 'off') FROM unnest($1::text[]) name`;
+  const isOff = (): Promise<boolean> =>
+    withSession(cluster.connect(), (session) => queryValue(session, sql, [ABILITIES]));
+  await cluster.session.execute('SELECT pg_reload_conf()');
+  if (await pollUntil(isOff, { timeoutMs: RELOAD_TIMEOUT_MS, signal: cluster.signal })) return;
+  throw new Refusal(
+    "ORCA could not be suspended, and would lose rows as segments are added. Check the coordinator's log for errors " +
+      `in postgresql.conf, and remove any other setting of ${ABILITIES.join(', ')}.`,
+  );
+}
+
+/** Steps 1 and 2. Returns who is in the way, if it must be called again before segments are added. */
+export async function suspendOrca(cluster: Cluster): Promise<string | undefined> {
+  if (!(await hasOrca(cluster))) return undefined;
+  await awaitUtility(cluster);
+  let suspension = await readSuspension(cluster);
+  if (!suspension) {
+    suspension = { segments: await countSegments(cluster) };
+    await writeSuspension(cluster, suspension);
+    cluster.log('INFO', 'ORCA is suspended until every session knows of the new segments');
+  }
+  if (!suspension.wait) await reloadUntilOff(cluster);
+  const older = await olderSessions(cluster, suspension, 'statements');
+  if (older) return `${older}, with a statement that began before ORCA was suspended`;
+  await flushCaches(cluster);
+  return undefined;
+}
+
+/** Step 4, if ORCA is suspended and it is time. Returns why it stays suspended. Call while no gpexpand runs. */
+export async function resumeOrca(cluster: Cluster, hasEveryTableMoved = false): Promise<string | undefined> {
+  const suspension = await readSuspension(cluster);
+  if (!suspension) return undefined;
+  if (await isSetUpUnfinished(cluster)) return "ORCA stays suspended until gpexpand's set-up is finished or undone.";
+  if (!hasEveryTableMoved && suspension.segments < (await countSegments(cluster))) {
+    const older = await olderSessions(cluster, suspension, 'transactions');
+    if (older) return `ORCA stays suspended, since these sessions do not know of the new segments: ${older}.`;
+  }
+  await flushCaches(cluster);
+  await writeOwnLines(cluster, []);
+  await cluster.session.execute('SELECT pg_reload_conf()');
+  cluster.log('INFO', 'ORCA is no longer suspended');
+  return undefined;
+}
+
+/** Moving tables may take days, and those that have moved should not do without ORCA for as long. */
+export async function resumingOrcaDuring<Result>(cluster: Cluster, work: () => Promise<Result>): Promise<Result> {
+  let isWorking = true;
+  const resuming = pollUntil(async () => !isWorking || !(await resumeOrca(cluster)), {
+    intervalMs: RESUME_EVERY_MS,
+  }).catch((error) => cluster.log('WARNING', `ORCA stays suspended for now: ${messageOf(error)}`));
+  try {
+    return await work();
+  } finally {
+    isWorking = false;
+    await resuming;
+  }
+}

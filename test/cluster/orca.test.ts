@@ -1,0 +1,133 @@
+// Sessions that stay open through an expand, with plans and table descriptions that ORCA made before it.
+import { readFile } from 'node:fs/promises';
+import { afterAll, beforeAll, expect } from '@jest/globals';
+import { range } from '../../lib/base/collections.js';
+import { queryValue, withSession } from '../../lib/postgres/session.js';
+import { DATADIRS, eventually, openRig } from '../support/rig.js';
+import { SERVER, testIf } from '../support/server.js';
+
+const DATABASE = 'ggflow_test_orca';
+const EXPAND = ['-x', '8', '--skip-rebalance', '--target-hosts', 'sdw1,sdw2,sdw3', ...DATADIRS];
+const ROWS_A_ROUND = 24;
+
+const WAYS = {
+  plain: (table, id) => [`INSERT INTO ${table} VALUES (${id})`, `SELECT count(*)::int FROM ${table} WHERE id = ${id}`],
+  prepared: (_table, id) => [`SET shop.id = ${id}; EXECUTE put`, 'EXECUTE find'],
+  function: (table, id) => [`SET shop.id = ${id}; SELECT put_${table}()`, 'EXECUTE find'],
+};
+
+const withOrca = testIf(SERVER.usesOrca, 'this server has no ORCA');
+let rig, config;
+const sessions = [];
+
+const connect = async () => sessions[sessions.push(await rig.connect({ database: DATABASE })) - 1];
+const readConfig = async () => readFile(await rig.value('SHOW config_file'), 'utf8');
+const isOrcaOn = async () => (await rig.value('SHOW optimizer')) === 'on';
+
+/** A session with a table of its own. Statements without parameters keep their plans. */
+async function openClient(way, table, setUp = 'SELECT') {
+  const session = await connect();
+  const id = `current_setting('shop.id')::int`;
+  await session.execute(
+    `CREATE TABLE ${table} (id int) DISTRIBUTED BY (id); ${setUp}; SET shop.id = 0;
+     CREATE FUNCTION put_${table}() RETURNS void LANGUAGE plpgsql AS $$ BEGIN INSERT INTO ${table} VALUES (${id}); END $$;
+     PREPARE put AS INSERT INTO ${table} VALUES (${id});
+     PREPARE find AS SELECT count(*)::int FROM ${table} WHERE id = ${id}`,
+  );
+  let rows = 0;
+  const findEach = (ids) => Promise.all(ids.map((id) => queryValue(session, WAYS.plain(table, id)[1])));
+  return {
+    session,
+    table,
+    async write() {
+      for (const _ of range(ROWS_A_ROUND)) {
+        const [insert, find] = WAYS[way](table, rows++);
+        await session.execute(insert);
+        expect({ table, found: await queryValue(session, find) }).toEqual({ table, found: 1 });
+      }
+    },
+    async expectWhole() {
+      const stored = await withSession(rig.connect({ database: DATABASE }), (other) =>
+        queryValue(other, `SELECT count(*)::int FROM ${table}`),
+      );
+      expect({ table, stored }).toEqual({ table, stored: rows });
+      expect({ table, found: await findEach(range(rows)) }).toEqual({ table, found: range(rows).map(() => 1) });
+    },
+  };
+}
+
+async function writeAndCheck(clients) {
+  for (const client of clients) await client.write();
+  for (const client of clients) await client.expectWhole();
+}
+
+beforeAll(async () => {
+  rig = await openRig();
+  await rig.sql(`CREATE DATABASE ${DATABASE}`);
+  config = await readConfig();
+});
+
+afterAll(async () => {
+  try {
+    for (const session of sessions) await session.close();
+    await rig.sql(`DROP DATABASE ${DATABASE}`);
+    await rig.complete('-x', '6', '--skip-rebalance');
+  } finally {
+    await rig.close();
+  }
+});
+
+withOrca(
+  'a statement from before the suspension holds an expand up and is named, and a cancel brings ORCA back',
+  async () => {
+    const [locker, waiter] = [await connect(), await connect()];
+    const pid = await queryValue(waiter, 'SELECT pg_backend_pid()');
+    await locker.execute('SELECT pg_advisory_lock(1)');
+    const waiting = waiter.execute('SELECT pg_advisory_lock(1)');
+    await rig.complete(...EXPAND, '--detach');
+    const { blocker } = await eventually('the expand waits', () => rig.query().then((now) => now.blocker && now));
+    expect(blocker).toMatch(new RegExp(`^pid ${pid} .*before ORCA was suspended`));
+    expect(await isOrcaOn()).toBe(false);
+
+    await rig.succeed('cancel');
+    await eventually('ORCA is back', isOrcaOn);
+    await rig.untilPhase('finished');
+    expect(await readConfig()).toBe(config);
+    await locker.close();
+    await waiting;
+  },
+);
+
+withOrca('open sessions lose and miss no row, before their tables move or after', async () => {
+  const clients = [];
+  for (const way of Object.keys(WAYS)) {
+    clients.push(await openClient(way, `by_${way}`));
+    clients.push(await openClient(way, `insisting_${way}`, 'SET optimizer = on'));
+  }
+  const late = await openClient('prepared', 'late', 'SET optimizer = on');
+  const everyone = [...clients, late];
+  await writeAndCheck(everyone);
+
+  // This transaction outlasts the set-up. It also keeps every table from moving, as the next one does.
+  const lockAll = `BEGIN; LOCK ${everyone.map(({ table }) => table).join(', ')} IN ACCESS SHARE MODE`;
+  await late.session.execute(lockAll);
+  const expanding = rig.complete(...EXPAND, '--lock-timeout', '0.05');
+  await eventually('the tables are in use', async () => /public\.late/.test((await rig.query()).blocker));
+  await writeAndCheck(clients);
+  await late.write();
+  expect(await isOrcaOn()).toBe(false);
+
+  const holder = await connect();
+  await holder.execute(lockAll);
+  await late.session.execute('COMMIT');
+  await writeAndCheck(everyone);
+  await eventually('ORCA is back', isOrcaOn);
+  await writeAndCheck(everyone);
+
+  await holder.execute('COMMIT');
+  expect(await expanding).toMatchObject({ outcome: 'done' });
+  await writeAndCheck(everyone);
+  expect(await readConfig()).toBe(config);
+  const { address, datadir } = (await rig.topology()).find(({ content }) => content === 7);
+  expect(await rig.hosts.run(address, 'grep -c ggflow "$1/postgresql.conf" || true', [datadir])).toBe('0');
+});
