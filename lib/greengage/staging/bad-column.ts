@@ -21,7 +21,7 @@ async function findColumn(
 ): Promise<string | undefined> {
   const fails = (some: SuspectColumns['columns']): Promise<boolean> =>
     session
-      .execute(`SELECT ${some.map(({ sql }) => `count(textsend(concat(${sql})))`).join(', ')} FROM ${from} s`)
+      .execute(`SELECT ${some.map(({ sql }) => `count(convert_to(concat(${sql}), 'UTF8'))`).join(', ')} FROM ${from} s`)
       .then(
         () => false,
         (error: unknown) => codeOf(error) === code,
