@@ -54,6 +54,7 @@ const TRY_LATER = ['55P03', '40P01', '42P01'];
 export const sandboxTables: Redistribution = {
   check: () => Promise.resolve(),
   unmovable: () => Promise.resolve([]),
+  invalidateCaches: () => Promise.resolve(),
   temporaryTableOwners: () => Promise.resolve([]),
 
   // Sizes are nominal, a page for each segment: the coordinator does not know the real ones.

@@ -39,6 +39,8 @@ export interface Cluster extends ClusterSessions, Required<ClusterOptions> {
   readonly hosts: Hosts;
   readonly tables: Redistribution;
   readonly staging: Staging;
+  /** A session on the coordinator that reaches no segment. */
+  connectInUtilityMode(database: string): Promise<Session>;
   close(): Promise<void>;
 }
 
@@ -122,6 +124,7 @@ export async function openCluster(
       tables: platform.redistribution(dialect),
       staging: platform.staging(dialect),
       connect: (database = 'postgres', user) => connect({ database, ...(user && { user }) }),
+      connectInUtilityMode: (database) => connect({ database, options: dialect.utilityMode }),
       connectSegment: ({ address, port }, database = 'postgres', user) =>
         connect({
           ...(user && { user }),

@@ -44,6 +44,8 @@ export interface Redistribution {
     resize: Resize,
     options: ResizeOptions,
   ): Promise<ResizeOutcome>;
+  /** Makes the database's other sessions drop their plans, and whatever else depends on the number of segments. */
+  invalidateCaches(session: Session): Promise<unknown>;
   /** Describes each session whose temp tables span more than `segmentCount` segments. */
   temporaryTableOwners(session: Session, segmentCount: number): Promise<string[]>;
 }

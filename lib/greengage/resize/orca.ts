@@ -15,15 +15,16 @@
 // The lines in postgresql.conf are the only state, so any worker can go on from them.
 import { Refusal, messageOf } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
-import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { queryValue, withSession } from '../../postgres/session.js';
 import { segmentCount } from '../../topology/model/topology.js';
-import { listDatabases, readTopology } from '../cluster/catalog.js';
+import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { readOwnLines, writeOwnLines } from '../cluster/coordinator-config.js';
 import { awaitUtility } from '../cluster/utility.js';
 import { DESCRIBE_SESSION, listBlockers } from './blockers.js';
 import { connectDatabase } from './databases.js';
 import { isSetUpUnfinished } from './segment-addition.js';
+import { databasesInUse, flushSessionCaches } from './session-caches.js';
 
 /** Many sessions set `optimizer` themselves. Without these, ORCA finds no plan for them either, and falls back. */
 const ABILITIES = ['optimizer_enable_motions', 'optimizer_enable_dml', 'optimizer_enable_ctas'];
@@ -61,21 +62,6 @@ const hasOrca = ({ session }: Cluster): Promise<boolean> =>
 
 const countSegments = async ({ session }: Cluster): Promise<number> => segmentCount(await readTopology(session));
 
-async function inEachDatabaseInUse(cluster: Cluster, work: (session: Session) => Promise<unknown>): Promise<void> {
-  const inUse = await cluster.session.query<{ datid: number }>('SELECT DISTINCT datid FROM pg_stat_activity');
-  for (const database of await listDatabases(cluster.session)) {
-    if (inUse.some(({ datid }) => datid === database.oid)) await withSession(connectDatabase(cluster, database), work);
-  }
-}
-
-/** Any update of an operator makes each session of that database drop its plans and ORCA's cache. */
-const flushCaches = (cluster: Cluster): Promise<void> =>
-  inEachDatabaseInUse(cluster, (session) =>
-    session.execute(
-      `SET allow_system_table_mods = on; UPDATE pg_operator SET oprname = oprname WHERE oid = '=(int,int)'::regoperator`,
-    ),
-  );
-
 /** Describes the sessions with statements or transactions from before the first call that asked for those. */
 async function olderSessions(cluster: Cluster, suspension: Suspension, kind: keyof typeof OLDER): Promise<string> {
   let { wait } = suspension;
@@ -86,10 +72,12 @@ async function olderSessions(cluster: Cluster, suspension: Suspension, kind: key
   const sql = `SELECT ${DESCRIBE_SESSION} AS description FROM pg_stat_activity a
                 WHERE a.datname = current_database() AND a.query !~ '^autovacuum:' AND (${OLDER[kind]})`;
   const descriptions: string[] = [];
-  await inEachDatabaseInUse(cluster, async (session) => {
-    const rows = await session.query<{ description: string }>(sql, [wait.since]);
+  for (const database of await databasesInUse(cluster)) {
+    const rows = await withSession(connectDatabase(cluster, database), (session) =>
+      session.query<{ description: string }>(sql, [wait.since]),
+    );
     descriptions.push(...rows.map((row) => row.description));
-  });
+  }
   return listBlockers(descriptions);
 }
 
@@ -119,7 +107,7 @@ export async function suspendOrca(cluster: Cluster): Promise<string | undefined>
   if (!suspension.wait) await reloadUntilOff(cluster);
   const older = await olderSessions(cluster, suspension, 'statements');
   if (older) return `${older}, with a statement that began before ORCA was suspended`;
-  await flushCaches(cluster);
+  await flushSessionCaches(cluster);
   return undefined;
 }
 
@@ -132,7 +120,7 @@ export async function resumeOrca(cluster: Cluster, hasEveryTableMoved = false): 
     const older = await olderSessions(cluster, suspension, 'transactions');
     if (older) return `ORCA stays suspended, since these sessions do not know of the new segments: ${older}.`;
   }
-  await flushCaches(cluster);
+  await flushSessionCaches(cluster);
   await writeOwnLines(cluster, []);
   await cluster.session.execute('SELECT pg_reload_conf()');
   cluster.log('INFO', 'ORCA is no longer suspended');

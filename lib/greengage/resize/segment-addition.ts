@@ -1,6 +1,6 @@
 import { readFile, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Refusal, StalePlan, codeOf } from '../../base/errors.js';
+import { Refusal, StalePlan, codeOf, messageOf } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
 import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import { COORDINATOR_CONTENT, formatLocation, type Segment } from '../../topology/model/topology.js';
@@ -10,6 +10,7 @@ import { stopServer } from '../cluster/servers.js';
 import { awaitUtility, runUtility, scratchFolder } from '../cluster/utility.js';
 import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from '../mirrors/gprecoverseg.js';
 import { recloseDatabases, withDatabasesOpen } from './databases.js';
+import { flushSessionCaches } from './session-caches.js';
 
 /** The application_name of a gpexpand that we run. */
 export const OWN_GPEXPAND = 'ggflow gpexpand';
@@ -26,6 +27,12 @@ const readIfPresent = (file: string): Promise<string | undefined> =>
     throw error;
   });
 
+const readStatus = (cluster: Cluster): Promise<string | undefined> =>
+  readIfPresent(join(cluster.coordinatorDir, STATUS_FILE));
+
+export const isSetUpUnfinished = async (cluster: Cluster): Promise<boolean> =>
+  (await readStatus(cluster)) !== undefined;
+
 /** gpexpand's input files have no quoting. */
 function lines(rows: readonly (readonly (string | number)[])[]): string {
   const unwritable = rows.flat().find((field) => /[|\r\n]/.test(String(field)));
@@ -41,6 +48,23 @@ async function readTablespaces(cluster: Cluster): Promise<{ oid: number; name: s
   const topology = await readTopology(cluster.session);
   const model = topology.find(({ content, role }) => content === 0 && role === 'p')!;
   return withSession(cluster.connectSegment(model), (session) => session.query(sql));
+}
+
+/** gpexpand goes on for long after it has told the sessions of the new segments, and they cannot wait for its end. */
+async function flushingOnceRegistered<Result>(cluster: Cluster, setUp: Promise<Result>): Promise<Result> {
+  let isRunning = true;
+  async function flushIfRegistered(): Promise<boolean> {
+    const isRegistered = (await readStatus(cluster))?.includes('UPDATE_CATALOG_DONE') ?? false;
+    if (isRegistered) await flushSessionCaches(cluster);
+    return isRegistered || !isRunning;
+  }
+  const flushing = pollUntil(flushIfRegistered, { intervalMs: 20 }).catch((error) =>
+    cluster.log('WARNING', `Open sessions keep their plans until the set-up ends: ${messageOf(error)}`),
+  );
+  return setUp.finally(() => {
+    isRunning = false;
+    return flushing;
+  });
 }
 
 async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostnames: boolean): Promise<string> {
@@ -73,18 +97,15 @@ async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostn
     if (occupied) throw new Refusal(`${formatLocation(segment)} is not empty. Move its contents away, then retry.`);
   }
   const args = ['-i', INPUT, '-s', ...(hbaHostnames ? ['--hba-hostnames'] : [])];
-  return withDatabasesOpen(
-    cluster,
-    async () => (await runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files })).report,
+  const { report } = await withDatabasesOpen(cluster, () =>
+    flushingOnceRegistered(cluster, runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files })),
   );
+  return report;
 }
-
-export const isSetUpUnfinished = async (cluster: Cluster): Promise<boolean> =>
-  (await readIfPresent(join(cluster.coordinatorDir, STATUS_FILE))) !== undefined;
 
 /** The segments of a set-up that stopped halfway, or undefined if there is none. */
 async function readHalfDone(cluster: Cluster) {
-  const status = await readIfPresent(join(cluster.coordinatorDir, STATUS_FILE));
+  const status = await readStatus(cluster);
   if (status === undefined) return undefined;
   const input = /^EXPANSION_PREPARE_STARTED:(.*)$/m.exec(status)?.[1];
   if (input === undefined) return [];
@@ -109,6 +130,7 @@ async function forgetSetUp(cluster: Cluster): Promise<void> {
   await cluster.guard();
   // gpexpand may have died between its commit and this call. Open sessions would not learn of the new segments.
   await cluster.session.execute('SELECT gp_expand_bump_version()');
+  await flushSessionCaches(cluster);
   await withSession(cluster.connect(), (session) => session.execute('DROP SCHEMA IF EXISTS gpexpand CASCADE'));
   const files = [CATALOG_BACKUP, STATUS_FILE];
   for (const { content, role, status, address, datadir } of await readTopology(cluster.session)) {

@@ -26,6 +26,7 @@ import { listDatabases, readTopology, type Database } from '../cluster/catalog.j
 import type { Cluster } from '../cluster/cluster.js';
 import { isLockFailure, listBlockers, lockTimeout, catalogLockHolders } from './blockers.js';
 import { connectDatabase, recloseDatabases } from './databases.js';
+import { flushSessionCaches } from './session-caches.js';
 import { resetNewTableWidth } from './new-tables.js';
 
 export type RemovalOutcome =
@@ -169,6 +170,7 @@ export async function removeSegments(
       for (const session of opened.values()) await session.close();
     }
   }
+  await flushSessionCaches(cluster);
   await cluster.session.execute('SELECT gp_request_fts_probe_scan()');
   return { state: 'removed' };
 }

@@ -4,6 +4,7 @@ import type { Dialect } from '../cluster/dialect.js';
 import type { Redistribution } from '../cluster/redistribution.js';
 import { pendingRelations, temporaryTableOwners, unmovableRelations } from './relations.js';
 import { resizeRelation, type ResizeMethod } from './resize.js';
+import { invalidatingSql } from './session-caches.js';
 import { shrinkInPlace } from './shrink-in-place.js';
 import { expandByStatement, probeShrinkStatement } from './statements.js';
 
@@ -31,6 +32,7 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
       const { signal, log } = cluster;
       return resizeRelation({ session, dialect, ...resize, ...options, signal, log }, oid, method);
     },
+    invalidateCaches: (session) => session.execute(invalidatingSql(dialect)),
     temporaryTableOwners,
   };
 }

@@ -1,14 +1,18 @@
-// Sessions that stay open through an expand, with plans and table descriptions that ORCA made before it.
+// Sessions that stay open through a resize, with plans and table descriptions from before it.
 import { readFile } from 'node:fs/promises';
-import { afterAll, beforeAll, expect } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
 import { queryValue, withSession } from '../../lib/postgres/session.js';
+import { segmentCount } from '../../lib/topology/model/topology.js';
+import { expectCatalogClean } from '../support/checks.js';
 import { DATADIRS, eventually, openRig } from '../support/rig.js';
 import { SERVER, testIf } from '../support/server.js';
 
-const DATABASE = 'ggflow_test_orca';
+const DATABASE = 'ggflow_test_sessions';
 const EXPAND = ['-x', '8', '--skip-rebalance', '--target-hosts', 'sdw1,sdw2,sdw3', ...DATADIRS];
+const SHRINK = ['-x', '6', '--skip-rebalance'];
 const ROWS_A_ROUND = 24;
+const INSIST = `SET optimizer = ${SERVER.usesOrca}`;
 
 const WAYS = {
   plain: (table, id) => [`INSERT INTO ${table} VALUES (${id})`, `SELECT count(*)::int FROM ${table} WHERE id = ${id}`],
@@ -61,6 +65,26 @@ async function writeAndCheck(clients) {
   for (const client of clients) await client.expectWhole();
 }
 
+async function expectEachSegmentRead(readers, count) {
+  for (const { session, query } of readers) expect(await queryValue(session, query)).toEqual(range(count));
+}
+
+/** Sessions that have read an external table, of which each segment reads its own share, as with PXF. */
+async function openReaders(table) {
+  const select = `SELECT array_agg(segment ORDER BY segment) FROM ${table}`;
+  await (
+    await connect()
+  ).execute(`CREATE EXTERNAL WEB TABLE ${table} (segment int) EXECUTE 'echo $GP_SEGMENT_ID' FORMAT 'text'`);
+  const readers = [];
+  for (const setUp of ['SET optimizer = off', 'RESET optimizer']) {
+    const session = await connect();
+    await session.execute(`${setUp}; PREPARE shares AS ${select}`);
+    readers.push({ session, query: select }, { session, query: 'EXECUTE shares' });
+  }
+  await expectEachSegmentRead(readers, segmentCount(await rig.topology()));
+  return readers;
+}
+
 beforeAll(async () => {
   rig = await openRig();
   await rig.sql(`CREATE DATABASE ${DATABASE}`);
@@ -71,7 +95,7 @@ afterAll(async () => {
   try {
     for (const session of sessions) await session.close();
     await rig.sql(`DROP DATABASE ${DATABASE}`);
-    await rig.complete('-x', '6', '--skip-rebalance');
+    if (segmentCount(await rig.topology()) !== 6) await rig.complete(...SHRINK);
   } finally {
     await rig.close();
   }
@@ -98,13 +122,14 @@ withOrca(
   },
 );
 
-withOrca('open sessions lose and miss no row, before their tables move or after', async () => {
+test('open sessions lose and miss no row in an expand, before their tables move or after', async () => {
+  const readers = await openReaders('before_expand');
   const clients = [];
   for (const way of Object.keys(WAYS)) {
     clients.push(await openClient(way, `by_${way}`));
-    clients.push(await openClient(way, `insisting_${way}`, 'SET optimizer = on'));
+    clients.push(await openClient(way, `insisting_${way}`, INSIST));
   }
-  const late = await openClient('prepared', 'late', 'SET optimizer = on');
+  const late = await openClient('prepared', 'late', INSIST);
   const everyone = [...clients, late];
   await writeAndCheck(everyone);
 
@@ -112,7 +137,8 @@ withOrca('open sessions lose and miss no row, before their tables move or after'
   const lockAll = `BEGIN; LOCK ${everyone.map(({ table }) => table).join(', ')} IN ACCESS SHARE MODE`;
   await late.session.execute(lockAll);
   const expanding = rig.complete(...EXPAND, '--lock-timeout', '0.05');
-  await eventually('the tables are in use', async () => /public\.late/.test((await rig.query()).blocker));
+  await eventually('the tables are in use', async () => /idle in transaction/.test((await rig.query()).blocker));
+  await expectEachSegmentRead(readers, 8);
   await writeAndCheck(clients);
   await late.write();
   expect(await isOrcaOn()).toBe(false);
@@ -121,13 +147,21 @@ withOrca('open sessions lose and miss no row, before their tables move or after'
   await holder.execute(lockAll);
   await late.session.execute('COMMIT');
   await writeAndCheck(everyone);
-  await eventually('ORCA is back', isOrcaOn);
+  await eventually('ORCA is as it was', async () => (await isOrcaOn()) === SERVER.usesOrca);
   await writeAndCheck(everyone);
 
   await holder.execute('COMMIT');
   expect(await expanding).toMatchObject({ outcome: 'done' });
   await writeAndCheck(everyone);
+  await expectEachSegmentRead(readers, 8);
   expect(await readConfig()).toBe(config);
   const { address, datadir } = (await rig.topology()).find(({ content }) => content === 7);
   expect(await rig.hosts.run(address, 'grep -c ggflow "$1/postgresql.conf" || true', [datadir])).toBe('0');
+});
+
+test('open sessions read each share of an external table once after a shrink', async () => {
+  const readers = await openReaders('before_shrink');
+  expect(await rig.complete(...SHRINK)).toMatchObject({ outcome: 'done' });
+  await expectEachSegmentRead(readers, 6);
+  await expectCatalogClean(rig, DATABASE);
 });
