@@ -44,7 +44,7 @@ async function openClient(way, table, setUp = 'SELECT') {
     session,
     table,
     async write() {
-      for (const _ of range(ROWS_A_ROUND)) {
+      for (let count = 0; count < ROWS_A_ROUND; count++) {
         const [insert, find] = WAYS[way](table, rows++);
         await session.execute(insert);
         expect({ table, found: await queryValue(session, find) }).toEqual({ table, found: 1 });
