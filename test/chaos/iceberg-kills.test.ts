@@ -7,9 +7,10 @@ import { pollUntil } from '../../lib/base/poll.js';
 import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
 import { eventually } from '../support/rig.js';
+import { testIf } from '../support/server.js';
 
 const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
-const thorough = IS_THOROUGH ? test : test.skip;
+const thorough = testIf(IS_THOROUGH, 'a long test, which needs ICEBERG_CHAOS=all');
 const ROWS = 30_000;
 /** Each step, and how many milliseconds into it a kill finds it at work. */
 const STEPS = {

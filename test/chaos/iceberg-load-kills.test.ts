@@ -8,9 +8,10 @@ import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { buildTable } from '../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../support/lake/lake.js';
 import { eventually } from '../support/rig.js';
+import { testIf } from '../support/server.js';
 
 const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
-const thorough = IS_THOROUGH ? test : test.skip;
+const thorough = testIf(IS_THOROUGH, 'a long test, which needs ICEBERG_CHAOS=all');
 const ROWS = IS_THOROUGH ? 200_000 : 2000;
 /** Each step, and how many milliseconds into it a kill finds it at work. */
 const STEPS = { openLoad: 40, loadPart: 500, publishLoad: 250, settleLoad: 30 };

@@ -21,5 +21,10 @@ async function describeServer(session) {
 export const SERVER = IS_REAL ? await withSession(connectReader(), describeServer) : {};
 
 /** `test`, or if `applies` is false a skipped test whose name gives the reason. */
-export const testIf = (applies, otherwise) =>
-  applies ? test : (name, body) => test.skip(`${name} (skipped: ${otherwise})`, body);
+export function testIf(applies, otherwise) {
+  if (applies) return test;
+  const explained = (name) => `${name} (skipped: ${otherwise})`;
+  const skip = (name, body) => test.skip(explained(name), body);
+  skip.each = (cases) => (name, body) => test.skip.each(cases)(explained(name), body);
+  return skip;
+}
