@@ -8,7 +8,7 @@ const LAYERS = {
   'lib/': ['gateway', 'transfer', 'ledger', 'greengage', 'iceberg', 'postgres', 'topology', 'base'],
   'lib/gateway/': ['pxf', 'gpfdist', 'attached', 'shared', 'http'],
   'lib/transfer/': ['publication', 'load', 'insert', 'merge', 'once', 'writer', 'types'],
-  'lib/greengage/': ['planning', 'preflight', 'resize', 'mirrors', 'staging', 'cluster'],
+  'lib/greengage/': ['planning', 'preflight', 'online', 'resize', 'mirrors', 'staging', 'cluster'],
   'lib/iceberg/': [
     'evolve',
     'commit',

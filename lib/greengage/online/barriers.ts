@@ -1,0 +1,86 @@
+// Waits for the transactions that have an older plan or snapshot. Nothing is concluded from what a statement says.
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
+import { queryValue, type Session } from '../../postgres/session.js';
+import { DESCRIBE_SESSION } from '../resize/blockers.js';
+import type { Barrier } from './job.js';
+import type { Wait } from './protocol.js';
+
+export interface OpenTransaction {
+  /** Its virtual transaction id. */
+  readonly id: string;
+  readonly description: string;
+  /** The xmin of its oldest snapshot, if it has any. */
+  readonly horizon: string | null;
+  /** The relations that it has locked. */
+  readonly relations: readonly number[];
+}
+
+/** The other sessions of a database at one moment. */
+export interface Census {
+  readonly at: string;
+  readonly transactions: readonly OpenTransaction[];
+  /** The last time at which a snapshot may have been on offer to other sessions. */
+  readonly lastExport: string;
+}
+
+const isoTime = (time: string): string => `to_char((${time}) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS')`;
+
+/** Sessions with our own application name only move other tables, and are left out. */
+export async function takeCensus(coordinator: Session): Promise<Census> {
+  const at = await queryValue<string>(coordinator, `SELECT ${isoTime('clock_timestamp()')}`);
+  const transactions = await coordinator.query<OpenTransaction>(
+    `SELECT l.id, ${DESCRIBE_SESSION} AS description, a.backend_xmin::text AS horizon, coalesce(l.relations, '{}') AS relations
+       FROM pg_stat_activity a JOIN (
+         SELECT pid, virtualtransaction AS id, array_agg(relation) FILTER (WHERE granted AND ${IS_RELATION_LOCK}) AS relations
+           FROM pg_locks GROUP BY 1, 2) l USING (pid)
+      WHERE a.datname = current_database() AND a.application_name <> current_setting('application_name')
+      ORDER BY a.xact_start`,
+  );
+  // An exported snapshot is a file in this folder until its transaction ends.
+  const lastExport = await queryValue<string>(
+    coordinator,
+    `SELECT ${isoTime(`CASE WHEN EXISTS (SELECT 1 FROM pg_ls_dir('pg_snapshots')) THEN clock_timestamp()
+                       ELSE (pg_stat_file('pg_snapshots')).modification + interval '1 second' END`)}`,
+  );
+  return { at, transactions, lastExport };
+}
+
+/** Raise it after the commit that the transactions must not predate. `relations` are those whose plans matter. */
+export function raiseBarrier(
+  purpose: string,
+  waits: readonly Wait[],
+  relations: ReadonlySet<number>,
+  { at, transactions }: Census,
+): Barrier {
+  const planners = waits.includes('plans')
+    ? transactions.filter((open) => open.relations.some((oid) => relations.has(oid)))
+    : [];
+  const readers = waits.includes('snapshots') ? transactions.filter(({ horizon }) => horizon !== null) : [];
+  return {
+    purpose,
+    since: at,
+    plans: planners.map(({ id }) => id),
+    snapshots: readers.map(({ id }) => id),
+    horizons: [...new Set(readers.map(({ horizon }) => horizon!))],
+  };
+}
+
+/** Who is still behind the barrier, and the barrier to use next time. It has been passed once nobody is. */
+export function checkBarrier(barrier: Barrier, census: Census): { barrier: Barrier; blockers: OpenTransaction[] } {
+  // A newcomer may have imported an older snapshot, as the jobs of a parallel backup do. It then has the same horizon.
+  const mayBeImported = (horizon: string): boolean =>
+    census.lastExport >= barrier.since && barrier.horizons.includes(horizon);
+  const planners = census.transactions.filter(({ id }) => barrier.plans.includes(id));
+  const readers = census.transactions.filter(
+    ({ id, horizon }) => horizon !== null && (barrier.snapshots.includes(id) || mayBeImported(horizon)),
+  );
+  return {
+    barrier: {
+      ...barrier,
+      since: census.at,
+      plans: planners.map(({ id }) => id),
+      snapshots: readers.map(({ id }) => id),
+    },
+    blockers: [...new Set([...planners, ...readers])],
+  };
+}

@@ -1,0 +1,330 @@
+// The protocol of lib/greengage/online, on tables that span 6 or 4 of the cluster's segments.
+import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { execa } from 'execa';
+import { dropTransitSchema, tablesInTransit } from '../../lib/greengage/online/clean-up.js';
+import { queryValue } from '../../lib/postgres/session.js';
+import { SERVER, testIf } from '../support/server.js';
+import { requireDisposable } from './support/disposable.js';
+import * as fixture from './support/fixture.js';
+import { contentsOf, expectPlaced, openMover, policyOf } from './support/online.js';
+
+const { intercept, once } = fixture;
+const DATABASE = 'ggflow_test_online';
+const ROWS = 600;
+const BY_RANGE = 'PARTITION BY RANGE (day) (START (0) END (3) EVERY (1))';
+const SHAPES = {
+  plain: '(id int, day int, n int) DISTRIBUTED BY (id)',
+  keyed: '(id int PRIMARY KEY, day int, n int) DISTRIBUTED BY (id)',
+  pair: '(id int, day int, n int) WITH (appendonly = true, orientation = column) DISTRIBUTED BY (day, id)',
+  keyed_pair: '(id int, day int, n int, PRIMARY KEY (id, day)) DISTRIBUTED BY (id, day)',
+  tree: `(id int, day int, n int) WITH (appendonly = true) DISTRIBUTED BY (id) ${BY_RANGE}`,
+  keyed_tree: `(id int, day int, n int, PRIMARY KEY (id, day)) DISTRIBUTED BY (id) ${BY_RANGE}`,
+};
+let cluster, user, mover;
+let others = [];
+
+async function connect(...statements) {
+  const session = await fixture.connectUser(DATABASE);
+  others.push(session);
+  for (const statement of statements) await session.execute(statement);
+  return session;
+}
+
+async function create(shape, name = shape) {
+  await user.execute(
+    `DROP TABLE IF EXISTS ${name}; CREATE TABLE ${name} ${SHAPES[shape]};
+     INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1, ${ROWS}) id`,
+  );
+  return `public.${name}`;
+}
+
+const count = async (session, from) => Number(await queryValue(session, `SELECT count(*) FROM ${from}`));
+const holdSnapshot = () => connect('BEGIN ISOLATION LEVEL REPEATABLE READ', 'SELECT 1');
+const before = (pattern, action) => ({ session: intercept(mover.session, once(pattern, action)) });
+const busyWith = (cause) => ({ state: 'busy', blocker: expect.stringMatching(`^pid \\d+ .*shop.*${cause}`) });
+
+beforeAll(async () => {
+  await requireDisposable();
+  cluster = await fixture.openTestCluster();
+  await fixture.createDatabase(cluster, DATABASE);
+  user = await fixture.connectUser(DATABASE);
+  mover = await openMover(cluster, DATABASE);
+});
+afterEach(async () => {
+  await Promise.all(others.map((session) => session.close()));
+  others = [];
+});
+afterAll(async () => {
+  if (!cluster) return;
+  await fixture.dropDatabase(cluster, DATABASE);
+  await cluster.close();
+});
+
+test('tables of every shape and key type get the placement that the server would give them', async () => {
+  await user.execute(`
+    CREATE TYPE mood AS ENUM ('0', '1', '2', '3', '4', '5', '6');
+    CREATE DOMAIN code AS varchar(9); CREATE DOMAIN short_code AS code;
+    CREATE FUNCTION tens(int) RETURNS int IMMUTABLE STRICT LANGUAGE sql AS 'SELECT pg_catalog.hashint4($1 / 10)';
+    CREATE OPERATOR CLASS tens_ops FOR TYPE int USING hash AS OPERATOR 1 =, FUNCTION 1 tens(int);
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''fired''; END';
+    CREATE VIEW source AS SELECT id, nullif(id % 50, 0)::int8 AS big, nullif(id % 11, 0)::text COLLATE "C" AS word,
+      id::text::short_code AS code, date '2020-01-01' + id AS day, id % 2 = 0 AS flag, id::text::bytea AS bytes,
+      id / 8.0 AS amount, md5(id::text)::uuid AS uuid, textin(int4out(id % 7))::mood AS mood, ARRAY[id, 1] AS list
+      FROM generate_series(1, ${ROWS}) id`);
+  const keys = ['big', 'word', 'code', 'day', 'flag, bytes', 'amount', 'uuid', 'mood', 'list', 'word, big, mood'];
+  const names = [];
+  for (const [at, key] of [...keys, 'id tens_ops'].entries()) {
+    names.push(`public."it's ${at}"`);
+    await user.execute(`CREATE TABLE ${names[at]} AS SELECT * FROM source DISTRIBUTED BY (${key})`);
+  }
+  for (const shape of Object.keys(SHAPES)) names.push(await create(shape));
+  names.push(await create('plain', 'guarded'), await create('keyed', 'ruled'), 'public.child');
+  await user.execute(`
+    CREATE TABLE child (extra text) INHERITS (plain); INSERT INTO child SELECT *, 'x' FROM keyed;
+    ALTER TABLE guarded DROP COLUMN day, ADD CHECK (n > 0) NOT VALID;
+    CREATE TRIGGER refuse BEFORE INSERT OR DELETE ON guarded FOR EACH ROW EXECUTE PROCEDURE refuse();
+    CREATE RULE ignore AS ON INSERT TO ruled DO INSTEAD NOTHING; ALTER TABLE ruled ENABLE ALWAYS RULE ignore`);
+  const describeAll = (read) => Promise.all(names.map((name) => read(user, name)));
+  const policies = await describeAll(policyOf);
+  const contents = await describeAll(contentsOf);
+
+  for (const segments of [4, 6]) {
+    await mover.finish(names, segments);
+    expect(await describeAll(policyOf)).toEqual(policies.map((policy) => policy.replace(/6$/, segments)));
+    expect(await describeAll(contentsOf)).toEqual(contents);
+    for (const name of names) await expectPlaced(user, name);
+  }
+  await expect(user.execute('INSERT INTO guarded VALUES (1, 1)')).rejects.toThrow('fired');
+  expect(await user.execute('INSERT INTO ruled VALUES (-1)')).toBe(0);
+  await expect(user.execute('DROP OPERATOR CLASS tens_ops USING hash')).rejects.toThrow('depend on it');
+  await user.execute(`DROP TABLE ${names.join(', ')}`);
+});
+
+test('tables that need another method are named, and left alone', async () => {
+  await user.execute(`
+    CREATE TABLE scattered (id int) DISTRIBUTED RANDOMLY; CREATE TABLE copied (id int) DISTRIBUTED REPLICATED;
+    CREATE TABLE legacy (id int) DISTRIBUTED BY (id cdbhash_int4_ops);
+    CREATE MATERIALIZED VIEW stored AS SELECT * FROM legacy DISTRIBUTED BY (id)`);
+  const names = ['scattered', 'copied', 'legacy', 'stored'].map((name) => `public.${name}`);
+  const outcomes = await mover.step(names, 4);
+  expect(Object.values(outcomes).map(({ reason }) => reason)).toEqual([
+    'it has no distribution key',
+    'it has no distribution key',
+    'it has legacy hash operators',
+    'it is not a table',
+  ]);
+  for (const name of names) expect(await policyOf(user, name)).toMatch(/ on 6$/);
+});
+
+describe.each([
+  ['a shrink', 6, 4],
+  ['an expand', 4, 6],
+])('during %s', (_, from, to) => {
+  async function prepare(shape) {
+    const name = await create(shape);
+    await mover.finish([name], from);
+    return name;
+  }
+
+  async function expectRight(session, name, rows = ROWS) {
+    for (const optimizer of SERVER.usesOrca ? ['off', 'on'] : ['off']) {
+      await session.execute(`SET optimizer = ${optimizer}`);
+      const lookups = [1, 2, 3, 4, 5, 6, 7, 8].map((id) =>
+        count(session, `${name} WHERE id = ${id} AND day = ${id % 3}`),
+      );
+      expect(await Promise.all(lookups)).toEqual([1, 1, 1, 1, 1, 1, 1, 1]);
+      expect(await count(session, `${name} a JOIN ${name} b USING (id, day)`)).toBe(rows);
+    }
+    expect(await session.execute(`COPY (SELECT * FROM ${name}) TO '/dev/null'`)).toBe(rows);
+  }
+
+  test.each(['keyed', 'tree'])('an older snapshot reads all of %s, and holds up only its key', async (shape) => {
+    const name = await prepare(shape);
+    const report = await holdSnapshot();
+    expect(await mover.step([name], to)).toEqual({ [name]: busyWith('a snapshot from before the move') });
+    await user.execute(`INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1001, 1100) id`);
+    await expectRight(report, name);
+    await expectRight(user, name, ROWS + 100);
+
+    await holdSnapshot();
+    await report.execute('COMMIT');
+    expect(await mover.step([name], to)).toEqual({ [name]: { state: 'done' } });
+    await expectPlaced(user, name);
+  });
+
+  test.each(['plain', 'pair'])('no row of %s moves while a transaction has an older plan', async (shape) => {
+    const name = await prepare(shape);
+    const reader = await connect(`PREPARE total AS SELECT count(*) FROM ${name}`, 'BEGIN', 'EXECUTE total');
+    expect(await mover.step([name], to)).toEqual({ [name]: busyWith('a plan that would miss moved rows') });
+    await user.execute(`INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1001, 1100) id`);
+    expect(await queryValue(reader, 'EXECUTE total')).toBe(String(ROWS + 100));
+    await reader.execute('COMMIT');
+    await mover.finish([name], to);
+    expect(await queryValue(reader, 'EXECUTE total')).toBe(String(ROWS + 100));
+    await expectPlaced(user, name);
+  });
+
+  test('a REPEATABLE READ writer that queued behind the move sees every row, and readers and DDL go on', async () => {
+    const name = await prepare('keyed');
+    const writer = await connect('BEGIN ISOLATION LEVEL REPEATABLE READ');
+    await connect('BEGIN', 'CREATE TEMP TABLE unfinished (id int) DISTRIBUTED BY (id)');
+    const impatient = await connect(`SET lock_timeout = '2s'`);
+    let written;
+    const meanwhile = before(/^DELETE FROM ONLY/, async () => {
+      written = writer.execute(`INSERT INTO ${name} VALUES (1000, 1, 0)`);
+      await fixture.untilWaitingForLock(cluster, 'shop');
+      await expectRight(impatient, name);
+      await impatient.execute('CREATE TABLE passing (id int) DISTRIBUTED BY (id); DROP TABLE passing');
+    });
+    expect(await mover.step([name], to, meanwhile)).toEqual({ [name]: busyWith('a snapshot') });
+    await written;
+    await expectRight(writer, name, ROWS + 1);
+    await writer.execute('COMMIT');
+    await mover.finish([name], to);
+    await expectPlaced(user, name);
+  });
+
+  test('a kill at any commit leaves the tables right and their keys unique, and the next worker goes on', async () => {
+    const names = [await prepare('keyed_pair'), await prepare('tree')];
+    const contents = await contentsOf(user, names[0]);
+    const notes = new Map();
+    let refusals = 0;
+    // Each worker gets one commit further than the last, or it would never pass a step that has several.
+    for (let commits = 0; (await policyOf(user, names[0])) !== `DISTRIBUTED BY (id, day) on ${to}`; commits++) {
+      const victim = await openMover(cluster, DATABASE, notes);
+      let left = commits;
+      const kill = (sql) => sql === 'COMMIT' && left-- === 0 && victim.close();
+      const sessions = { session: intercept(victim.session, kill), coordinator: intercept(victim.coordinator, kill) };
+      await victim.step(names, to, sessions).catch(() => undefined);
+      await victim.close();
+      for (const name of names) expect(await count(user, `${name} a JOIN ${name} b USING (id)`)).toBe(ROWS);
+      for (const id of [1, 2, 3, 4]) {
+        const error = await user
+          .execute(`INSERT INTO ${names[0]} VALUES (${id}, ${id % 3}, 1)`)
+          .catch((error) => error);
+        expect(error.code).toMatch(/^(23505|40001)$/);
+        if (error.code === '40001') refusals++;
+      }
+      expect(refusals).toBeLessThan(20);
+    }
+    await mover.finish(names, to);
+    expect(await contentsOf(user, names[0])).toBe(contents);
+    for (const name of names) await expectPlaced(user, name);
+  });
+});
+
+test('a table that is left closed by a move that died refuses writes, until the next step opens it', async () => {
+  const name = await create('keyed');
+  const victim = await openMover(cluster, DATABASE);
+  const isClosed = () =>
+    queryValue(
+      user,
+      `SELECT count(*) > 0 FROM pg_opclass o JOIN gp_distribution_policy
+    ON o.oid = ANY (distclass) WHERE obj_description(o.oid, 'pg_opclass') ~ 'closedBy'`,
+    );
+  const kill = async (sql) => sql === 'COMMIT' && (await isClosed()) && victim.close();
+  await expect(victim.step([name], 4, { session: intercept(victim.session, kill) })).rejects.toThrow();
+  await expect(user.execute(`INSERT INTO ${name} VALUES (1000)`)).rejects.toThrow('its commit has not arrived');
+  expect(await count(user, name)).toBe(ROWS);
+  await mover.finish([name], 6);
+  await user.execute(`INSERT INTO ${name} VALUES (1000)`);
+  await expectPlaced(user, name);
+});
+
+describe('a partitioned table of which one leaf has moved', () => {
+  async function halfMoved() {
+    const name = await create('tree');
+    const stop = new AbortController();
+    const changes = { ...before(/^INSERT INTO public.tree_1_prt_2/, () => stop.abort()), signal: stop.signal };
+    await expect(mover.step([name], 4, changes)).rejects.toThrow('aborted');
+    expect(await count(user, 'tree_1_prt_1 WHERE gp_segment_id >= 4')).toBe(0);
+    expect(await count(user, 'tree_1_prt_2 WHERE gp_segment_id >= 4')).toBeGreaterThan(0);
+    return name;
+  }
+
+  test('takes new partitions and rows, and its finished leaf is not moved again', async () => {
+    const name = await halfMoved();
+    await user.execute(`
+      ALTER TABLE tree ADD PARTITION late START (3) END (4); INSERT INTO tree SELECT id, 3 FROM generate_series(1, 50) id;
+      INSERT INTO tree_1_prt_1 SELECT id, 0 FROM generate_series(1, 50) id; CREATE TABLE twin (LIKE tree)`);
+    await user.execute('INSERT INTO twin SELECT id, 2 FROM generate_series(1, 50) id');
+    await user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (2) WITH TABLE twin');
+    const again = before(/^INSERT INTO public.tree_1_prt_1/, () => Promise.reject(new Error('It was moved again.')));
+    expect(await mover.step([name], 4, again)).toEqual({ [name]: { state: 'done' } });
+    expect(await count(user, name)).toBe(ROWS - ROWS / 3 + 150);
+    await expectPlaced(user, name);
+
+    expect(await tablesInTransit(mover.job(4))).toMatchObject([{ name: 'public.twin' }]);
+    await mover.finish(['public.twin'], 4);
+    expect(await policyOf(user, 'twin')).toBe('DISTRIBUTED BY (id) on 4');
+    await expectPlaced(user, 'twin');
+  });
+
+  test('can be sent back', async () => {
+    const name = await halfMoved();
+    await mover.finish([name], 6);
+    expect(await count(user, name)).toBe(ROWS);
+    await expectPlaced(user, name);
+  });
+
+  testIf(!SERVER.isVersion6, 'version 6 moves no row between partitions')(
+    'loses no row that an UPDATE sends to the finished leaf',
+    async () => {
+      const name = await halfMoved();
+      await user.execute('UPDATE tree SET day = 0 WHERE day = 1');
+      await mover.finish([name], 4);
+      expect(await count(user, name)).toBe(ROWS);
+      await expectPlaced(user, name);
+    },
+  );
+});
+
+test('a table with strays cannot be given a unique index', async () => {
+  await user.execute(
+    'CREATE TABLE loose AS SELECT id, id AS day FROM generate_series(1, 100) id DISTRIBUTED BY (id, day)',
+  );
+  const report = await holdSnapshot();
+  await mover.step(['public.loose'], 4);
+  const index = () => user.execute('CREATE UNIQUE INDEX ON loose (id, day)');
+  await expect(index()).rejects.toThrow(/cannot be given a unique index|could not find equality operator/);
+  await report.execute('COMMIT');
+  await mover.finish(['public.loose'], 4);
+  await index();
+});
+
+test('a backup of a table in transit is restored with its key columns, and gets its key back', async () => {
+  const name = await create('plain');
+  const report = await holdSnapshot();
+  await mover.step([name], 4);
+  const { stdout: dump } = await execa('pg_dump', ['--gp-syntax', DATABASE]);
+  await report.execute('COMMIT');
+  await mover.finish([name], 4);
+
+  await fixture.createDatabase(cluster, `${DATABASE}_restored`);
+  try {
+    await execa('psql', ['-Xq', '-v', 'ON_ERROR_STOP=1', `${DATABASE}_restored`], { input: dump });
+    const restorer = await openMover(cluster, `${DATABASE}_restored`);
+    expect(await tablesInTransit(restorer.job(6))).toMatchObject([{ name }]);
+    await restorer.finish([name], 6);
+    expect(await policyOf(restorer.session, name)).toBe('DISTRIBUTED BY (id) on 6');
+    expect(await contentsOf(restorer.session, name)).toBe(await contentsOf(user, name));
+    await expectPlaced(restorer.session, name);
+  } finally {
+    await fixture.dropDatabase(cluster, `${DATABASE}_restored`);
+  }
+});
+
+test('in the end nothing of ours is left, even of a declaration that reached only the segments', async () => {
+  const name = await create('plain');
+  const fail = (sql) => /^UPDATE pg_catalog.gp_distribution_policy/.test(sql) && Promise.reject(new Error('lost'));
+  const outcomes = await mover.step([name], 4, { coordinator: intercept(mover.coordinator, fail) });
+  expect(outcomes[name]).toMatchObject({ state: 'failed' });
+
+  const copier = await connect('BEGIN', `SELECT count(*) FROM ${name}`);
+  expect(await dropTransitSchema(mover.job(6), 200)).toBe(false);
+  await copier.execute('COMMIT');
+  expect(await dropTransitSchema(mover.job(6), 60_000)).toBe(true);
+  expect(await count(user, `pg_namespace WHERE nspname = 'ggflow_transit'`)).toBe(0);
+  expect(await count(user, 'pg_event_trigger')).toBe(0);
+  await fixture.expectCatalogClean(DATABASE);
+});
