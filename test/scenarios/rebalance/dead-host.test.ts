@@ -71,10 +71,11 @@ test('a dead host is replaced from the survivors, unless both copies of a conten
   const residents = await killHost('sdw2');
   expect(await refusal(rig.rebalance('-m', 'grouped'))).toContain('ggrebalance --remove-hosts sdw2');
 
-  const { primary } = await pairOf(rig, 0);
+  const { content } = residents.find(({ role }) => role === 'm');
+  const { primary } = await pairOf(rig, content);
   await crash(rig, primary);
   expect(await refusal(rig.rebalance('-R', 'sdw2'))).toMatch(
-    /Both copies of content 0 are gone.*Start it again on sdw1/,
+    new RegExp(`Both copies of content ${content} are gone.*Start it again on ${primary.host}`),
   );
   await startServer(rig, primary);
   await eventually('it serves again', () => rig.checksum('orders'));
