@@ -1,21 +1,17 @@
 // Takes tables through the steps of protocol.ts, as far as each can go without waiting.
 import { codeOf } from '../../base/errors.js';
-import { isLockFailure, listBlockers } from '../resize/blockers.js';
-import { checkBarrier, raiseBarrier, takeCensus, type Census } from './barriers.js';
-import { TableChanged, type OnlineJob, type Progress } from './job.js';
+import { Busy, isLockFailure } from '../resize/blockers.js';
+import { progressOf, takeCensus, waitAtBarrier } from './barriers.js';
+import { TableChanged, TableUnsuited, TablesBusy, type OnlineJob, type OnlineOutcome, type Progress } from './job.js';
 import { writersOf } from './locks.js';
-import { hasEverHadStrays, moveParts, type MovePart } from './move.js';
+import type { Member } from './members.js';
+import { hasEverHadStrays, membersOf, moveParts, type MovePart } from './move.js';
 import { declarePolicies, type Declaration } from './policies.js';
-import { nextStep, type Step } from './protocol.js';
-import { readTables, type Member, type Table } from './tables.js';
+import { nextStep } from './protocol.js';
+import { guardedTables, narrowReplicated, widenReplicated } from './replicated.js';
+import { readTables, type Table } from './tables.js';
 
-export type OnlineOutcome =
-  | { readonly state: 'done' | 'dropped' }
-  /** It needs another method. Nothing changed. */
-  | { readonly state: 'unsuited'; readonly reason: string }
-  /** Call again later. `blocker` describes the sessions in the way, without their query text. */
-  | { readonly state: 'busy'; readonly blocker: string }
-  | { readonly state: 'failed'; readonly error: unknown };
+type Outcomes = Map<number, OnlineOutcome>;
 
 /** The longest way has six steps. The rest is for tables that other sessions keep altering. */
 const MOST_ROUNDS = 12;
@@ -25,124 +21,136 @@ const NO_SUCH_TABLE = /^(42P01|3F000)$/;
 
 const oidOf = ({ members }: Table): number => members[0].oid;
 
-const progressOf = async (job: OnlineJob, table: Table): Promise<Progress> =>
-  (await job.progress.read(oidOf(table))) ?? { moved: [] };
-
 function unmovedMembers(table: Table, { moved }: Progress): Member[] {
   const versions = new Set(moved);
   return table.members.filter(({ holdsRows, version }) => holdsRows && !versions.has(version));
 }
 
-function stepOf(job: OnlineJob, table: Table, progress: Progress): Step | undefined {
-  if (table.isClosed) return { kind: 'declare', after: [], policy: table };
-  return nextStep({ ...table, hasMoved: unmovedMembers(table, progress).length === 0 }, job.segmentCount);
-}
-
-/** Describes whom the step must wait for. The census is later than the reading of the table. */
-async function blockerOf(job: OnlineJob, table: Table, progress: Progress, { after }: Step, census: Census) {
-  if (after.length === 0) return undefined;
-  const purpose = `${after.join(' and ')} older than ${table.members[0].version}`;
-  const raised =
-    progress.barrier?.purpose === purpose
-      ? progress.barrier
-      : raiseBarrier(purpose, after, new Set(table.members.map(({ oid }) => oid)), census);
-  const { barrier, blockers } = checkBarrier(raised, census);
-  if (blockers.length === 0 && raised !== progress.barrier) return undefined;
-  await job.progress.write(oidOf(table), { ...progress, barrier });
-  if (blockers.length === 0) return undefined;
-  const cause = barrier.plans.length > 0 ? 'a plan that would miss moved rows' : 'a snapshot from before the move';
-  return `${listBlockers(blockers.map(({ description }) => description))}, with ${cause}`;
-}
-
 /** Undefined if the step is worth choosing again. */
-async function outcomeOf(
-  job: OnlineJob,
-  members: readonly Member[],
-  error: unknown,
-): Promise<OnlineOutcome | undefined> {
+export async function outcomeOf(job: OnlineJob, members: readonly Member[], error: unknown) {
   job.signal.throwIfAborted();
   if (error instanceof TableChanged || NO_SUCH_TABLE.test(codeOf(error) ?? '')) return undefined;
-  if (isLockFailure(error)) return { state: 'busy', blocker: await writersOf(job.coordinator, members) };
-  return { state: 'failed', error };
+  if (error instanceof TableUnsuited) return { state: 'unsuited', reason: error.message } as const;
+  if (error instanceof Busy) return { state: 'busy', blocker: error.message } as const;
+  if (isLockFailure(error)) return { state: 'busy', blocker: await writersOf(job.coordinator, members) } as const;
+  return { state: 'failed', error } as const;
 }
 
-/** Moves strays, and notes that they have moved. */
+/** Moves rows, and notes which leaves have no more strays. */
 async function moveAndNote(job: OnlineJob, parts: readonly MovePart[]): Promise<void> {
   const strays = parts.filter(({ move }) => !move.turnsWrites);
   for (const part of strays) {
     // A leaf that was added during the wait for snapshots starts it again, unless no snapshot could see the difference.
-    const { barrier, moved } = await progressOf(job, part.table);
-    if (barrier && (await hasEverHadStrays(job, part, part.members[0]!)))
+    const { barrier, moved } = await progressOf(job, oidOf(part.table));
+    if (barrier && part.leaf && (await hasEverHadStrays(job, part, part.leaf))) {
       await job.progress.write(oidOf(part.table), { moved });
+    }
   }
-  await moveParts(job, parts);
-  for (const { table, members } of strays) {
-    const progress = await progressOf(job, table);
-    await job.progress.write(oidOf(table), { ...progress, moved: [...progress.moved, members[0]!.version] });
+  const versionOf = await moveParts(job, parts);
+  for (const part of strays) {
+    const progress = await progressOf(job, oidOf(part.table));
+    const moved = [...progress.moved, ...membersOf(part).map(versionOf)];
+    await job.progress.write(oidOf(part.table), { ...progress, moved });
+  }
+}
+
+/** One kind of work, and how to find the table and the members that an item of it is about. */
+interface Work<Item> {
+  run(job: OnlineJob, items: readonly Item[]): Promise<void>;
+  subjectOf(item: Item): { oid: number; members: readonly Member[] };
+}
+
+const DECLARING: Work<Declaration> = {
+  run: declarePolicies,
+  subjectOf: ({ table }) => ({ oid: oidOf(table), members: table.members }),
+};
+const MOVING: Work<MovePart> = {
+  run: moveAndNote,
+  subjectOf: (part) => ({ oid: oidOf(part.table), members: membersOf(part) }),
+};
+const NARROWING: Work<Member> = { run: narrowReplicated, subjectOf: (one) => ({ oid: one.oid, members: [one] }) };
+const WIDENING: Work<Member> = { ...NARROWING, run: widenReplicated };
+
+/** One transaction serves all, as a rule. If not, one table is in the way, and must hold up no other. */
+async function attempt<Item>(job: OnlineJob, work: Work<Item>, items: readonly Item[], outcomes: Outcomes) {
+  if (items.length === 0) return;
+  job.signal.throwIfAborted();
+  try {
+    await work.run(items.length > 1 ? { ...job, togetherTimeoutMs: TOGETHER_TIMEOUT_MS } : job, items);
+  } catch (error) {
+    if (error instanceof TablesBusy) {
+      for (const oid of error.oids) outcomes.set(oid, { state: 'busy', blocker: error.message });
+      return;
+    }
+    if (items.length > 1) {
+      await attempt(job, work, items.slice(0, items.length >> 1), outcomes);
+      await attempt(job, work, items.slice(items.length >> 1), outcomes);
+      return;
+    }
+    const { oid, members } = work.subjectOf(items[0]!);
+    const outcome = await outcomeOf(job, members, error);
+    if (outcome) outcomes.set(oid, outcome);
   }
 }
 
 /** One step for each table. Sets the outcome of those that can go no further. */
-async function runRound(job: OnlineJob, tables: readonly Table[], outcomes: Map<number, OnlineOutcome>): Promise<void> {
-  /** One transaction serves all, as a rule. If not, one table is in the way, and must hold up no other. */
-  async function attempt<Item extends Declaration | MovePart>(
-    items: readonly Item[],
-    work: (job: OnlineJob, items: readonly Item[]) => Promise<void>,
-  ): Promise<void> {
-    if (items.length === 0) return;
-    job.signal.throwIfAborted();
-    const [first] = items as [Item];
-    try {
-      await work(items.length > 1 ? { ...job, lockTimeoutMs: TOGETHER_TIMEOUT_MS } : job, items);
-    } catch (error) {
-      if (items.length > 1) {
-        await attempt(items.slice(0, items.length >> 1), work);
-        return attempt(items.slice(items.length >> 1), work);
-      }
-      const outcome = await outcomeOf(job, 'members' in first ? first.members : first.table.members, error);
-      if (outcome) outcomes.set(oidOf(first.table), outcome);
-    }
-  }
-
+async function stepTables(job: OnlineJob, tables: readonly Table[], outcomes: Outcomes): Promise<void> {
   const census = await takeCensus(job.coordinator);
   const declarations: Declaration[] = [];
   const wholes: MovePart[] = [];
   const leaves: MovePart[] = [];
   for (const table of tables) {
-    const progress = await progressOf(job, table);
-    const step = stepOf(job, table, progress);
-    const blocker = step && (await blockerOf(job, table, progress, step, census));
+    const unmoved = unmovedMembers(table, await progressOf(job, oidOf(table)));
+    const step = nextStep({ ...table, hasMoved: unmoved.length === 0 }, job.segmentCount);
+    const purpose = `${step?.after.join(' and ')} older than ${table.members[0].version}`;
+    const oids = table.members.map(({ oid }) => oid);
+    const blocker = step?.after.length && (await waitAtBarrier(job, oids, purpose, step.after, census));
     if (!step) outcomes.set(oidOf(table), { state: 'done' });
     else if (blocker) outcomes.set(oidOf(table), { state: 'busy', blocker });
     else if (step.kind === 'declare') declarations.push({ table, policy: step.policy });
-    else if (step.turnsWrites || !table.isPartitioned) wholes.push({ table, move: step, members: table.members });
-    else leaves.push(...unmovedMembers(table, progress).map((leaf) => ({ table, move: step, members: [leaf] })));
+    else if (step.turnsWrites || !table.isPartitioned) wholes.push({ table, move: step });
+    else leaves.push(...unmoved.map((leaf) => ({ table, move: step, leaf })));
   }
-  await attempt(declarations, declarePolicies);
-  await attempt(wholes, moveAndNote);
-  for (const leaf of leaves) await attempt([leaf], moveAndNote);
+  await attempt(job, DECLARING, declarations, outcomes);
+  await attempt(job, MOVING, wholes, outcomes);
+  for (const leaf of leaves) await attempt(job, MOVING, [leaf], outcomes);
+}
+
+async function stepReplicated(job: OnlineJob, oids: readonly number[], outcomes: Outcomes): Promise<void> {
+  // A guard that ends may take a table's new size back, so the tables are read after the guards.
+  const guarded = await guardedTables(job, oids);
+  const tables = [...(await readTables(job, oids)).values()].flatMap((one) =>
+    'replicated' in one ? one.replicated : [],
+  );
+  for (const [oid, blocker] of guarded) outcomes.set(oid, { state: 'busy', blocker });
+  const open = tables.filter(({ oid }) => !guarded.has(oid));
+  const withWidth = (sign: number): Member[] =>
+    open.filter(({ width }) => Math.sign(width - job.segmentCount) === sign);
+  for (const { oid } of withWidth(0)) outcomes.set(oid, { state: 'done' });
+  await attempt(job, NARROWING, withWidth(1), outcomes);
+  await attempt(job, WIDENING, withWidth(-1), outcomes);
 }
 
 /**
  * Brings tables nearer to the job's size. They share transactions, and so each one's writers wait for all: pass a large
  * table by itself. `oids` are not partitions. Safe to repeat, and to kill.
  */
-export async function advance(job: OnlineJob, oids: readonly number[]): Promise<Map<number, OnlineOutcome>> {
-  const outcomes = new Map<number, OnlineOutcome>();
-  for (let round = 0; round < MOST_ROUNDS; round++) {
-    const tables = await readTables(
-      job,
-      oids.filter((oid) => outcomes.get(oid)?.state !== 'done'),
-    );
-    const open: Table[] = [];
-    for (const oid of oids.filter((oid) => outcomes.get(oid)?.state !== 'done')) {
-      const table = tables.get(oid);
+export async function advance(job: OnlineJob, oids: readonly number[]): Promise<Outcomes> {
+  const outcomes: Outcomes = new Map();
+  for (let round = 0; round < MOST_ROUNDS && outcomes.size < oids.length; round++) {
+    const open = oids.filter((oid) => !outcomes.has(oid));
+    const found = await readTables(job, open);
+    const tables: Table[] = [];
+    const replicated: number[] = [];
+    for (const oid of open) {
+      const table = found.get(oid);
       if (!table) outcomes.set(oid, { state: 'dropped' });
       else if ('reason' in table) outcomes.set(oid, { state: 'unsuited', reason: table.reason });
-      else if (!outcomes.has(oid) || table.isClosed) open.push(table);
+      else if ('replicated' in table) replicated.push(oid);
+      else tables.push(table);
     }
-    if (open.length === 0) break;
-    await runRound(job, open, outcomes);
+    if (tables.length > 0) await stepTables(job, tables, outcomes);
+    if (replicated.length > 0) await stepReplicated(job, replicated, outcomes);
   }
   const restless: OnlineOutcome = { state: 'busy', blocker: 'sessions that keep altering it' };
   return new Map(oids.map((oid) => [oid, outcomes.get(oid) ?? restless]));

@@ -1,13 +1,9 @@
 // Finds the tables that are in transit, and removes the transit schema once there are none.
 import { pollUntil } from '../../base/poll.js';
-import { inTransaction, queryValue } from '../../postgres/session.js';
-import { silenceEventTriggers } from '../resize/event-triggers.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import { checkBarrier, raiseBarrier, takeCensus } from './barriers.js';
 import type { OnlineJob } from './job.js';
-import { declarePolicies } from './policies.js';
-import { SCHEMA } from './routing.js';
-import { readTables } from './tables.js';
-import { TRANSIT_CLASSES } from './transit-classes.js';
+import { SCHEMA, TRANSIT_CLASSES, changeSchema } from './schema.js';
 
 const USES_TRANSIT_CLASS = `distclass::oid[] && ARRAY(${TRANSIT_CLASSES})`;
 
@@ -25,31 +21,29 @@ export const tablesInTransit = ({ coordinator, dialect }: OnlineJob): Promise<Ta
       WHERE ${USES_TRANSIT_CLASS} AND NOT (${dialect.relations.isPartition}) ORDER BY 2`,
   );
 
-/** A declaration that died half way has reached only the segments, and nothing repeats it if the run was rolled back. */
-async function repairSegments(job: OnlineJob): Promise<void> {
-  const ahead = await job.session.query<{ oid: number }>(
-    `SELECT DISTINCT localoid AS oid FROM gp_dist_random('gp_distribution_policy') WHERE ${USES_TRANSIT_CLASS}`,
-  );
-  const tables = await readTables(
-    job,
-    ahead.map(({ oid }) => oid),
-  );
-  for (const table of tables.values()) {
-    if ('members' in table) await declarePolicies(job, [{ table, policy: table }]);
-  }
-}
+/** A command that has found a trigger must still find its function, so the triggers go before the schema. */
+const dropTriggers = (session: Session, pattern: string): Promise<void> =>
+  changeSchema(session, async () => {
+    const triggers = await session.query<{ name: string }>(
+      `SELECT quote_ident(evtname) AS name FROM pg_event_trigger JOIN pg_proc f ON f.oid = evtfoid
+         JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname = '${SCHEMA}' AND proname ~ $1`,
+      [pattern],
+    );
+    for (const { name } of triggers) await session.execute(`DROP EVENT TRIGGER ${name}`);
+  });
 
 /** Returns false if the schema is still needed, or may be. It does no harm where it stays. */
 export async function dropTransitSchema(job: OnlineJob, timeoutMs: number): Promise<boolean> {
   const { session, coordinator, signal } = job;
   const isUsed = (): Promise<boolean> =>
     queryValue(coordinator, `SELECT count(*) > 0 FROM gp_distribution_policy WHERE ${USES_TRANSIT_CLASS}`);
-  const exists = await queryValue(coordinator, `SELECT count(*) > 0 FROM (${TRANSIT_CLASSES}) classes`);
-  if (!exists) return true;
+  if (!(await queryValue(coordinator, `SELECT count(*) > 0 FROM pg_namespace WHERE nspname = '${SCHEMA}'`)))
+    return true;
+  await dropTriggers(session, '^settle_new_tables$');
   if (await isUsed()) return false;
-  await repairSegments(job);
+  await dropTriggers(session, '.');
 
-  // An open transaction may have copied a policy that was in transit. It still has its lock on the table that it copied.
+  // An open transaction may be in one of our triggers, or have copied a policy that was in transit. It has some lock.
   const census = await takeCensus(coordinator);
   const everything = new Set(census.transactions.flatMap(({ relations }) => relations));
   const barrier = raiseBarrier('copies', ['plans'], everything, census);
@@ -57,11 +51,6 @@ export async function dropTransitSchema(job: OnlineJob, timeoutMs: number): Prom
     checkBarrier(barrier, await takeCensus(coordinator)).blockers.length === 0;
   if (!(await pollUntil(hasPassed, { timeoutMs, signal, waitingFor: 'older transactions to end' }))) return false;
   if (await isUsed()) return false;
-
-  await inTransaction(session, async () => {
-    const restoreEventTriggers = await silenceEventTriggers(session);
-    await session.execute(`DROP SCHEMA ${SCHEMA} CASCADE`);
-    await restoreEventTriggers();
-  });
+  await changeSchema(session, () => session.execute(`DROP SCHEMA ${SCHEMA} CASCADE`));
   return true;
 }

@@ -1,157 +1,120 @@
-// Moves rows with INSERT and DELETE, which older snapshots do not see. The table's transit classes route the INSERT.
-import { randomUUID } from 'node:crypto';
-import { groupBy } from '../../base/collections.js';
-import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { oidList, withCatalogEditor, type CatalogEditor } from '../resize/catalog-edit.js';
-import { silenceEventTriggers } from '../resize/event-triggers.js';
+// Moves rows with INSERT and DELETE, which older snapshots do not see.
+//
+// For the INSERT, the move's transaction gives the table the policy that it is heading for, so that the server itself
+// routes the rows. It takes that back before the DELETE, and no other session ever sees it.
+import { inTransaction, queryValue } from '../../postgres/session.js';
 import { executeOnUsersPath } from '../resize/search-path.js';
+import { setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
-import { lockOutWriters, requireLocksOn, requireSameMembers } from './locks.js';
-import { keyClassesOf, policyUpdates, updateOnCoordinator, type PolicyRow } from './policies.js';
+import { withoutWriters } from './locks.js';
+import type { Member } from './members.js';
+import { asPlainTables } from './plain-tables.js';
+import { listingOf, policyRow, transitClassesIn } from './policies.js';
 import type { Move } from './protocol.js';
-import { BECOME_MOVER, routesOf, rowsToMove } from './routing.js';
-import { readMembers, readTrees, type Member, type Table } from './tables.js';
-import { ensureClasses, openClass, ownHashFunction } from './transit-classes.js';
+import { chooseRows, type RowChoice } from './row-choice.js';
+import type { Table } from './tables.js';
+import { ensureClasses } from './transit-classes.js';
 
-/** All the members of a table if the move turns its writes, and else any of those that hold rows. */
+/** A whole table, or one leaf's strays. */
 export interface MovePart {
   readonly table: Table;
   readonly move: Move;
-  readonly members: readonly Member[];
+  readonly leaf?: Member;
 }
 
-const SETTINGS = `SET LOCAL gp_autostats_mode = none; SET LOCAL gp_select_invisible = off; ${BECOME_MOVER}`;
-
-/** The table and condition of a statement on the rows to move. */
-function rowsOf({ table, move }: MovePart, member: Member): string {
-  const hashes = table.key.map(({ name, own }) => {
-    // The server hashes a key under the default collation, whatever the column's.
-    const { isCollatable } = member.columns.find((column) => column.name === name)!;
-    return `${ownHashFunction(own)}(${name}::${own.type}${isCollatable ? ' COLLATE pg_catalog."default"' : ''})`;
-  });
-  return `ONLY ${member.name} WHERE ${rowsToMove(move, hashes)}`;
+interface Batch extends RowChoice {
+  readonly member: Member;
+  readonly segments: number;
 }
 
-/** Whether any snapshot at all could see a row that the move would take. */
-export async function hasEverHadStrays({ session }: OnlineJob, part: MovePart, member: Member): Promise<boolean> {
-  await ensureClasses(session, [], [part.move.to.segments]);
-  return inTransaction(session, () =>
-    queryValue(session, `SET LOCAL gp_select_invisible = on; SELECT EXISTS (SELECT 1 FROM ${rowsOf(part, member)})`),
+export const membersOf = ({ table, leaf }: MovePart): readonly Member[] => (leaf ? [leaf] : table.members);
+
+/** Whether any snapshot at all could see a row that the move would take from the leaf. */
+export async function hasEverHadStrays({ session }: OnlineJob, { table, move }: MovePart, leaf: Member) {
+  await ensureClasses(session, [], [move.to.segments]);
+  const rows = await chooseRows(session, table, move, leaf);
+  if (!rows) return false;
+  const found = await inTransaction(session, () =>
+    session.execute(
+      `SET LOCAL gp_select_invisible = on; SELECT 1 FROM ONLY ${leaf.name} WHERE ${rows.condition} LIMIT 1`,
+    ),
   );
+  return found > 0;
 }
 
-async function moveRows({ session, dialect }: OnlineJob, part: MovePart, member: Member): Promise<void> {
-  const rows = rowsOf(part, member);
-  const columns = member.columns.flatMap(({ name, isGenerated }) => (isGenerated ? [] : [name])).join(', ');
-  const copied = await executeOnUsersPath(
-    session,
-    `INSERT INTO ${member.name} (${columns}) ${dialect.relations.overridingIdentity} SELECT ${columns} FROM ${rows}`,
-  );
-  if (copied === 0) return;
+/** SQL that inserts into a member what `select` gives for a list of its columns. */
+export function insertInto({ dialect }: OnlineJob, member: Member, select: (columns: string) => string): string {
+  const columns = member.columns.filter(({ isGenerated }) => !isGenerated);
+  // A union cannot carry the type `unknown`, which CREATE TABLE AS gives to a column of literals on version 6.
+  const converted = (from: string, to: string): string =>
+    columns
+      .map(({ name, type }) => (/^pg_catalog\."?unknown/.test(type) ? `${to}in(${from}out(${name})) AS ${name}` : name))
+      .join(', ');
+  return `INSERT INTO ${member.name} (${columns.map(({ name }) => name).join(', ')}) ${dialect.relations.overridingIdentity}
+          SELECT ${converted('text', 'unknown')} FROM (${select(converted('unknown', 'text'))}) copied`;
+}
+
+/** Alone, the table would be read only where its new policy says, and its rows not sent on. A union runs on every segment. */
+function copyStatement(job: OnlineJob, { member, condition }: Batch): string {
+  const nothing = `SELECT (NULL::${member.name}).* FROM gp_dist_random('pg_catalog.gp_id') WHERE gp_segment_id < 0`;
+  const select = (columns: string): string =>
+    `SELECT ${columns} FROM ONLY ${member.name} WHERE ${condition} UNION ALL SELECT ${columns} FROM (${nothing}) nothing`;
+  return insertInto(job, member, select);
+}
+
+async function deleteOriginals({ session }: OnlineJob, { member, condition, segments }: Batch, copied: number) {
+  // Only a narrower policy could have kept rows from the copy.
+  if (copied === 0 && segments === member.width) return;
   // A copy that went to the wrong segment would be deleted too, so this proves each one's place.
-  const deleted = await session.execute(`DELETE FROM ${rows}`);
+  const deleted = await session.execute(`DELETE FROM ONLY ${member.name} WHERE ${condition}`);
   if (deleted === copied) return;
   throw new Error(
     `The move of ${member.name} was undone: ${copied} rows were copied, but ${deleted} were to be deleted.`,
   );
 }
 
-/**
- * Hides triggers, rules and checks while `work` runs. They could change, divert or reject the moved rows. An edit on the
- * coordinator makes the database's DDL wait, so that is kept for what a replica's session would not silence there.
- */
-async function asPlainTables(edit: CatalogEditor, members: readonly Member[], work: () => Promise<void>) {
-  const groups = groupBy(
-    members.filter(({ hasTriggers, checks, firesInReplica }) => hasTriggers || checks > 0 || firesInReplica),
-    ({ hasTriggers, hasRules, checks, firesInReplica }) => [hasTriggers, hasRules, checks, firesInReplica].join(),
-  ).values();
-  const setFlags = (group: readonly Member[], flags: readonly unknown[]): Promise<void> => {
-    const update = `UPDATE pg_catalog.pg_class SET (relhastriggers, relhasrules, relchecks) = (${flags.join(', ')})
-                     WHERE oid = ANY ('{${oidList(group)}}'::oid[])`;
-    return group[0]!.firesInReplica ? edit.everywhere(update, group.length) : edit.onSegmentsFrom(0, update);
-  };
-  const hidden = [...groups];
-  for (const group of hidden) await setFlags(group, [false, false, 0]);
-  await work();
-  for (const group of hidden) await setFlags(group, [group[0]!.hasTriggers, group[0]!.hasRules, group[0]!.checks]);
+async function batchesOf({ session }: OnlineJob, parts: readonly MovePart[]): Promise<Batch[]> {
+  const batches: Batch[] = [];
+  for (const part of parts) {
+    for (const member of membersOf(part).filter(({ holdsRows }) => holdsRows)) {
+      const rows = await chooseRows(session, part.table, part.move, member);
+      if (rows) batches.push({ ...rows, member, segments: part.move.to.segments });
+    }
+  }
+  return batches;
 }
 
-interface Turn {
-  readonly rows: readonly PolicyRow[];
-  /** SQL that makes the classes in those rows send writes to the new places. */
-  readonly opening: string;
-}
-
-/**
- * Writes must turn in the move's own commit, yet the coordinator's policy can only be changed from another session. So just
- * before that commit the tables get new classes, which refuse writes, and the move's transaction replaces their functions.
- * Writers are locked out until then. They meet the refusal only if the move dies in between, and until it is taken up.
- */
-async function prepareTurn(session: Session, parts: readonly MovePart[]): Promise<Turn> {
-  const closedBy = randomUUID();
-  const turns = parts.map(({ table, move }) => ({
-    table,
-    closed: keyClassesOf(table, table.transit!, table.width).map((keyClass) => ({ ...keyClass, closedBy })),
-    routes: routesOf({ writes: move.to }, table.width),
-  }));
+/** Moves the parts in one transaction. Returns how to get the `version` that a member has after it. */
+export async function moveParts(job: OnlineJob, parts: readonly MovePart[]): Promise<(member: Member) => string> {
+  const { session } = job;
+  const batches = await batchesOf(job, parts);
+  const turned = parts.map(({ table, move }) =>
+    move.turnsWrites ? listingOf(table, { width: table.width, transit: { writes: move.to } }) : undefined,
+  );
   const oidOf = await ensureClasses(
     session,
-    turns.flatMap(({ closed }) => closed),
+    transitClassesIn([...batches.map(({ listing }) => listing), ...turned.filter((listing) => !!listing)]),
+    batches.map(({ segments }) => segments),
   );
-  const openings = turns.flatMap(({ closed, routes }) => closed.map((keyClass) => openClass(keyClass, routes)));
-  const rows = turns.flatMap(({ table, closed }) => {
-    const columns = table.key.map(({ name }, position) => ({ name, opclass: oidOf(closed[position]!) }));
-    return table.members.map((member) => ({ member, width: table.width, columns }));
-  });
-  return { rows, opening: [...new Set(openings)].join('; ') };
-}
+  const policiesForCopy = batches.map(({ member, segments, listing }) => policyRow(member, segments, listing, oidOf));
+  const policiesAfter = parts.flatMap((part, at) =>
+    membersOf(part).map((member) => (turned[at] ? policyRow(member, member.width, turned[at], oidOf) : member)),
+  );
+  const scope = {
+    trees: parts.flatMap(({ table, leaf }) => (leaf ? [] : [table])),
+    leaves: parts.flatMap(({ leaf }) => leaf ?? []),
+  };
 
-/** Returns the members as they are now, which must be as the move was chosen for. */
-async function reread(job: OnlineJob, parts: readonly MovePart[]): Promise<Member[]> {
-  const seen = parts.flatMap(({ members }) => members);
-  const trees = await readTrees(
-    job,
-    parts.flatMap(({ move, members }) => (move.turnsWrites ? [members[0]!.oid] : [])),
-  );
-  const leaves = await readMembers(
-    job,
-    parts.flatMap(({ move, members }) => (move.turnsWrites ? [] : members.map(({ oid }) => oid))),
-  );
-  const now = [...[...trees.values()].flat(), ...leaves.values()];
-  requireSameMembers(seen, now);
-  return now;
-}
-
-/** Moves the parts in one transaction. */
-export async function moveParts(job: OnlineJob, parts: readonly MovePart[]): Promise<void> {
-  const { session, coordinator } = job;
-  const members = parts.flatMap((part) => part.members);
-  const turning = parts.filter(({ move }) => move.turnsWrites);
-  await ensureClasses(
-    session,
-    [],
-    parts.map(({ move }) => move.to.segments),
-  );
-  const turn = turning.length > 0 ? await prepareTurn(session, turning) : undefined;
-  const pid = await queryValue<number>(session, 'SELECT pg_backend_pid()');
-  await inTransaction(session, async () => {
-    await session.execute(SETTINGS);
-    const restoreEventTriggers = await silenceEventTriggers(session);
-    await lockOutWriters(session, members, job.lockTimeoutMs);
-    const locked = await reread(job, parts);
-    await withCatalogEditor(session, async (edit) => {
-      await asPlainTables(edit, locked, async () => {
-        for (const part of parts) {
-          for (const member of part.members.filter(({ holdsRows }) => holdsRows)) await moveRows(job, part, member);
-        }
-      });
-      if (turn) await edit.onSegmentsFrom(0, policyUpdates(turn.rows));
+  const transaction = await withoutWriters(job, scope, async () => {
+    const moved = batches.map(({ member }) => member);
+    await asPlainTables(session, moved, async () => {
+      const copied: number[] = [];
+      await session.execute(setPolicies(policiesForCopy, 'for plans'));
+      for (const batch of batches) copied.push(await executeOnUsersPath(session, copyStatement(job, batch)));
+      await session.execute(setPolicies(policiesAfter, turned.some(Boolean) ? 'for good' : 'for plans'));
+      for (const [at, batch] of batches.entries()) await deleteOriginals(job, batch, copied[at]!);
     });
-    if (turn) await session.execute(turn.opening);
-    await restoreEventTriggers();
-    await requireLocksOn(coordinator, pid, members);
-    await reread(job, parts);
-    job.signal.throwIfAborted();
-    if (turn) await inTransaction(coordinator, () => updateOnCoordinator(job, turn.rows));
+    return queryValue<string>(session, 'SELECT txid_current() % 4294967296');
   });
+  return ({ oid }) => `${oid}:${transaction}`;
 }

@@ -28,12 +28,15 @@
 //   wait for older plans, move          6           4              4, or 6 in older snapshots
 //   wait for older snapshots, declare   4, by key   4              4
 //
-// Two variations cover the other tables:
+// Three variations cover the other tables:
 //
 // - Without a unique index, rule C does not apply. The writes turn first, and the rows that lie elsewhere, the *strays*,
 //   follow leaf by leaf. No new stray can appear, so a finished leaf stays finished.
 // - A hash function sees one column. So with several key columns, writes can follow the key only over all the segments
-//   that the policy spans. While that number changes they follow one column, and the rows move twice.
+//   that the policy spans. While that number changes they follow one column, and some rows move twice.
+// - A randomly distributed table borrows a column as its key, and all its rows count as strays.
+//
+// Null keys are in null-keys.ts, and replicated tables in replicated.ts.
 //
 // The policy is the whole state, apart from a note of the leaves that are finished. `nextStep` leads from any state to any
 // size, so resuming and rolling back need no code of their own.
@@ -47,8 +50,6 @@ export interface Placement {
 
 export interface Transit {
   readonly writes: Placement;
-  /** Where the coming move sends the rows, and with them the writes. */
-  readonly moveTo?: Placement;
   /** Where rows may lie that a write would put elsewhere. Absent if there are none. */
   readonly strays?: 'departing' | 'anywhere';
 }
@@ -60,12 +61,18 @@ export interface Policy {
   readonly transit?: Transit;
 }
 
+/** How a table at rest finds a row's segment. `modulo` is the legacy hash of version 5. */
+export type Hashing = 'jump' | 'modulo' | 'random';
+
 export interface TableState extends Policy {
+  readonly hashing: Hashing;
   readonly keyColumns: number;
   /** The position of the key column that has the most values. */
   readonly widestColumn: number;
   readonly isUnique: boolean;
   readonly isPartitioned: boolean;
+  /** Under a root that has a key, as gpexpand leaves them. */
+  readonly hasRandomLeaves: boolean;
   /** Whether every leaf has been moved since the policy last changed. */
   readonly hasMoved: boolean;
 }
@@ -105,24 +112,22 @@ const canRoute = (table: TableState, placement: Placement, width: number): boole
   table.keyColumns === 1 || !isByKey(placement) || placement.segments === width;
 
 /** Under jump hashing, fewer segments keep the rows that they have. */
-const movesOnlyDeparting = (from: Placement, to: Placement): boolean =>
-  isByKey(from) && isByKey(to) && from.segments > to.segments;
+const movesOnlyDeparting = ({ hashing }: TableState, from: Placement, to: Placement): boolean =>
+  hashing === 'jump' && isByKey(from) && isByKey(to) && from.segments > to.segments;
 
-/** For a table whose rows all lie where its writes go, and will after every step. */
-function stepAtOnce(table: TableState, { writes }: Transit, goal: Placement): Step {
+/** For a table whose rows must all lie where its writes go. */
+function stepAtOnce(table: TableState, transit: Transit, goal: Placement): Step {
+  const { writes, strays } = transit;
   const widest = Math.max(table.width, goal.segments);
   const isDirect = canRoute(table, writes, widest) && canRoute(table, goal, widest);
-  if (!isDirect && !isByKey(writes) && writes.segments <= goal.segments) {
-    return declare({ width: goal.segments, transit: { writes, moveTo: goal } }, 'snapshots');
+  if (!isDirect && !strays && !isByKey(writes) && writes.segments <= goal.segments) {
+    return declare({ width: goal.segments, transit }, 'snapshots');
   }
   const width = isDirect ? widest : table.width;
-  const to = isDirect ? goal : byOneColumn(table, Math.min(table.width, goal.segments));
-  const moveTo = table.transit?.moveTo;
-  if (table.width !== width || !moveTo || !isLike(moveTo, to)) {
-    return declare({ width, transit: { writes, moveTo: to } });
-  }
-  const rows = movesOnlyDeparting(writes, moveTo) ? 'departing' : 'misplaced';
-  return { kind: 'move', after: ['plans'], to: moveTo, rows, turnsWrites: true };
+  if (!table.transit || table.width !== width) return declare({ width, transit });
+  const to = isDirect ? goal : byOneColumn(table, Math.min(width, goal.segments));
+  const rows = !strays && movesOnlyDeparting(table, writes, to) ? 'departing' : 'misplaced';
+  return { kind: 'move', after: ['plans'], to, rows, turnsWrites: true };
 }
 
 /** For a table that may have strays. */
@@ -130,16 +135,22 @@ function stepInParts(table: TableState, { writes, strays }: Transit, goal: Place
   const { width, transit, hasMoved } = table;
   const turnWrites = (to: Placement, at: number, ...after: Wait[]): Declare =>
     declare({ width: at, transit: { writes: to, strays: 'anywhere' } }, 'plans', ...after);
-  const moveStrays = (rows: Move['rows']): Move => ({ kind: 'move', after: [], to: writes, rows, turnsWrites: false });
+  const moveStrays = (rows: Move['rows']): Move => {
+    const to = { segments: writes.segments };
+    return { kind: 'move', after: [], to, rows, turnsWrites: false };
+  };
 
   if (!transit || width < goal.segments) {
     const widest = Math.max(width, goal.segments);
-    if (canRoute(table, writes, widest)) return declare({ width: widest, transit: { writes, strays } });
-    return transit ? turnWrites(byOneColumn(table, width), widest) : declare({ width, transit: { writes } });
+    if (!canRoute(table, writes, widest)) {
+      return transit ? turnWrites(byOneColumn(table, width), widest) : declare({ width, transit: { writes, strays } });
+    }
+    // New tables span the new segments already, and one of them may soon become a partition.
+    return declare({ width: widest, transit: { writes, strays: widest > width ? 'anywhere' : strays } });
   }
   if (isLike(writes, goal)) return moveStrays(strays === 'departing' ? 'departing' : 'misplaced');
   if (canRoute(table, goal, width)) {
-    const isOrderly = (!strays || hasMoved) && movesOnlyDeparting(writes, goal);
+    const isOrderly = (!strays || hasMoved) && movesOnlyDeparting(table, writes, goal);
     return declare({ width, transit: { writes: goal, strays: isOrderly ? 'departing' : 'anywhere' } }, 'plans');
   }
   // Several key columns, and fewer segments. The departing ones are emptied first, and the key follows.
@@ -148,16 +159,23 @@ function stepInParts(table: TableState, { writes, strays }: Transit, goal: Place
   return turnWrites(goal, goal.segments, 'snapshots');
 }
 
+/** Where the rows of a table at rest lie. */
+function transitAtRest({ width, hashing, hasRandomLeaves }: TableState): Transit {
+  const writes = { segments: width };
+  return hashing === 'random' || hasRandomLeaves ? { writes, strays: 'anywhere' } : { writes };
+}
+
 /** What brings the table nearer to `segments`. Undefined once it is there, with its own key. */
 export function nextStep(table: TableState, segments: number): Step | undefined {
-  const { width, keyColumns, isUnique, isPartitioned, hasMoved } = table;
-  if (!table.transit && width === segments) return undefined;
-  const transit = table.transit ?? { writes: { segments: width } };
+  const { width, hashing, keyColumns, isUnique, isPartitioned, hasRandomLeaves, hasMoved } = table;
+  if (!table.transit && width === segments && !hasRandomLeaves) return undefined;
+  const transit = table.transit ?? transitAtRest(table);
   const goal = { segments };
-  // CREATE TABLE LIKE copies a policy, but not the strays.
-  const hasStrays = transit.strays !== undefined && !isUnique;
-  if (isLike(transit.writes, goal) && (!hasStrays || hasMoved)) return declare({ width: segments }, 'snapshots');
+  if (table.transit && isLike(transit.writes, goal) && (!transit.strays || hasMoved)) {
+    const claimsNothingNew = hashing === 'random' && width === segments;
+    return claimsNothingNew ? declare({ width }) : declare({ width: segments }, 'snapshots');
+  }
   // Strays are avoided where that costs nothing, since version 6 refuses an UPDATE of a stray's key.
-  const movesAtOnce = isUnique || (!hasStrays && keyColumns === 1 && !isPartitioned);
+  const movesAtOnce = isUnique || (!transit.strays && keyColumns === 1 && !isPartitioned);
   return movesAtOnce ? stepAtOnce(table, transit, goal) : stepInParts(table, transit, goal);
 }

@@ -1,12 +1,11 @@
-// The operator classes of tables in transit. They live in a schema of their own, and each has its definition as its
-// comment. So a policy says by itself what its key was, also in a copy of the table or in a restored backup.
+// The operator classes of tables in transit. Each has its definition as its comment. So a policy says by itself what its
+// key was, also in a copy of the table or in a restored backup.
 import { createHash } from 'node:crypto';
-import { Refusal } from '../../base/errors.js';
-import { escapeLiteral, inTransaction, type Session } from '../../postgres/session.js';
-import { silenceEventTriggers } from '../resize/event-triggers.js';
-import { takeTurn } from '../resize/locks.js';
+import { escapeLiteral, type Session } from '../../postgres/session.js';
+import { CATALOG_EDITS } from './catalog-edits.js';
 import { segmentOfBody } from './jump-hash.js';
-import { SCHEMA, hashFunctionBody, segmentFunction, type KeyPosition, type Routes } from './routing.js';
+import { hashLeadingTo, routedHash, segmentFunction, type KeyPosition, type Routes } from './routing.js';
+import { SCHEMA, TRANSIT_CLASSES, ensureObjects, eventTrigger, plpgsql, type SchemaObjects } from './schema.js';
 
 /** How a key column is hashed at rest. Names are qualified and quoted. */
 export interface OwnHash {
@@ -21,8 +20,6 @@ export interface OwnHash {
 export interface KeyClass extends KeyPosition {
   readonly own: OwnHash;
   readonly routes: Routes;
-  /** Set in a class that one move has made for itself. It refuses writes until that move commits. */
-  readonly closedBy?: string;
 }
 
 /** For a column that a policy lists only while in transit. It adds nothing to the hash. */
@@ -30,11 +27,14 @@ export interface FillerClass {
   readonly filler: string;
 }
 
-export type TransitClass = KeyClass | FillerClass;
+/** Deals rows out among some segments by chance. Only for a move's own plans: others may hash a row twice. */
+export interface DealingClass {
+  readonly dealer: string;
+  readonly first: number;
+  readonly segments: number;
+}
 
-/** SQL for the OIDs of all transit classes. */
-export const TRANSIT_CLASSES = `SELECT o.oid FROM pg_catalog.pg_opclass o JOIN pg_catalog.pg_namespace n ON n.oid = opcnamespace
-                                 WHERE nspname = '${SCHEMA}'`;
+export type TransitClass = KeyClass | FillerClass | DealingClass;
 
 const digest = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 24);
@@ -42,125 +42,104 @@ const digest = (value: unknown): string =>
 const nameOf = (definition: TransitClass): string =>
   `${'routes' in definition && definition.routes.strays ? 'strays' : 'class'}_${digest(definition)}`;
 
-const typeOf = (definition: TransitClass): string => ('filler' in definition ? definition.filler : definition.own.type);
-
 export const ownHashFunction = (own: OwnHash): string => (own.symbol ? `${SCHEMA}.hash_${digest(own)}` : own.function);
 
 const defineFunction = (name: string, type: string, language: string, body: string): string =>
-  `CREATE OR REPLACE FUNCTION ${name}(${type}) RETURNS int4 STABLE STRICT LANGUAGE ${language} AS ${escapeLiteral(body)};
+  `CREATE FUNCTION ${name}(${type}) RETURNS int4 STABLE STRICT LANGUAGE ${language} AS ${escapeLiteral(body)};
    GRANT EXECUTE ON FUNCTION ${name}(${type}) TO PUBLIC`;
 
-const REFUSE_WRITES = `BEGIN RAISE EXCEPTION USING ERRCODE = 'serialization_failure',
-  MESSAGE = 'A resize was moving this table, and its commit has not arrived.',
-  HINT = 'Try again. If the resize has stopped, resume it with ggrebalance.'; END`;
-
-function defineHashFunction(name: string, definition: TransitClass): string {
-  const define = (language: string, body: string): string => defineFunction(name, typeOf(definition), language, body);
-  if ('filler' in definition) return define('plpgsql', 'BEGIN RETURN 0; END');
-  const { own, routes, closedBy } = definition;
-  if (closedBy) return define('plpgsql', REFUSE_WRITES);
-  if (own.symbol && routes.writes === 'whole' && !routes.moveTo) return define('internal', own.symbol);
-  return define('plpgsql', hashFunctionBody(routes, definition, `${ownHashFunction(own)}($1)`));
+function hashFunctionOf(definition: TransitClass): { type: string; language: string; body: string } {
+  const returning = (type: string, hash: string) => ({ type, language: 'plpgsql', body: `BEGIN RETURN ${hash}; END` });
+  if ('filler' in definition) return returning(definition.filler, '0');
+  if ('dealer' in definition) {
+    const { dealer, first, segments } = definition;
+    return returning(dealer, hashLeadingTo(`${first} + floor(random() * ${segments - first})::int4`, segments));
+  }
+  const { own, routes } = definition;
+  if (own.symbol && routes.writes === 'whole') return { type: own.type, language: 'internal', body: own.symbol };
+  return returning(own.type, routedHash(routes, definition, `${ownHashFunction(own)}($1)`));
 }
-
-const describe = (name: string, definition: TransitClass): string =>
-  `COMMENT ON OPERATOR CLASS ${name} USING hash IS ${escapeLiteral(JSON.stringify(definition))}`;
 
 /** Version 6 would build a unique index one segment at a time, and not see that a stray has a twin elsewhere. */
-const REFUSE_UNIQUE_INDEXES = `DECLARE indexes oid[] := ARRAY(
-  SELECT indexrelid FROM pg_catalog.pg_index JOIN pg_catalog.gp_distribution_policy ON localoid = indrelid
-   WHERE (indisunique OR indisexclusion) AND distclass::oid[] && ARRAY(${TRANSIT_CLASSES} AND opcname ~ '^strays_'));
-BEGIN
-  IF indexes = '{}' THEN RETURN; END IF;
-  -- A new index is locked by the session that has built it.
-  IF EXISTS (SELECT 1 FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid() AND gp_segment_id = -1
-                AND locktype = 'relation' AND relation = ANY (indexes) AND mode = 'AccessExclusiveLock')
-  THEN RAISE EXCEPTION USING ERRCODE = 'object_not_in_prerequisite_state',
-    MESSAGE = 'A resize is moving this table, so it cannot be given a unique index.', HINT = 'Try again once it has moved.';
-  END IF;
-END`;
+const REFUSE_UNIQUE_INDEXES = eventTrigger('ddl_command_end', ['CREATE INDEX', 'ALTER TABLE'], {
+  name: 'refuse_unique_indexes',
+  body: `DECLARE indexes oid[] := ARRAY(
+      SELECT indexrelid FROM pg_index JOIN gp_distribution_policy ON localoid = indrelid
+       WHERE (indisunique OR indisexclusion) AND distclass::oid[] && ARRAY(${TRANSIT_CLASSES} AND opcname ~ '^strays_'));
+    BEGIN
+      IF indexes = '{}' THEN RETURN; END IF;
+      -- A new index is locked by the session that has built it.
+      IF EXISTS (SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1
+                    AND locktype = 'relation' AND relation = ANY (indexes) AND mode = 'AccessExclusiveLock')
+      THEN RAISE EXCEPTION USING ERRCODE = 'object_not_in_prerequisite_state',
+        MESSAGE = 'A resize is moving this table, so it cannot be given a unique index.', HINT = 'Try again once it has moved.';
+      END IF;
+    END`,
+});
 
-const CREATE_SCHEMA = `CREATE SCHEMA ${SCHEMA};
-  GRANT USAGE ON SCHEMA ${SCHEMA} TO PUBLIC;
-  COMMENT ON SCHEMA ${SCHEMA} IS 'Tables that ggflow is resizing need this schema. Do not drop it.';
-  CREATE FUNCTION ${SCHEMA}.refuse_unique_indexes() RETURNS event_trigger LANGUAGE plpgsql AS ${escapeLiteral(REFUSE_UNIQUE_INDEXES)};
-  CREATE EVENT TRIGGER ${SCHEMA} ON ddl_command_end WHEN TAG IN ('CREATE INDEX', 'ALTER TABLE')
-    EXECUTE PROCEDURE ${SCHEMA}.refuse_unique_indexes()`;
+/** For triggers: the key that a table has at rest, if it is in transit, and else the one that it has. */
+export const OWN_KEY = plpgsql({
+  name: 'own_key',
+  parameters: 'relation oid',
+  returns: 'TABLE (place int, number int2, class oid)',
+  body: `BEGIN RETURN QUERY
+      SELECT at, distkey[at], coalesce(
+               (SELECT o.oid FROM pg_opclass o JOIN pg_namespace n ON n.oid = opcnamespace JOIN pg_am a ON a.oid = opcmethod
+                 WHERE amname = 'hash' AND quote_ident(nspname) || '.' || quote_ident(opcname) = definition #>> '{own,opclass}'),
+               distclass[at])
+        FROM (SELECT *, (SELECT obj_description(oid, 'pg_opclass')::json FROM (${TRANSIT_CLASSES}) c WHERE oid = distclass[at])
+                        AS definition
+                FROM (SELECT *, generate_subscripts(distkey, 1) AS at FROM gp_distribution_policy WHERE localoid = relation) p) listed
+       WHERE definition IS NULL OR definition #>> '{routes,hashing}' <> 'random';
+    END`,
+});
 
-/** The statements that make what these classes need, by the name of what each makes, in order. */
-function objectsFor(definitions: readonly TransitClass[], segmentCounts: readonly number[]): Map<string, string> {
-  const objects = new Map([[SCHEMA, CREATE_SCHEMA]]);
-  const needSegments = (segments: number): void => {
+function* objectsFor(definitions: readonly TransitClass[], segmentCounts: readonly number[]): SchemaObjects {
+  const segmentOf = (segments: number) => {
     const name = segmentFunction(segments);
-    objects.set(name, defineFunction(name, 'int8', 'plpgsql', segmentOfBody(segments)));
+    return [name, defineFunction(name, 'int8', 'plpgsql', segmentOfBody(segments))] as const;
   };
-  segmentCounts.forEach(needSegments);
-  for (const definition of definitions) {
-    const name = `${SCHEMA}.${nameOf(definition)}`;
-    if (objects.has(name)) continue;
+  yield* [...CATALOG_EDITS, REFUSE_UNIQUE_INDEXES, ...[...new Set(segmentCounts)].map(segmentOf)];
+  for (const [name, definition] of new Map(definitions.map((each) => [`${SCHEMA}.${nameOf(each)}`, each]))) {
     if ('own' in definition) {
       const { own, routes } = definition;
-      const ownHash = ownHashFunction(own);
-      if (own.symbol) objects.set(ownHash, defineFunction(ownHash, own.type, 'internal', own.symbol));
-      for (const route of [routes.writes, routes.moveTo]) if (typeof route === 'object') needSegments(route.segments);
+      if (own.symbol)
+        yield [ownHashFunction(own), defineFunction(ownHashFunction(own), own.type, 'internal', own.symbol)];
+      if (routes.writes !== 'whole') yield segmentOf(routes.writes.segments);
     }
-    const type = typeOf(definition);
-    objects.set(
+    const { type, language, body } = hashFunctionOf(definition);
+    yield [
       name,
-      `${defineHashFunction(name, definition)};
+      `${defineFunction(name, type, language, body)};
        CREATE OPERATOR CLASS ${name} FOR TYPE ${type} USING hash AS FUNCTION 1 ${name}(${type});
-       ${describe(name, definition)}`,
-    );
+       COMMENT ON OPERATOR CLASS ${name} USING hash IS ${escapeLiteral(JSON.stringify(definition))}`,
+    ];
   }
-  return objects;
 }
 
-/** The schema and its functions. A class has the name of its function. */
-async function existingObjects(session: Session): Promise<Set<string>> {
-  const [schema] = await session.query<{ isTrusted: boolean; functions: string[] }>(
-    `SELECT rolsuper AS "isTrusted", ARRAY(SELECT proname::text FROM pg_proc WHERE pronamespace = n.oid) AS functions
-       FROM pg_namespace n JOIN pg_roles r ON r.oid = nspowner WHERE nspname = '${SCHEMA}'`,
-  );
-  if (schema?.isTrusted === false) {
-    throw new Refusal(`The schema ${SCHEMA} does not belong to a superuser, and ggflow needs that name. Rename it.`);
-  }
-  return new Set(schema && [SCHEMA, ...schema.functions.map((name) => `${SCHEMA}.${name}`)]);
-}
+/** Finds the OID of a transit class, or of the class that a column has at rest. */
+export type ClassFinder = (definition: TransitClass | OwnHash) => number;
 
 /**
- * Creates those of the classes that are missing, and the functions that find a row's place among so many segments.
- * Returns how to get a class's OID. Call outside a transaction.
+ * Creates those of the classes that are missing, and the functions that find a row's place among so many segments. Call
+ * outside a transaction.
  */
 export async function ensureClasses(
   session: Session,
   definitions: readonly TransitClass[],
   segmentCounts: readonly number[] = [],
-): Promise<(definition: TransitClass) => number> {
-  const objects = [...objectsFor(definitions, segmentCounts)];
-  const missing = async (): Promise<string[]> => {
-    const existing = await existingObjects(session);
-    return objects.filter(([name]) => !existing.has(name)).map(([, statements]) => statements);
-  };
-  if ((await missing()).length > 0) {
-    await inTransaction(session, async () => {
-      await takeTurn(session);
-      const restoreEventTriggers = await silenceEventTriggers(session);
-      for (const statements of await missing()) await session.execute(statements);
-      await restoreEventTriggers();
-    });
-  }
+): Promise<ClassFinder> {
+  await ensureObjects(session, objectsFor(definitions, segmentCounts));
   const classes = await session.query<{ name: string; oid: number }>(
-    `SELECT opcname AS name, o.oid FROM pg_opclass o JOIN pg_namespace n ON n.oid = opcnamespace WHERE nspname = '${SCHEMA}'`,
+    `SELECT quote_ident(nspname) || '.' || quote_ident(opcname) AS name, o.oid FROM pg_opclass o
+       JOIN pg_namespace n ON n.oid = opcnamespace JOIN pg_am a ON a.oid = opcmethod WHERE amname = 'hash'`,
   );
   const oids = new Map(classes.map(({ name, oid }) => [name, oid]));
-  return (definition) => oids.get(nameOf(definition))!;
-}
-
-/** SQL that gives a closed class its routes. It belongs in the move's transaction. */
-export function openClass(closed: KeyClass, routes: Routes): string {
-  const name = `${SCHEMA}.${nameOf(closed)}`;
-  const opened = { ...closed, routes, closedBy: undefined };
-  return `${defineHashFunction(name, opened)}; ${describe(name, opened)}`;
+  return (definition) => {
+    const name = 'opclass' in definition ? definition.opclass : `${SCHEMA}.${nameOf(definition)}`;
+    if (oids.has(name)) return oids.get(name)!;
+    throw new Error(`The operator class ${name} was renamed or dropped while a table needed it. Put it back.`);
+  };
 }
 
 export async function readClasses(session: Session): Promise<Map<number, TransitClass>> {

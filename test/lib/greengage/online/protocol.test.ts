@@ -4,19 +4,23 @@ import { Fault, createWarehouse } from './warehouse-model.js';
 
 const SEED = Number(process.env.SEED ?? 1);
 const size = fc.integer({ min: 1, max: 7 });
-const shapes = fc.record({
-  keyColumns: fc.integer({ min: 1, max: 2 }),
-  isUnique: fc.boolean(),
-  leaves: fc.constantFrom(1, 3),
-  segments: size,
-});
+const shapes = fc
+  .record({
+    hashing: fc.constantFrom('jump', 'jump', 'modulo', 'random'),
+    keyColumns: fc.integer({ min: 1, max: 2 }),
+    isUnique: fc.boolean(),
+    leaves: fc.constantFrom(1, 3),
+    segments: size,
+  })
+  .filter(({ hashing, keyColumns }) => hashing === 'jump' || keyColumns === 1)
+  .filter(({ hashing, isUnique }) => hashing !== 'random' || !isUnique);
 const event = (weight, actions, argument) => ({ weight, arbitrary: fc.tuple(fc.constantFrom(...actions), argument) });
 const events = fc.array(
   fc.oneof(
     event(10, ['work'], fc.constant(0)),
     event(10, ['snapshot', 'release', 'plan', 'end'], fc.nat(2)),
     event(5, ['insert', 'insert', 'delete'], fc.nat(40)),
-    event(1, ['aimAt'], size),
+    event(2, ['aimAt', 'exchange'], size),
     event(1, ['crash', 'analyze'], fc.nat(1)),
   ),
   { minLength: 20, maxLength: 80 },
@@ -50,7 +54,7 @@ test.each(['plans', 'snapshots'])('without the wait for older %s, a session is m
 });
 
 test('a table that is sent back before any row has moved moves none', () => {
-  const warehouse = createWarehouse({ keyColumns: 2, isUnique: true, leaves: 1, segments: 6 });
+  const warehouse = createWarehouse({ hashing: 'jump', keyColumns: 2, isUnique: true, leaves: 1, segments: 6 });
   for (const [action, argument] of [['aimAt', 4], ['work'], ['aimAt', 6], ['work']]) warehouse.apply(action, argument);
   expect(warehouse.policy()).toEqual({ width: 6 });
   expect(warehouse.movedRows()).toBe(0);

@@ -12,9 +12,12 @@ const SEGMENTS = range(8).map((segments) => range(80).map((value) => segmentOf((
 export class Fault extends Error {}
 
 /** `ignoredWait` makes the worker skip one kind of wait. */
-export function createWarehouse({ keyColumns, isUnique, leaves, segments }, ignoredWait = undefined) {
-  const segmentFor = (key, { segments, column }) =>
-    SEGMENTS[segments][column === undefined || keyColumns === 1 ? key : key % (7 + column)];
+export function createWarehouse({ hashing, keyColumns, isUnique, leaves, segments }, ignoredWait = undefined) {
+  function segmentFor(key, { segments, column }) {
+    if (hashing === 'modulo') return key % segments;
+    return SEGMENTS[segments][column === undefined || keyColumns === 1 ? key : key % (7 + column)];
+  }
+  const segmentAtRest = (key, segments) => (hashing === 'random' ? clock % segments : segmentFor(key, { segments }));
   const rows = [];
   const transactions = new Map();
   let clock = 0;
@@ -36,7 +39,7 @@ export function createWarehouse({ keyColumns, isUnique, leaves, segments }, igno
   });
 
   function setPolicy(next) {
-    for (const placement of [next.transit?.writes, next.transit?.moveTo].filter(Boolean)) {
+    for (const placement of [next.transit?.writes].filter(Boolean)) {
       const needsEveryColumn = keyColumns > 1 && placement.column === undefined;
       if (placement.segments > next.width || (needsEveryColumn && placement.segments !== next.width)) {
         throw new Fault(`No hash function can serve ${JSON.stringify(next)}`);
@@ -49,20 +52,30 @@ export function createWarehouse({ keyColumns, isUnique, leaves, segments }, igno
 
   function move({ to, rows: which, turnsWrites }) {
     const leaf = range(leaves).find((at) => !moved.has(at));
-    const route = policy.transit.moveTo ?? policy.transit.writes;
+    const before = rows.length;
     clock++;
     for (const row of current().filter((row) => turnsWrites || row.leaf === leaf)) {
-      if (which === 'departing' ? row.segment < to.segments : row.segment === segmentFor(row.key, to)) continue;
+      const takesDeparting = which === 'departing' || hashing === 'random';
+      if (takesDeparting ? row.segment < to.segments : row.segment === segmentFor(row.key, to)) continue;
       row.died = clock;
-      rows.push({ key: row.key, leaf: row.leaf, segment: segmentFor(row.key, route), born: clock });
+      rows.push({ key: row.key, leaf: row.leaf, segment: segmentFor(row.key, to), born: clock });
     }
     if (turnsWrites) setPolicy({ width: policy.width, transit: { writes: to } });
     else moved.add(leaf);
+    if (rows.length > before || rows.some((row) => row.leaf === leaf && row.died)) barrier = undefined;
   }
 
   const step = () =>
     nextStep(
-      { ...policy, keyColumns, widestColumn, isUnique, isPartitioned: leaves > 1, hasMoved: moved.size === leaves },
+      {
+        ...policy,
+        hashing,
+        keyColumns,
+        widestColumn,
+        isUnique,
+        isPartitioned: leaves > 1,
+        hasMoved: moved.size === leaves,
+      },
       target,
     );
 
@@ -77,7 +90,7 @@ export function createWarehouse({ keyColumns, isUnique, leaves, segments }, igno
     plan: (slot) => (sessionAt(slot).plan ??= policy),
     end: (slot) => transactions.delete(slot),
     insert(key) {
-      const segment = segmentFor(key, policy.transit?.writes ?? { segments: policy.width });
+      const segment = policy.transit ? segmentFor(key, policy.transit.writes) : segmentAtRest(key, policy.width);
       // A unique index sees one segment.
       if (isUnique && current().some((row) => row.key === key && row.segment === segment)) return;
       rows.push({ key, leaf: key % leaves, segment, born: ++clock });
@@ -85,6 +98,20 @@ export function createWarehouse({ keyColumns, isUnique, leaves, segments }, igno
     delete(key) {
       clock++;
       for (const row of current().filter((row) => row.key === key)) row.died = clock;
+    },
+    /** A table at rest on so many segments takes the place of the first leaf, if the server and our trigger let it. */
+    exchange(width) {
+      const { writes = { segments: policy.width }, strays } = policy.transit ?? {};
+      const fitsWrites = width === writes.segments && writes.column === undefined;
+      const fits = strays === 'anywhere' || (strays === 'departing' ? width >= writes.segments : fitsWrites);
+      if (leaves === 1 || isUnique || width > policy.width || !fits) return;
+      // The command's lock ends every older plan.
+      for (const transaction of transactions.values()) transaction.plan = undefined;
+      rows.splice(0, rows.length, ...rows.filter(({ leaf }) => leaf !== 0));
+      clock++;
+      for (const key of [0, 3, 6, 9, 12, 15])
+        rows.push({ key, leaf: 0, segment: segmentAtRest(key, width), born: clock });
+      moved.delete(0);
     },
     analyze: (column) => (widestColumn = column % keyColumns),
     aimAt: (count) => (target = count),
@@ -106,7 +133,9 @@ export function createWarehouse({ keyColumns, isUnique, leaves, segments }, igno
   function requireFound(plan, snapshot) {
     const visible = rows.filter(({ born, died }) => born <= snapshot && !(died <= snapshot));
     const isFound = ({ key, segment }) =>
-      plan.transit ? segment < plan.width : segment === segmentFor(key, { segments: plan.width });
+      plan.transit || hashing === 'random'
+        ? segment < plan.width
+        : segment === segmentFor(key, { segments: plan.width });
     const missed = visible.find((row) => !isFound(row));
     if (missed) throw new Fault(`A plan for ${JSON.stringify(plan)} misses ${JSON.stringify(missed)}`);
   }

@@ -1,64 +1,25 @@
 // The protocol of lib/greengage/online, on tables that span 6 or 4 of the cluster's segments.
-import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
-import { dropTransitSchema, tablesInTransit } from '../../lib/greengage/online/clean-up.js';
-import { queryValue } from '../../lib/postgres/session.js';
-import { SERVER, testIf } from '../support/server.js';
-import { requireDisposable } from './support/disposable.js';
-import * as fixture from './support/fixture.js';
-import { contentsOf, expectPlaced, openMover, policyOf } from './support/online.js';
+import { dropTransitSchema, tablesInTransit } from '../../../lib/greengage/online/clean-up.js';
+import { queryValue } from '../../../lib/postgres/session.js';
+import { SERVER, testIf } from '../../support/server.js';
+import * as fixture from '../support/fixture.js';
+import {
+  ROWS,
+  SHAPES,
+  busyWith,
+  contentsOf,
+  count,
+  expectPlaced,
+  openMover,
+  openWarehouse,
+  policyOf,
+} from '../support/online.js';
 
-const { intercept, once } = fixture;
+const { intercept } = fixture;
 const DATABASE = 'ggflow_test_online';
-const ROWS = 600;
-const BY_RANGE = 'PARTITION BY RANGE (day) (START (0) END (3) EVERY (1))';
-const SHAPES = {
-  plain: '(id int, day int, n int) DISTRIBUTED BY (id)',
-  keyed: '(id int PRIMARY KEY, day int, n int) DISTRIBUTED BY (id)',
-  pair: '(id int, day int, n int) WITH (appendonly = true, orientation = column) DISTRIBUTED BY (day, id)',
-  keyed_pair: '(id int, day int, n int, PRIMARY KEY (id, day)) DISTRIBUTED BY (id, day)',
-  tree: `(id int, day int, n int) WITH (appendonly = true) DISTRIBUTED BY (id) ${BY_RANGE}`,
-  keyed_tree: `(id int, day int, n int, PRIMARY KEY (id, day)) DISTRIBUTED BY (id) ${BY_RANGE}`,
-};
-let cluster, user, mover;
-let others = [];
-
-async function connect(...statements) {
-  const session = await fixture.connectUser(DATABASE);
-  others.push(session);
-  for (const statement of statements) await session.execute(statement);
-  return session;
-}
-
-async function create(shape, name = shape) {
-  await user.execute(
-    `DROP TABLE IF EXISTS ${name}; CREATE TABLE ${name} ${SHAPES[shape]};
-     INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1, ${ROWS}) id`,
-  );
-  return `public.${name}`;
-}
-
-const count = async (session, from) => Number(await queryValue(session, `SELECT count(*) FROM ${from}`));
-const holdSnapshot = () => connect('BEGIN ISOLATION LEVEL REPEATABLE READ', 'SELECT 1');
-const before = (pattern, action) => ({ session: intercept(mover.session, once(pattern, action)) });
-const busyWith = (cause) => ({ state: 'busy', blocker: expect.stringMatching(`^pid \\d+ .*shop.*${cause}`) });
-
-beforeAll(async () => {
-  await requireDisposable();
-  cluster = await fixture.openTestCluster();
-  await fixture.createDatabase(cluster, DATABASE);
-  user = await fixture.connectUser(DATABASE);
-  mover = await openMover(cluster, DATABASE);
-});
-afterEach(async () => {
-  await Promise.all(others.map((session) => session.close()));
-  others = [];
-});
-afterAll(async () => {
-  if (!cluster) return;
-  await fixture.dropDatabase(cluster, DATABASE);
-  await cluster.close();
-});
+const { cluster, user, mover, connect, create, holdSnapshot, before } = await openWarehouse(DATABASE);
 
 test('tables of every shape and key type get the placement that the server would give them', async () => {
   await user.execute(`
@@ -100,22 +61,6 @@ test('tables of every shape and key type get the placement that the server would
   await user.execute(`DROP TABLE ${names.join(', ')}`);
 });
 
-test('tables that need another method are named, and left alone', async () => {
-  await user.execute(`
-    CREATE TABLE scattered (id int) DISTRIBUTED RANDOMLY; CREATE TABLE copied (id int) DISTRIBUTED REPLICATED;
-    CREATE TABLE legacy (id int) DISTRIBUTED BY (id cdbhash_int4_ops);
-    CREATE MATERIALIZED VIEW stored AS SELECT * FROM legacy DISTRIBUTED BY (id)`);
-  const names = ['scattered', 'copied', 'legacy', 'stored'].map((name) => `public.${name}`);
-  const outcomes = await mover.step(names, 4);
-  expect(Object.values(outcomes).map(({ reason }) => reason)).toEqual([
-    'it has no distribution key',
-    'it has no distribution key',
-    'it has legacy hash operators',
-    'it is not a table',
-  ]);
-  for (const name of names) expect(await policyOf(user, name)).toMatch(/ on 6$/);
-});
-
 describe.each([
   ['a shrink', 6, 4],
   ['an expand', 4, 6],
@@ -138,21 +83,24 @@ describe.each([
     expect(await session.execute(`COPY (SELECT * FROM ${name}) TO '/dev/null'`)).toBe(rows);
   }
 
-  test.each(['keyed', 'tree'])('an older snapshot reads all of %s, and holds up only its key', async (shape) => {
-    const name = await prepare(shape);
-    const report = await holdSnapshot();
-    expect(await mover.step([name], to)).toEqual({ [name]: busyWith('a snapshot from before the move') });
-    await user.execute(`INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1001, 1100) id`);
-    await expectRight(report, name);
-    await expectRight(user, name, ROWS + 100);
+  test.each(['keyed', 'tree', 'legacy'])(
+    'an older snapshot reads all of %s, and holds up only its key',
+    async (shape) => {
+      const name = await prepare(shape);
+      const report = await holdSnapshot();
+      expect(await mover.step([name], to)).toEqual({ [name]: busyWith('a snapshot from before the move') });
+      await user.execute(`INSERT INTO ${name} SELECT id, id % 3, 0 FROM generate_series(1001, 1100) id`);
+      await expectRight(report, name);
+      await expectRight(user, name, ROWS + 100);
 
-    await holdSnapshot();
-    await report.execute('COMMIT');
-    expect(await mover.step([name], to)).toEqual({ [name]: { state: 'done' } });
-    await expectPlaced(user, name);
-  });
+      await holdSnapshot();
+      await report.execute('COMMIT');
+      expect(await mover.step([name], to)).toEqual({ [name]: { state: 'done' } });
+      await expectPlaced(user, name);
+    },
+  );
 
-  test.each(['plain', 'pair'])('no row of %s moves while a transaction has an older plan', async (shape) => {
+  test.each(['plain', 'pair', 'legacy'])('no row of %s moves while a transaction has an older plan', async (shape) => {
     const name = await prepare(shape);
     const reader = await connect(`PREPARE total AS SELECT count(*) FROM ${name}`, 'BEGIN', 'EXECUTE total');
     expect(await mover.step([name], to)).toEqual({ [name]: busyWith('a plan that would miss moved rows') });
@@ -188,7 +136,6 @@ describe.each([
     const names = [await prepare('keyed_pair'), await prepare('tree')];
     const contents = await contentsOf(user, names[0]);
     const notes = new Map();
-    let refusals = 0;
     // Each worker gets one commit further than the last, or it would never pass a step that has several.
     for (let commits = 0; (await policyOf(user, names[0])) !== `DISTRIBUTED BY (id, day) on ${to}`; commits++) {
       const victim = await openMover(cluster, DATABASE, notes);
@@ -199,36 +146,14 @@ describe.each([
       await victim.close();
       for (const name of names) expect(await count(user, `${name} a JOIN ${name} b USING (id)`)).toBe(ROWS);
       for (const id of [1, 2, 3, 4]) {
-        const error = await user
-          .execute(`INSERT INTO ${names[0]} VALUES (${id}, ${id % 3}, 1)`)
-          .catch((error) => error);
-        expect(error.code).toMatch(/^(23505|40001)$/);
-        if (error.code === '40001') refusals++;
+        const twin = user.execute(`INSERT INTO ${names[0]} VALUES (${id}, ${id % 3}, 1)`);
+        await expect(twin).rejects.toThrow('duplicate key');
       }
-      expect(refusals).toBeLessThan(20);
     }
     await mover.finish(names, to);
     expect(await contentsOf(user, names[0])).toBe(contents);
     for (const name of names) await expectPlaced(user, name);
   });
-});
-
-test('a table that is left closed by a move that died refuses writes, until the next step opens it', async () => {
-  const name = await create('keyed');
-  const victim = await openMover(cluster, DATABASE);
-  const isClosed = () =>
-    queryValue(
-      user,
-      `SELECT count(*) > 0 FROM pg_opclass o JOIN gp_distribution_policy
-    ON o.oid = ANY (distclass) WHERE obj_description(o.oid, 'pg_opclass') ~ 'closedBy'`,
-    );
-  const kill = async (sql) => sql === 'COMMIT' && (await isClosed()) && victim.close();
-  await expect(victim.step([name], 4, { session: intercept(victim.session, kill) })).rejects.toThrow();
-  await expect(user.execute(`INSERT INTO ${name} VALUES (1000)`)).rejects.toThrow('its commit has not arrived');
-  expect(await count(user, name)).toBe(ROWS);
-  await mover.finish([name], 6);
-  await user.execute(`INSERT INTO ${name} VALUES (1000)`);
-  await expectPlaced(user, name);
 });
 
 describe('a partitioned table of which one leaf has moved', () => {
@@ -314,12 +239,26 @@ test('a backup of a table in transit is restored with its key columns, and gets 
   }
 });
 
-test('in the end nothing of ours is left, even of a declaration that reached only the segments', async () => {
+test('a move gives way to a TRUNCATE that has a reader behind it', async () => {
   const name = await create('plain');
-  const fail = (sql) => /^UPDATE pg_catalog.gp_distribution_policy/.test(sql) && Promise.reject(new Error('lost'));
-  const outcomes = await mover.step([name], 4, { coordinator: intercept(mover.coordinator, fail) });
-  expect(outcomes[name]).toMatchObject({ state: 'failed' });
+  await user.execute(`CREATE FUNCTION slow(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+                      AS 'BEGIN PERFORM pg_sleep(CASE WHEN current_query() ~ ''^INSERT'' THEN 600 ELSE 0 END); RETURN $1; END';
+                      CREATE INDEX ON plain (slow(id))`);
+  const [loader, reader] = [await connect(), await connect()];
+  let truncated, read;
+  const meanwhile = before(/^INSERT INTO public.plain/, async () => {
+    truncated = loader.execute('TRUNCATE plain');
+    await fixture.untilWaitingForLock(cluster, 'shop');
+    read = count(reader, name);
+  });
+  expect(await mover.step([name], 4, meanwhile)).toEqual({ [name]: busyWith('readers queued behind it') });
+  await truncated;
+  expect(await read).toBe(0);
+  await mover.finish([name], 4);
+});
 
+test('in the end nothing of ours is left', async () => {
+  const name = await create('plain');
   const copier = await connect('BEGIN', `SELECT count(*) FROM ${name}`);
   expect(await dropTransitSchema(mover.job(6), 200)).toBe(false);
   await copier.execute('COMMIT');

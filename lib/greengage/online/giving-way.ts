@@ -1,0 +1,52 @@
+// Our locks hold up no reader. But a TRUNCATE or an ALTER that waits for one of them does, since readers queue behind it.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
+import type { Session } from '../../postgres/session.js';
+import { Busy, DESCRIBE_SESSION } from '../resize/blockers.js';
+
+const LOOK_EVERY_MS = 400;
+
+/** Describes a session that waits for backend `pid` and for nobody else, while a reader waits for it in turn. */
+export async function sessionBeforeReaders(coordinator: Session, pid: number): Promise<string | undefined> {
+  const [found] = await coordinator.query<{ description: string }>(
+    `SELECT pg_stat_clear_snapshot();
+     WITH locks AS (SELECT pid, relation, mode, granted FROM pg_locks WHERE ${IS_RELATION_LOCK})
+     SELECT ${DESCRIBE_SESSION} AS description
+       FROM locks wanted JOIN pg_stat_activity a USING (pid)
+      WHERE NOT wanted.granted AND wanted.relation IN (SELECT relation FROM locks WHERE pid = ${pid} AND granted)
+        AND wanted.pid IN (SELECT barring.pid FROM locks barring JOIN locks reader USING (relation)
+                            WHERE barring.mode = 'AccessExclusiveLock' AND reader.mode = 'AccessShareLock' AND NOT reader.granted)
+        AND NOT EXISTS (SELECT 1 FROM locks other WHERE other.relation = wanted.relation AND other.granted
+                           AND other.pid NOT IN (${pid}, wanted.pid) AND wanted.mode = 'AccessExclusiveLock')
+      LIMIT 1`,
+  );
+  return found && `${found.description}, with readers queued behind it`;
+}
+
+/** Runs `work`, whose statements are those of backend `pid`. If readers come to wait for it, it is cancelled with Busy. */
+export async function givingWay<Result>(
+  coordinator: Session,
+  pid: number,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const ended = new AbortController();
+  let cause: string | undefined;
+  async function watch(): Promise<never> {
+    for (;;) {
+      await sleep(LOOK_EVERY_MS, undefined, { signal: ended.signal });
+      cause ??= await sessionBeforeReaders(coordinator, pid);
+      // A cancel that arrives between two statements is lost.
+      if (cause) await coordinator.execute('SELECT pg_cancel_backend($1)', [pid]);
+    }
+  }
+  // If the coordinator's session is lost, the checks before the commit say so.
+  const watching = watch().catch(() => undefined);
+  try {
+    return await work();
+  } catch (error) {
+    throw cause ? new Busy(cause) : error;
+  } finally {
+    ended.abort();
+    await watching;
+  }
+}
