@@ -3,9 +3,7 @@ import { pollUntil } from '../../base/poll.js';
 import { queryValue, type Session } from '../../postgres/session.js';
 import { checkBarrier, raiseBarrier, takeCensus } from './barriers.js';
 import type { OnlineJob } from './job.js';
-import { SCHEMA, TRANSIT_CLASSES, changeSchema } from './schema.js';
-
-const USES_TRANSIT_CLASS = `distclass::oid[] && ARRAY(${TRANSIT_CLASSES})`;
+import { IS_IN_TRANSIT, SCHEMA, changeSchema } from './schema.js';
 
 export interface TableInTransit {
   readonly oid: number;
@@ -18,7 +16,7 @@ export const tablesInTransit = ({ coordinator, dialect }: OnlineJob): Promise<Ta
   coordinator.query(
     `SELECT c.oid, c.oid::regclass::text AS name, c.relpersistence = 't' AS "isTemporary"
        FROM gp_distribution_policy JOIN pg_class c ON c.oid = localoid
-      WHERE ${USES_TRANSIT_CLASS} AND NOT (${dialect.relations.isPartition}) ORDER BY 2`,
+      WHERE ${IS_IN_TRANSIT} AND NOT (${dialect.relations.isPartition}) ORDER BY 2`,
   );
 
 /** A command that has found a trigger must still find its function, so the triggers go before the schema. */
@@ -36,7 +34,7 @@ const dropTriggers = (session: Session, pattern: string): Promise<void> =>
 export async function dropTransitSchema(job: OnlineJob, timeoutMs: number): Promise<boolean> {
   const { session, coordinator, signal } = job;
   const isUsed = (): Promise<boolean> =>
-    queryValue(coordinator, `SELECT count(*) > 0 FROM gp_distribution_policy WHERE ${USES_TRANSIT_CLASS}`);
+    queryValue(coordinator, `SELECT count(*) > 0 FROM gp_distribution_policy WHERE ${IS_IN_TRANSIT}`);
   if (!(await queryValue(coordinator, `SELECT count(*) > 0 FROM pg_namespace WHERE nspname = '${SCHEMA}'`)))
     return true;
   await dropTriggers(session, '^settle_new_tables$');

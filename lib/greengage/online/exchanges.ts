@@ -8,7 +8,7 @@
 // fails as it would have. If it finds the wrong ones, a table enters transit for nothing, and is brought back like any other.
 import type { Session } from '../../postgres/session.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
-import { SCHEMA, TRANSIT_CLASSES, ensureObjects, eventTrigger, plpgsql } from './schema.js';
+import { IS_IN_TRANSIT, SCHEMA, TRANSIT_CLASSES, ensureObjects, eventTrigger, plpgsql } from './schema.js';
 import { OWN_KEY } from './transit-classes.js';
 
 const WORD = String.raw`(?:"(?:[^"\n]|"")+"|[\w$]+)`;
@@ -30,10 +30,10 @@ const ADOPT = plpgsql({
     BEGIN
       SELECT * INTO wanted FROM gp_distribution_policy WHERE localoid = parent;
       SELECT * INTO own FROM gp_distribution_policy WHERE localoid = newcomer AND policytype = 'p'
-         AND numsegments <= wanted.numsegments AND NOT distclass::oid[] && ARRAY(${TRANSIT_CLASSES});
+         AND numsegments <= wanted.numsegments AND NOT ${IS_IN_TRANSIT};
       SELECT obj_description(oid, 'pg_opclass')::json -> 'routes' INTO routes FROM (${TRANSIT_CLASSES}) classes
        WHERE oid = wanted.distclass[array_upper(wanted.distclass, 1)];
-      IF own.localoid IS NULL OR routes IS NULL OR ${keyOf('parent')} <> ${keyOf('newcomer')}
+      IF own.localoid IS NULL OR routes IS NULL OR ${keyOf('parent')} IS DISTINCT FROM ${keyOf('newcomer')}
          OR (SELECT relkind FROM pg_class WHERE oid = newcomer) <> 'r'
          OR EXISTS (SELECT 1 FROM pg_inherits WHERE newcomer IN (inhrelid, inhparent))
          OR NOT EXISTS (SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1

@@ -6,7 +6,15 @@
 import type { Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
-import { SCHEMA, TRANSIT_CLASSES, changeSchema, ensureObjects, eventTrigger, plpgsql } from './schema.js';
+import {
+  IS_IN_TRANSIT,
+  SCHEMA,
+  TRANSIT_CLASSES,
+  changeSchema,
+  ensureObjects,
+  eventTrigger,
+  plpgsql,
+} from './schema.js';
 import { OWN_KEY } from './transit-classes.js';
 
 /** CREATE TABLE AS has filled its table by the time of the trigger. Its creator is not made to wait for more than this. */
@@ -30,7 +38,7 @@ const hasWiderTree = ({ relations }: Dialect): string =>
 /** Plain tables that this transaction has created. Only then is a row type's dependency written. */
 const ownTables = ({ relations }: Dialect): string =>
   `SELECT c.oid, c.oid::regclass::text AS name, c.relpersistence = 't' AS is_temporary, p.policytype = 'r' AS is_replicated,
-          p.numsegments AS width, p.distclass::oid[] && ARRAY(${TRANSIT_CLASSES}) AS is_in_transit
+          p.numsegments AS width, ${IS_IN_TRANSIT} AS is_in_transit
      FROM gp_distribution_policy p JOIN pg_class c ON c.oid = p.localoid
      JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = c.reltype AND d.refobjid = c.oid
     WHERE p.localoid = ANY (candidates) AND d.xmin = ANY (own_transactions) AND c.relkind = 'r' AND NOT ${relations.isExternal}
@@ -53,8 +61,8 @@ const settleNewTables = (dialect: Dialect) =>
       BEGIN
         IF target IS NULL OR current_setting('application_name') ~ '^ggflow' THEN RETURN; END IF;
         candidates := ARRAY(SELECT localoid FROM gp_distribution_policy WHERE age(xmin) <= own_age
-                               AND (numsegments > target OR distclass::oid[] && ARRAY(${TRANSIT_CLASSES})));
-        IF candidates = '{}' THEN RETURN; END IF;
+                               AND (numsegments > target OR ${IS_IN_TRANSIT}));
+        IF coalesce(candidates, '{}') = '{}' THEN RETURN; END IF;
         own_transactions := ARRAY(SELECT transactionid FROM pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1
                                      AND locktype = 'transactionid' AND mode = 'ExclusiveLock');
         FOR born IN ${ownTables(dialect)} LOOP

@@ -172,11 +172,11 @@ async function awaitBarrier(job: OnlineJob, pid: number, oids: readonly number[]
   async function hasPassed(): Promise<boolean> {
     const { blockers, barrier: next } = checkBarrier(barrier, await takeCensus(coordinator));
     barrier = next;
-    const wanted = await queryValue<number[]>(
-      coordinator,
-      `SELECT ARRAY(SELECT relation FROM pg_locks WHERE NOT granted AND ${IS_RELATION_LOCK} AND relation = ANY ($1::oid[]))`,
+    const queued = await coordinator.query<{ oid: number }>(
+      `SELECT relation AS oid FROM pg_locks WHERE NOT granted AND ${IS_RELATION_LOCK} AND relation = ANY ($1::oid[])`,
       [oids],
     );
+    const wanted = queued.map(({ oid }) => oid);
     const stalled = blockers.filter(({ waitsForLock, isIdle }) => waitsForLock || isIdle);
     if (stalled.length === 0) lastGood = Date.now();
     if (Date.now() - lastGood > lockTimeoutMs * (wanted.length > 0 ? 1 : TIMEOUTS_WITHOUT_WRITERS)) {

@@ -10,6 +10,9 @@ export const SCHEMA = 'ggflow_transit';
 export const TRANSIT_CLASSES = `SELECT o.oid FROM pg_catalog.pg_opclass o JOIN pg_catalog.pg_namespace n ON n.oid = opcnamespace
                                  WHERE nspname = '${SCHEMA}'`;
 
+/** SQL for whether a row of gp_distribution_policy has a transit class. These servers give null for an empty ARRAY(query). */
+export const IS_IN_TRANSIT = `coalesce(distclass::oid[] && ARRAY(${TRANSIT_CLASSES}), false)`;
+
 /** Functions, each with what belongs to it: the statements that make it, by its qualified name, in order of need. */
 export type SchemaObjects = Iterable<readonly [name: string, statements: string]>;
 
@@ -77,7 +80,7 @@ const CREATE_SCHEMA = `CREATE SCHEMA ${SCHEMA};
 
 /** The names of the schema and its functions, but for those that have lost their trigger or settings. Hash functions are strict. */
 async function existingObjects(session: Session): Promise<Set<string>> {
-  const [schema] = await session.query<{ isTrusted: boolean; functions: string[] }>(
+  const [schema] = await session.query<{ isTrusted: boolean; functions: string[] | null }>(
     `SELECT rolsuper AS "isTrusted", ARRAY(
               SELECT proname::text FROM pg_proc f WHERE pronamespace = n.oid AND (proisstrict OR proconfig IS NOT NULL)
                  AND (prorettype <> 'event_trigger'::regtype OR f.oid IN (SELECT evtfoid FROM pg_event_trigger))) AS functions
@@ -86,7 +89,7 @@ async function existingObjects(session: Session): Promise<Set<string>> {
   if (schema?.isTrusted === false) {
     throw new Refusal(`The schema ${SCHEMA} does not belong to a superuser, and ggflow needs that name. Rename it.`);
   }
-  return new Set(schema && [SCHEMA, ...schema.functions.map((name) => `${SCHEMA}.${name}`)]);
+  return new Set(schema && [SCHEMA, ...(schema.functions ?? []).map((name) => `${SCHEMA}.${name}`)]);
 }
 
 /** Creates the schema and those of the objects that are missing. Call outside a transaction. */

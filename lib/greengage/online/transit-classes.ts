@@ -67,7 +67,7 @@ const REFUSE_UNIQUE_INDEXES = eventTrigger('ddl_command_end', ['CREATE INDEX', '
       SELECT indexrelid FROM pg_index JOIN gp_distribution_policy ON localoid = indrelid
        WHERE (indisunique OR indisexclusion) AND distclass::oid[] && ARRAY(${TRANSIT_CLASSES} AND opcname ~ '^strays_'));
     BEGIN
-      IF indexes = '{}' THEN RETURN; END IF;
+      IF coalesce(indexes, '{}') = '{}' THEN RETURN; END IF;
       -- A new index is locked by the session that has built it.
       IF EXISTS (SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1
                     AND locktype = 'relation' AND relation = ANY (indexes) AND mode = 'AccessExclusiveLock')

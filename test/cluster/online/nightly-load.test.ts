@@ -110,11 +110,13 @@ test('a table that was loaded before the resize is exchanged in with its strays,
   const name = await create('tree');
   await user.execute(`${STAGES.like(name)}; CREATE TABLE other_key AS ${SERIES} DISTRIBUTED BY (n)`);
   await user.execute(`CREATE TABLE keyed (LIKE tree, PRIMARY KEY (id)); INSERT INTO keyed ${SERIES}`);
+  await user.execute(`CREATE TABLE keyless AS ${SERIES} DISTRIBUTED RANDOMLY`);
   await begin(4);
   const report = await holdSnapshot();
   await mover.step([name], 4);
   const exchange = (table) => user.execute(`ALTER TABLE tree EXCHANGE PARTITION FOR (2) WITH TABLE ${table}`);
-  for (const misfit of ['other_key', 'keyed']) await expect(exchange(misfit)).rejects.toThrow(/distribution policy/);
+  for (const misfit of ['other_key', 'keyless', 'keyed'])
+    await expect(exchange(misfit)).rejects.toThrow(/distribution policy/);
   await exchange('stage');
 
   const later = await holdSnapshot();
