@@ -8,7 +8,8 @@ import type { Member } from './members.js';
 import { hasEverHadStrays, membersOf, moveParts, type MovePart } from './move.js';
 import { declarePolicies, type Declaration } from './policies.js';
 import { nextStep } from './protocol.js';
-import { guardedTables, narrowReplicated, widenReplicated } from './replicated.js';
+import { widenReplicated } from './replicated-expand.js';
+import { guardedTables, narrowReplicated } from './replicated-shrink.js';
 import { readTables, type Table } from './tables.js';
 
 type Outcomes = Map<number, OnlineOutcome>;

@@ -27,7 +27,7 @@ export interface Census {
   readonly lastExport: string;
 }
 
-/** The application name of replicated.ts's guards. It is no worker's, since a new worker ends the sessions of the old. */
+/** The application name of replicated-shrink.ts's guards. It is no worker's, since a new worker ends the sessions of the old. */
 export const GUARD = 'ggflow guard';
 
 const isoTime = (time: string): string => `to_char((${time}) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS')`;

@@ -1,6 +1,6 @@
 // Works out what the protocol needs to know of a table: its key, and how far it has come.
 import { minBy, range } from '../../base/collections.js';
-import type { Session } from '../../postgres/session.js';
+import { inTransaction, type Session } from '../../postgres/session.js';
 import { FIRST_USER_OID } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { qualified, readTrees, type Column, type Member, type Tree } from './members.js';
@@ -99,8 +99,7 @@ function whyUnsuited([root, ...parts]: Tree['members']): string | undefined {
   return odd && `its partition ${odd.name} is distributed differently`;
 }
 
-/** `roots` are not partitions. Tables that are gone or external are left out. */
-export async function readTables(job: OnlineJob, roots: readonly number[]) {
+async function describeTables(job: OnlineJob, roots: readonly number[]) {
   const { coordinator } = job;
   const trees = await readTrees(job, roots);
   const transitClasses = await readClasses(coordinator);
@@ -154,3 +153,11 @@ export async function readTables(job: OnlineJob, roots: readonly number[]) {
   for (const [oid, tree] of trees) tables.set(oid, await describe(tree));
   return tables;
 }
+
+/** `roots` are not partitions. Tables that are gone or external are left out. Call outside a transaction. */
+export const readTables = (job: OnlineJob, roots: readonly number[]) =>
+  inTransaction(job.coordinator, async () => {
+    // No lock is held, so only one snapshot makes the several catalogs agree.
+    await job.coordinator.execute('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ');
+    return describeTables(job, roots);
+  });

@@ -204,6 +204,14 @@ describe('a partitioned table of which one leaf has moved', () => {
   );
 });
 
+test('a partition may be dropped while its table is being read from the catalog', async () => {
+  const name = await create('tree');
+  const drop = fixture.once(/FROM pg_attribute/, () => user.execute('ALTER TABLE tree DROP PARTITION FOR (2)'));
+  const outcomes = await mover.step([name], 4, { coordinator: intercept(mover.coordinator, drop) });
+  expect(outcomes).toEqual({ [name]: { state: 'done' } });
+  expect(await count(user, name)).toBe((ROWS * 2) / 3);
+});
+
 test('a table with strays cannot be given a unique index', async () => {
   await user.execute(
     'CREATE TABLE loose AS SELECT id, id AS day FROM generate_series(1, 100) id DISTRIBUTED BY (id, day)',

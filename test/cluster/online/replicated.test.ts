@@ -80,6 +80,24 @@ describe.each(['replicated', 'replicated_columns'])('an expand of %s', (shape) =
     expect(await copiesOf(writer, name)).toEqual([501, 501, 501, 501, 501, 501]);
   });
 
+  test('frees no writer before its commit, although the session with the lock has lost its client', async () => {
+    const name = await prepare();
+    const victim = await openMover(cluster, DATABASE);
+    const impatient = await connect(`SET lock_timeout = '1s'`);
+    let isDeclaring = false;
+    let write;
+    async function cutOff(sql) {
+      isDeclaring ||= sql.includes('set_policies');
+      if (!isDeclaring || sql !== 'COMMIT') return;
+      await victim.coordinator.close();
+      write = await impatient.execute(`DELETE FROM ${name}`).catch((error) => error.message);
+    }
+    const outcomes = await victim.step([name], 6, { session: intercept(victim.session, cutOff) });
+    expect(outcomes[name]).toMatchObject({ state: 'failed' });
+    expect(write).toContain('lock timeout');
+    expect(await copiesOf(user, name)).toEqual([500, 500, 500, 500, 500, 500]);
+  });
+
   test('gives way to a snapshot from before the last write', async () => {
     const name = await prepare();
     await holdSnapshot();
