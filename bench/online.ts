@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { range } from '../lib/base/collections.js';
 import { readTopology } from '../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster/cluster.js';
+import { OPEN_GATE } from '../lib/greengage/cluster/redistribution.js';
 import { advance } from '../lib/greengage/online/advance.js';
 import { dropTransitSchema } from '../lib/greengage/online/clean-up.js';
 import type { OnlineJob, OnlineOutcome, Progress } from '../lib/greengage/online/job.js';
@@ -34,7 +35,9 @@ async function openJob(cluster: Cluster, segments: number): Promise<OnlineJob> {
     connect: (segment) => (segment ? cluster.connectSegment(segment, DATABASE) : cluster.connect(DATABASE)),
     segmentCount: segments,
     lockTimeoutMs: 5000,
+    gate: OPEN_GATE,
     progress: {
+      recordKeys: () => Promise.resolve(),
       read: (oid) => Promise.resolve(notes.get(oid)),
       write: (oid, progress) => Promise.resolve(void notes.set(oid, progress)),
     },

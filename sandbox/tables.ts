@@ -1,6 +1,7 @@
 import { codeOf } from '../lib/base/errors.js';
-import type { Redistribution, Relation } from '../lib/greengage/cluster/redistribution.js';
-import { inTransaction, queryValue } from '../lib/postgres/session.js';
+import { OPEN_GATE, type Redistribution, type Relation } from '../lib/greengage/cluster/redistribution.js';
+import { holdupBy, lockHolders } from '../lib/greengage/resize/blockers.js';
+import { inTransaction } from '../lib/postgres/session.js';
 
 /**
  * `PARTITION BY HASH` stands for `DISTRIBUTED BY`: such a table gets one foreign partition on each segment.
@@ -52,6 +53,7 @@ END $$;`;
 const TRY_LATER = ['55P03', '40P01', '42P01'];
 
 export const sandboxTables: Redistribution = {
+  hasOnlineMethod: false,
   check: () => Promise.resolve(),
   unmovable: () => Promise.resolve([]),
   invalidateCaches: () => Promise.resolve(),
@@ -67,28 +69,26 @@ export const sandboxTables: Redistribution = {
       [segmentCount],
     ),
 
-  async resize(_cluster, session, oid, { segmentCount }, { lockTimeoutMs, analyze }) {
+  async resize(_cluster, session, oid, { segmentCount }, { lockTimeoutMs, analyze, gate = OPEN_GATE }) {
     const [table] = await session.query<{ name: string }>(
       'SELECT oid::regclass::text AS name FROM pg_class WHERE oid = $1',
       [oid],
     );
     if (!table) return { state: 'dropped' };
-    try {
-      await inTransaction(session, async () => {
+    const move = (onLocked: () => void): Promise<void> =>
+      inTransaction(session, async () => {
         await session.execute(`SELECT set_config('lock_timeout', $1, true)`, [String(lockTimeoutMs)]);
+        await session.execute(`LOCK TABLE ${table.name}`);
+        onLocked();
         await session.execute('SELECT sandbox.resize($1::oid, $2)', [oid, segmentCount]);
         if (analyze) await session.execute(`ANALYZE ${table.name}`);
       });
+    try {
+      await gate([{ oid, share: 1 }], move);
       return { state: 'done' };
     } catch (error) {
       if (!TRY_LATER.includes(codeOf(error) ?? '')) throw error;
-      const blocker = await queryValue<string>(
-        session,
-        `SELECT coalesce(string_agg(DISTINCT format('pid %s (%s)', pid, usename), ', '), 'a session that has ended')
-           FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE relation = $1 AND granted`,
-        [oid],
-      );
-      return { state: 'busy', blocker };
+      return { state: 'busy', ...holdupBy(await lockHolders(session, 'l.relation = $1', [oid]), 'a lock on it') };
     }
   },
 };

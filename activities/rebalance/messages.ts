@@ -1,8 +1,9 @@
 // What the rebalance workflow and its activities tell each other, and the workflow passes on to people.
 import type { TargetInput } from '../../lib/greengage/planning/input-files.js';
+import type { EndOrder } from '../../lib/ledger/blocker-rules.js';
 import type { Swap } from '../../lib/topology/model/plan.js';
 import type { Choice } from '../../lib/topology/run/defaults.js';
-import type { GivenSettings } from '../../lib/topology/run/settings.js';
+import type { GivenSettings, Settings } from '../../lib/topology/run/settings.js';
 
 /** The part of a rebalance's input that says what to plan. */
 export interface PlanRequest extends TargetInput, GivenSettings {
@@ -18,6 +19,12 @@ export interface Decision {
   /** Unset, the choice is for every step that is parked. */
   readonly stepId?: string;
   readonly choice: Choice;
+}
+
+/** The answer to the query `standingOrders`, which activities put to their workflow. */
+export interface StandingOrders {
+  readonly settings: Settings;
+  readonly endOrders: readonly EndOrder[];
 }
 
 export interface ApprovalRequest {

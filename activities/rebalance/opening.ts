@@ -5,7 +5,7 @@ import { counted } from '../../lib/base/phrases.js';
 import { parseEnd } from '../../lib/base/time.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
-import { asksFor, readPlanFile, readTarget } from '../../lib/greengage/planning/input-files.js';
+import { asksFor, readPlanFile, readTableOrder, readTarget } from '../../lib/greengage/planning/input-files.js';
 import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
 import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
 import { requireEveryContent } from '../../lib/greengage/preflight/lost-contents.js';
@@ -141,6 +141,7 @@ export function openingActivities(dependencies: Dependencies) {
     preflight: (caller: RebalanceCaller, planId: string, waitsForBackups = false): Promise<void> =>
       withCluster(dependencies, caller, async (cluster) => {
         cluster.log('INFO', 'Checking that the plan can run');
+        if (caller.settings.tableOrder) await readTableOrder(caller.settings.tableOrder);
         await preflight(cluster, await readDraft(planId), { ...caller.settings, waitsForBackups });
       }),
 

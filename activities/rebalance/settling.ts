@@ -18,8 +18,9 @@ import { isOpen, runnableSteps, showsInCatalog, type StepProgress } from '../../
 import type { Settings } from '../../lib/topology/run/settings.js';
 import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { moveOptions, moveTask } from './moves.js';
-import { resizeOf, tableOptions } from './resize.js';
+import { lockTimeoutMs } from './operator.js';
 import { recordSwaps, swapsIn } from './swaps.js';
+import { resizeOf } from './tables.js';
 
 const startedAfter = ({ session }: Cluster, time: number): Promise<boolean> =>
   queryValue(session, 'SELECT pg_postmaster_start_time() > to_timestamp($1)', [time / 1000]);
@@ -34,7 +35,7 @@ async function settle(attempt: RunAttempt, step: StepProgress, settings: Setting
   }
   if (step.action.kind === 'add') await undoHalfAddedSegments(cluster);
   if (step.action.kind !== 'remove' || !showsInCatalog(step, await readTopology(cluster.session))) return false;
-  await removeSegments(cluster, resizeOf(attempt).segmentCount, tableOptions(settings));
+  await removeSegments(cluster, resizeOf(attempt).segmentCount, { lockTimeoutMs: lockTimeoutMs(settings) });
   await ledger.apply([step.id]);
   return true;
 }

@@ -9,6 +9,7 @@ import { distrustRetiredHosts } from '../../lib/greengage/preflight/access-rules
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { recloseDatabases } from '../../lib/greengage/resize/databases.js';
 import { resumeOrca } from '../../lib/greengage/resize/orca.js';
+import { clearActivity } from '../../lib/ledger/run-watch.js';
 import { lineageOf, setPlanState, type PlanState } from '../../lib/ledger/runs.js';
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
 import { deadHostsIn, namesOf } from '../../lib/topology/model/dead-hosts.js';
@@ -26,6 +27,8 @@ import {
 } from '../../lib/topology/run/progress.js';
 import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import type { RebalanceResult } from './messages.js';
+import { consultOperator } from './operator.js';
+import { leaveTransit } from './tables.js';
 
 /** As much of a list as belongs in Temporal's history. */
 export const firstLines = <Line>(lines: readonly Line[]): Line[] => lines.slice(0, 100);
@@ -100,10 +103,11 @@ function outcomeOf(state: PlanState, isRollback: boolean): keyof typeof HEADLINE
 }
 
 /** Work on the tables stays `running` from batch to batch, and must not look so once the run rests. */
-const restTableWork = ({ steps, ledger }: RunAttempt): Promise<void> =>
-  ledger.reopen(
-    steps.filter(({ id, state }) => state === 'running' && ['tables', 'remove'].includes(id)).map(({ id }) => id),
-  );
+async function restTableWork({ cluster, id, steps, ledger }: RunAttempt): Promise<void> {
+  const running = steps.filter((step) => step.state === 'running' && ['tables', 'remove'].includes(step.id));
+  await ledger.reopen(running.map((step) => step.id));
+  await clearActivity(cluster.session, id);
+}
 
 export const summaryActivities = (dependencies: Dependencies) => ({
   /** Returns why any mirror cannot come into sync. */
@@ -125,6 +129,8 @@ export const summaryActivities = (dependencies: Dependencies) => ({
   closeRun: (run: RunCaller, ending: 'done' | 'cancelled' | 'replaced'): Promise<RebalanceResult> =>
     withRun(dependencies, run, async (attempt) => {
       const { cluster, steps, undoes } = attempt;
+      const inTransit =
+        ending === 'replaced' ? [] : await leaveTransit(attempt, await consultOperator(dependencies, run, attempt));
       await restTableWork(attempt);
       await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
@@ -157,6 +163,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
         ...faults,
         ...leftoversOf(steps),
         ...(left ? [left] : []),
+        ...inTransit,
         ...(suspended ? [`${suspended} A bare ggrebalance finishes the tables and turns it on.`] : []),
         ...backupAdvice(steps),
         ...unmirroredLines(steps),

@@ -1,8 +1,8 @@
 // The commands of a rebalance, with their flags and help. What they do is in the other files here.
 import { Argument, Command, Option } from 'commander';
-import { CHOICES } from '../../lib/topology/run/defaults.js';
+import { CHOICES, END_BLOCKERS } from '../../lib/topology/run/defaults.js';
 import { example, onDemand, parseNumber } from '../shared/flags.js';
-import { addRequestFlags } from './flags.js';
+import { addRequestFlags, addTableFlags } from './flags.js';
 
 const planOnly = (flags: string, description: string): Option =>
   new Option(flags, description).conflicts(['rollback', 'clean']);
@@ -60,10 +60,11 @@ export function addControlCommands(program: Command): void {
 
   program
     .command('decide')
-    .description('Say what to do about a parked step.')
-    .addArgument(new Argument('<choice>').choices(CHOICES))
+    .description('Say what to do about a parked step, or end the sessions that are in the way.')
+    .addArgument(new Argument('<choice>').choices([...CHOICES, END_BLOCKERS]))
     .option('--step <id>', 'default: every parked step')
-    .addHelpText('after', example('ggflow decide skip --step move-3'))
+    .option('--pid <pid>', `for ${END_BLOCKERS} (default: every blocker that status names)`, parseNumber)
+    .addHelpText('after', example('ggflow decide skip --step move-3', `ggflow decide ${END_BLOCKERS} --pid 4711`))
     .action(onDemand(async () => (await import('./control.js')).sendDecision));
 
   program
@@ -72,12 +73,13 @@ export function addControlCommands(program: Command): void {
     .addHelpText('after', example('ggflow pause'))
     .action(onDemand(async () => (await import('./control.js')).sendPause));
 
-  program
+  const resume = program
     .command('resume')
-    .description('Go on with a paused run, without following it.')
+    .description('Go on with a paused run, or change how tables move, without following it.')
     .option('-T, --duration <h[:m[:s]]>', 'pause again after this long')
-    .option('-E, --end <time>', "pause again at 'YYYY-MM-DD hh:mm:ss'")
-    .addHelpText('after', example('ggflow resume --duration 4'))
+    .option('-E, --end <time>', "pause again at 'YYYY-MM-DD hh:mm:ss'");
+  addTableFlags(resume)
+    .addHelpText('after', example('ggflow resume --duration 4', 'ggflow resume --parallel 2 --max-table-rate 200'))
     .action(onDemand(async () => (await import('./control.js')).sendResume));
 
   program

@@ -1,9 +1,12 @@
 import { Refusal } from '../../lib/base/errors.js';
+import { END_BLOCKERS } from '../../lib/topology/run/defaults.js';
+import { settingsSchema } from '../../lib/topology/run/settings.js';
 import { lastKnownHome } from '../../workers/home.js';
 import { ensureService } from '../../workers/temporal.js';
 import { approve, choose, pause, resume } from '../../workflows/rebalance/contracts.js';
 import { isRunning, within, type RunLink } from '../shared/run-link.js';
 import { linkTo } from './link.js';
+import { readReport } from './report.js';
 import { requestOf } from './request.js';
 
 const ANSWER_WITHIN_MS = 60_000;
@@ -24,8 +27,18 @@ async function tell(kind: 'signal' | 'update', send: (link: RunLink) => Promise<
 export const sendApproval = (flags: object): Promise<void> =>
   tell('update', ({ handle }) => handle.executeUpdate(approve, { args: [flags] }));
 
-export const sendDecision = (choice: string, { step }: { step?: string }): Promise<void> =>
-  tell('update', ({ handle }) => handle.executeUpdate(choose, { args: [{ stepId: step, choice }] }));
+async function requireBlocker(pid?: number): Promise<void> {
+  const blockers = (await readReport())?.blockers ?? [];
+  if (blockers.some((blocker) => blocker.pid === (pid ?? blocker.pid))) return;
+  throw new Refusal(
+    `${pid ? `pid ${pid} is not` : 'No session is'} in the way of a rebalance. "ggflow status" names those that are.`,
+  );
+}
+
+export async function sendDecision(choice: string, { step, pid }: { step?: string; pid?: number }): Promise<void> {
+  if (choice === END_BLOCKERS) await requireBlocker(pid);
+  await tell('update', ({ handle }) => handle.executeUpdate(choose, { args: [{ stepId: step, choice, pid }] }));
+}
 
 export const sendPause = (): Promise<void> =>
   tell('signal', async ({ handle }) => {
@@ -34,9 +47,9 @@ export const sendPause = (): Promise<void> =>
   });
 
 export async function sendResume(flags: object): Promise<void> {
-  const { duration, end } = await requestOf(flags);
+  const input = await requestOf(flags);
   await tell('signal', async ({ handle }) => {
-    await handle.signal(resume, { duration, end });
+    await handle.signal(resume, { ...settingsSchema.parse(input), duration: input.duration, end: input.end });
     return 'Resumed.';
   });
 }

@@ -8,8 +8,26 @@ const absolute = (path: string): string => resolve(path);
 
 const append = (text: string, earlier?: string): string => (earlier ? `${earlier},${text}` : text);
 
-/** The flags that say what to do and how, which `rebalance` and `schedule create` share. */
-export const addRequestFlags = (command: Command): Command =>
+/** How tables move. `resume` has these too. */
+export const addTableFlags = (command: Command): Command =>
+  command
+    .optionsGroup('Tables:')
+    .addOption(
+      new Option('--table-method <method>', 'locked is for an outage window (default: online)').choices([
+        'online',
+        'locked',
+      ]),
+    )
+    .option(
+      '-n, --parallel <count>',
+      `tables to redistribute at once (1-96, default: ${SETTING_DEFAULTS.parallel})`,
+      parseNumber,
+    )
+    .option('--max-table-rate <MB/s>', 'average limit for all tables together; 0 for none', parseNumber)
+    .option('--table-order <file>', 'names or patterns, each with a rank; lower ranks move first', absolute)
+    .option('--end-blockers-after <time>', 'end sessions that hold the run up for h[:m[:s]], or 10m (default: off)');
+
+const addTargetFlags = (command: Command): Command =>
   command
     .optionsGroup('Target:')
     .option('-x, --target-segment-count <count>', 'shrink or expand to this many segments (1-4096)', parseNumber)
@@ -35,7 +53,11 @@ export const addRequestFlags = (command: Command): Command =>
     .option('--inplace-swap-roles', 'allow both copies of a content on one host for a while')
     .option('--skip-rebalance', 'change the number of segments, and move none')
     .option('--seed <number>', "accepted for upstream's scripts: a request always gets the same plan", parseNumber)
-    .option('--plan <file>', 'run exactly this saved plan', absolute)
+    .option('--plan <file>', 'run exactly this saved plan', absolute);
+
+/** The flags that say what to do and how, which `rebalance` and `schedule create` share. */
+export const addRequestFlags = (command: Command): Command =>
+  addTableFlags(addTargetFlags(command))
     .optionsGroup('Method:')
     .addOption(
       new Option('--move-method <method>', 'staged copies while the old mirror serves (default: gprecoverseg)').choices(
@@ -43,11 +65,6 @@ export const addRequestFlags = (command: Command): Command =>
       ),
     )
     .option('--max-rate <MB/s>', 'bandwidth limit for each staged copy', parseNumber)
-    .option(
-      '-n, --parallel <count>',
-      `tables to redistribute at once (1-96, default: ${SETTING_DEFAULTS.parallel})`,
-      parseNumber,
-    )
     .option(
       '-B, --batch-size <count>',
       `mirrors to move at once (1-128, default: ${SETTING_DEFAULTS.batchSize})`,

@@ -44,6 +44,8 @@ const needsPerson = ({ phase, approval, failures, rollbackRequested }: Rebalance
   !rollbackRequested &&
   ((phase === 'awaitingApproval' && approval !== undefined) || (phase === 'parked' && failures.length > 0));
 
+const withoutAges = (blocker = ''): string => blocker.replace(/ for \d+:\d\d:\d\d/g, '');
+
 /** Tells the terminal each piece of news once: a new plan, a blocker, or the refusal of a rollback. */
 function newsTeller(terminal: Terminal, input: RebalanceInput): (status: RebalanceStatus) => Promise<void> {
   let shownPlan: string | undefined;
@@ -56,7 +58,8 @@ function newsTeller(terminal: Terminal, input: RebalanceInput): (status: Rebalan
       if (record && status.stepsDone === 0) terminal.print(`${renderPlanText(record.plan).trimEnd()}\n`);
       shownPlan = planId;
     }
-    if (blocker && blocker !== last?.blocker) terminal.say('WARNING', `Held up by: ${blocker}`);
+    if (blocker && withoutAges(blocker) !== withoutAges(last?.blocker))
+      terminal.say('WARNING', `Held up by: ${blocker}`);
     if (rollbackRefusal && rollbackRefusal !== last?.rollbackRefusal) terminal.say('WARNING', rollbackRefusal);
     last = status;
   };

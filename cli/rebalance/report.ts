@@ -1,7 +1,15 @@
+import { acrossDatabases } from '../../lib/greengage/cluster/catalog.js';
+import { connectReader } from '../../lib/greengage/cluster/cluster.js';
+import { dialectOf } from '../../lib/greengage/cluster/dialect.js';
+import { tablesInTransit } from '../../lib/greengage/online/clean-up.js';
+import { SCHEMA } from '../../lib/greengage/resize/transit-schema.js';
 import { readConsents, type ConsentRecord } from '../../lib/ledger/consents.js';
+import { readActivity, type LiveBlocker, type MovingTable } from '../../lib/ledger/run-watch.js';
 import { latestPlan, type PlanState } from '../../lib/ledger/runs.js';
+import { missingMigrations } from '../../lib/ledger/schema.js';
 import { readSteps } from '../../lib/ledger/steps.js';
 import { readTableProgress, type TableProgress } from '../../lib/ledger/table-queue.js';
+import { queryValue } from '../../lib/postgres/session.js';
 import { secondsToMove } from '../../lib/topology/run/pacing.js';
 import { describeStep, type StepState } from '../../lib/topology/run/progress.js';
 import { readLedger } from './link.js';
@@ -19,7 +27,9 @@ export interface LedgerReport {
   }[];
   readonly consents: readonly ConsentRecord[];
   readonly tables?: TableProgress;
-  /** For the tables and moves that are left, at the rates so far. Absent until there is a rate. */
+  readonly moving: readonly MovingTable[];
+  readonly blockers: readonly LiveBlocker[];
+  /** For the tables and moves that are left, at the rates so far. Absent until there is a rate, and while nothing moves. */
   readonly secondsLeft?: number;
 }
 
@@ -29,6 +39,9 @@ export const readReport = (): Promise<LedgerReport | undefined> =>
     if (!record) return undefined;
     const steps = await readSteps(session, record);
     const tables = steps.some(({ id }) => id === 'tables') ? await readTableProgress(session) : undefined;
+    const isMigrated = (await missingMigrations(session)).length === 0;
+    const activity = isMigrated ? await readActivity(session, record.id) : { moving: [], blockers: [] };
+    const isCopying = steps.some(({ action, state }) => action.kind === 'moves' && state === 'running');
     const forTables = tables?.secondsLeft ?? 0;
     const forMoves = secondsToMove(steps) ?? 0;
     return {
@@ -43,6 +56,17 @@ export const readReport = (): Promise<LedgerReport | undefined> =>
       })),
       consents: await readConsents(session, record.id),
       tables,
-      secondsLeft: forTables + forMoves || undefined,
+      ...activity,
+      secondsLeft: ((isCopying || activity.moving.length > 0) && forTables + forMoves) || undefined,
     };
+  });
+
+/** From the catalogs, which also know of tables that no ledger does. */
+export const readTablesInTransit = (): Promise<string[]> =>
+  readLedger(async (session) => {
+    const version = await queryValue<string>(session, 'SELECT version()');
+    return acrossDatabases({ session, connect: connectReader }, async (inside, database) => {
+      if (!(await queryValue(inside, 'SELECT count(*) > 0 FROM pg_namespace WHERE nspname = $1', [SCHEMA]))) return [];
+      return (await tablesInTransit(inside, dialectOf(version))).map((name) => `${database}.${name}`);
+    });
   });

@@ -5,8 +5,8 @@ import { runningService } from '../../workers/temporal.js';
 import { printJson } from '../shared/exit.js';
 import { isRunning } from '../shared/run-link.js';
 import { linkTo, queryStatus, readLedger } from './link.js';
-import { renderFigures, renderSteps, renderWaiting } from './render/status.js';
-import { readReport, type LedgerReport } from './report.js';
+import { renderActivity, renderFigures, renderInTransit, renderSteps, renderWaiting } from './render/status.js';
+import { readReport, readTablesInTransit, type LedgerReport } from './report.js';
 
 /** For when no worker answers. */
 function idleStatus(hasWorkflow: boolean, ledger?: LedgerReport): { phase: string; detail: string } {
@@ -38,19 +38,22 @@ export async function showStatus({ json }: { json?: boolean }): Promise<void> {
       console.error(`The ledger is not migrated yet: ${messageOf(error)}`),
     );
 
+  const inTransit = ledger ? await readTablesInTransit().catch(() => undefined) : undefined;
   const idle = idleStatus(running, ledger);
   const temporal = service && {
     address: service.connectionOptions.address,
     namespace: service.namespace,
     webUi: service.webUi,
   };
-  if (json) return printJson({ ...ledger, ...(status ?? idle), temporal });
+  if (json) return printJson({ ...ledger, inTransit, ...(status ?? idle), temporal });
   const where = temporal && `Temporal: ${[temporal.address, temporal.webUi].filter(Boolean).join(', ')}`;
   const lines = [
     status ? renderWaiting(status) : idle.detail,
     ...renderSteps(ledger?.steps ?? []),
     ...(ledger?.consents ?? []).map(({ what, who, at }) => `${at.toISOString()} ${what}, by ${who}.`),
     renderFigures(ledger),
+    ...renderActivity(ledger),
+    renderInTransit(inTransit ?? []),
     where,
   ];
   console.log(lines.filter(Boolean).join('\n'));

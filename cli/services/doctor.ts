@@ -4,10 +4,12 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import pMap from 'p-map';
 import { messageOf } from '../../lib/base/errors.js';
+import { listOf } from '../../lib/base/phrases.js';
 import { readTopology } from '../../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { machineFaults } from '../../lib/greengage/cluster/machines.js';
 import { HOSTS_AT_ONCE } from '../../lib/greengage/cluster/survey.js';
+import { listTablesInTransit } from '../../lib/greengage/online/clean-up.js';
 import { proxyFaults, standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { otherUtilities } from '../../lib/greengage/preflight/other-utilities.js';
 import { unreachableHosts } from '../../lib/greengage/preflight/preflight.js';
@@ -84,6 +86,12 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
     await examine('No other utility is at work', () => otherUtilities(cluster)),
     await examine('The ledger is absent or readable', async () => {
       await readLease(cluster.session);
+    }),
+    await examine('No table is in transit', async () => {
+      const tables = await listTablesInTransit(cluster);
+      const advice =
+        'They answer rightly, and get their keys back when the rebalance ends. A bare ggrebalance resumes it.';
+      return tables.length > 0 ? [`In transit: ${listOf(tables, 50)}. ${advice}`] : [];
     }),
     await examine('The state folder is writable', async () => {
       await clusterHome();

@@ -6,6 +6,14 @@ export function durationSeconds(text: string): number | undefined {
   return Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds) || undefined;
 }
 
+const UNIT_SECONDS: Readonly<Record<string, number>> = { s: 1, m: 60, min: 60, h: 3600, d: 86_400 };
+
+/** The same, and also for a number with a unit, such as `90s` or `10m`. */
+export function delaySeconds(text: string): number | undefined {
+  const [, count, unit] = /^(\d{1,6}) ?(s|m|min|h|d)$/.exec(text.trim()) ?? [];
+  return unit ? Number(count) * UNIT_SECONDS[unit]! || undefined : durationSeconds(text);
+}
+
 export const formatDuration = (seconds: number): string => {
   const whole = Math.max(0, Math.round(seconds));
   const two = (value: number): string => String(Math.floor(value) % 60).padStart(2, '0');

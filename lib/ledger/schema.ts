@@ -1,7 +1,8 @@
 import { Refusal } from '../base/errors.js';
 import { OWN_GPEXPAND } from '../greengage/resize/segment-addition.js';
 import { USE_PLAIN_STORAGE } from '../postgres/own-settings.js';
-import { inTransaction, queryValue, type Session } from '../postgres/session.js';
+import { inTransaction, type Session } from '../postgres/session.js';
+import { DEFAULT_RANK } from '../topology/files/table-order.js';
 
 const VERSION = 1;
 
@@ -27,25 +28,39 @@ CREATE TABLE ggrebalance.relation (
   seconds float8, worked_seconds float8, PRIMARY KEY (relation_oid, database_oid, plan_id));
 
 CREATE TABLE ggrebalance.consent (
-  plan_id text, id text, what text NOT NULL, who text NOT NULL, at timestamptz NOT NULL, PRIMARY KEY (plan_id, id));
+  plan_id text, id text, what text NOT NULL, who text NOT NULL, at timestamptz NOT NULL, PRIMARY KEY (plan_id, id))`;
 
-CREATE VIEW ggrebalance.table_progress AS
-SELECT *, bytes_left / nullif(bytes_per_second, 0) AS seconds_left FROM (
-  SELECT count(*) FILTER (WHERE state = 'done')::int AS tables_done,
-         count(*) FILTER (WHERE state <> 'done')::int AS tables_left,
-         coalesce(sum(bytes) FILTER (WHERE state = 'done'), 0) AS bytes_done,
-         coalesce(sum(bytes) FILTER (WHERE state <> 'done'), 0) AS bytes_left,
-         sum(bytes) FILTER (WHERE state = 'done') / nullif(max(worked_seconds), 0) AS bytes_per_second
-    FROM ggrebalance.relation JOIN ggrebalance.ggflow_lease USING (plan_id)) totals;
+/** SQL for whether a worker has vouched for a row of ggrebalance.activity just now. */
+export const IS_ACTIVITY_FRESH = `seen_at > now() - interval '10 seconds'`;
 
-CREATE VIEW ggrebalance.rebalance_progress (stat_name, stat_value) AS
+/** What release 0.1.0 lacks for the online method. Its ledgers have both views, with the same columns. */
+const ONLINE_METHOD = `
+ALTER TABLE ggrebalance.relation
+  ADD kind text, ADD leaf_bytes float8, ADD rank float8 NOT NULL DEFAULT ${DEFAULT_RANK}, ADD moved_bytes float8 NOT NULL DEFAULT 0,
+  ADD original_key text, ADD progress text;
+
+CREATE TABLE ggrebalance.activity (
+  plan_id text PRIMARY KEY, moving text NOT NULL, blockers text NOT NULL, seen_at timestamptz NOT NULL);
+
+CREATE OR REPLACE VIEW ggrebalance.table_progress AS
+SELECT totals.*, CASE WHEN is_moving THEN bytes_left / nullif(bytes_per_second, 0) END AS seconds_left
+  FROM (SELECT count(*) FILTER (WHERE state = 'done')::int AS tables_done,
+               count(*) FILTER (WHERE state <> 'done')::int AS tables_left,
+               coalesce(sum(moved), 0) AS bytes_done, coalesce(sum(bytes - moved), 0) AS bytes_left,
+               nullif(sum(moved), 0) / nullif(max(worked_seconds), 0) AS bytes_per_second
+          FROM (SELECT state, bytes, worked_seconds, CASE state WHEN 'done' THEN bytes ELSE least(bytes, moved_bytes) END AS moved
+                  FROM ggrebalance.relation JOIN ggrebalance.ggflow_lease USING (plan_id)) relations) totals,
+       (SELECT count(*) > 0 AS is_moving FROM ggrebalance.activity JOIN ggrebalance.ggflow_lease USING (plan_id)
+         WHERE moving <> '[]' AND ${IS_ACTIVITY_FRESH}) activity;
+
+CREATE OR REPLACE VIEW ggrebalance.rebalance_progress (stat_name, stat_value) AS
 SELECT unnest(ARRAY['Plan', 'Steps Done', 'Steps Left', 'Tables Done', 'Tables Left', 'Bytes Done', 'Bytes Left',
                     'Bytes Per Second', 'Estimated Time Left']),
        unnest(ARRAY[plan_id, done::text, (total - done)::text, tables_done::text, tables_left::text, bytes_done::bigint::text,
                     bytes_left::bigint::text, bytes_per_second::bigint::text, (round(seconds_left) * interval '1 second')::text])
   FROM ggrebalance.table_progress,
        (SELECT plan_id, count(*) AS total, count(*) FILTER (WHERE state IN ('applied', 'done')) AS done
-          FROM ggrebalance.step JOIN ggrebalance.ggflow_lease USING (plan_id) GROUP BY 1) steps;`;
+          FROM ggrebalance.step JOIN ggrebalance.ggflow_lease USING (plan_id) GROUP BY 1) steps`;
 
 /**
  * On Greengage 7, gpexpand, gpbackup and gprestore put a query to this view if the schema exists, and go on only if it says
@@ -83,32 +98,33 @@ export function requireKnownVersion(version: number | undefined): void {
     throw new Refusal(`The ledger has format ${version}, and this release reads ${VERSION}. Upgrade ggflow.`);
 }
 
-const lacksStatusView = (session: Session): Promise<boolean> =>
-  queryValue(
-    session,
-    `SELECT count(*) = 1 AND bool_or(relname = 'ggflow_lease') FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-      WHERE nspname = 'ggrebalance' AND relname IN ('ggflow_lease', 'rebalance_status')`,
+/** Each by a relation that it makes. They only add, so the format's version stays. */
+const MIGRATIONS = { activity: ONLINE_METHOD, rebalance_status: STATUS_VIEW };
+
+/** None if there is no ledger. */
+export async function missingMigrations(session: Session): Promise<string[]> {
+  const relations = await session.query<{ name: string }>(
+    `SELECT relname AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'ggrebalance'`,
   );
-
-const TAKE_TURN = `SELECT pg_advisory_xact_lock(hashtext('ggflow ledger'))`;
-
-/** Brings an earlier release's ledger up to date, if there is one. Call outside a transaction. */
-export async function migrateLedger(session: Session): Promise<void> {
-  if (!(await lacksStatusView(session))) return;
-  await inTransaction(session, async () => {
-    await session.execute(TAKE_TURN);
-    if (await lacksStatusView(session)) await session.execute(STATUS_VIEW);
-  });
+  const names = new Set(relations.map(({ name }) => name));
+  if (!names.has('ggflow_lease')) return [];
+  return Object.entries(MIGRATIONS).flatMap(([name, statements]) => (names.has(name) ? [] : statements));
 }
 
 /** Call in a transaction. Others who call it wait until that ends. */
 export async function lockLedger(session: Session): Promise<void> {
-  await session.execute(TAKE_TURN);
-  if (!(await hasLedger(session))) await session.execute(`${USE_PLAIN_STORAGE}; ${SCHEMA} ${STATUS_VIEW}`);
+  await session.execute(`SELECT pg_advisory_xact_lock(hashtext('ggflow ledger')); ${USE_PLAIN_STORAGE}`);
+  if (!(await hasLedger(session))) await session.execute(SCHEMA);
+  for (const statements of await missingMigrations(session)) await session.execute(statements);
+}
+
+/** Brings an earlier release's ledger up to date, if there is one. Call outside a transaction. */
+export async function migrateLedger(session: Session): Promise<void> {
+  if ((await missingMigrations(session)).length > 0) await inTransaction(session, () => lockLedger(session));
 }
 
 /** Without CASCADE, so that nothing which a user built on the ledger goes with it. */
 export const DROP_LEDGER = `
 DROP VIEW IF EXISTS ggrebalance.rebalance_status, ggrebalance.rebalance_progress, ggrebalance.table_progress;
-DROP TABLE ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
+DROP TABLE ggrebalance.activity, ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
 DROP SCHEMA ggrebalance`;

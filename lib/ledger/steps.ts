@@ -47,6 +47,14 @@ export function stepLedger(session: Session, planId: string) {
         `state = 'applied', attempted = true, error = NULL, seconds = ${SECONDS_SINCE('started_at')}, ${MIRRORED_AGAIN}`,
         OPEN,
       ),
+    /** By the server's clock. Undefined if the plan has no such step, or it is still open. */
+    async appliedAt(id: string): Promise<string | undefined> {
+      const [step] = await session.query<{ at: string | null }>(
+        `SELECT (started_at + seconds * interval '1 second')::text AS at FROM ggrebalance.step WHERE plan_id = $1 AND id = $2`,
+        [planId, id],
+      );
+      return step?.at ?? undefined;
+    },
     finish: (id: string, note?: string) => update([id], `state = 'done', note = $3`, `state = 'applied'`, note),
     /** Keeps the cause of an attempt that will be retried. */
     blame: (id: string, error: string) => update([id], 'error = $3', OPEN, error),

@@ -1,10 +1,25 @@
+// The relations that a plan has to redistribute. The list stays here, out of Temporal's history.
 import type { Database } from '../greengage/cluster/catalog.js';
 import type { Relation } from '../greengage/cluster/redistribution.js';
+import type { Progress } from '../greengage/online/job.js';
 import { queryValue, type Session } from '../postgres/session.js';
 
+/** One row of the queue. Its lane changes it, and saves it now and then. */
 export interface QueuedRelation extends Relation {
   readonly databaseOid: number;
   readonly database: string;
+  readonly rank: number;
+  /** `busy` has been tried, and will be again. */
+  state: 'pending' | 'busy' | 'failed' | 'done';
+  detail: string | null;
+  failures: number;
+  /** Spent on moving its rows. */
+  seconds: number;
+  movedBytes: number;
+  /** Its DISTRIBUTED clause, from before it enters transit. */
+  originalKey: string | null;
+  /** Null until the online method has begun on it, and once it is done. */
+  progress: Progress | null;
 }
 
 /** A relation that has been tried and is still to do. */
@@ -20,11 +35,13 @@ export interface TableProgress {
   readonly bytesDone: number;
   readonly bytesLeft: number;
   readonly bytesPerSecond: number | null;
+  /** Null while no rows move. */
   readonly secondsLeft: number | null;
 }
 
-const FAILURES_ALLOWED = 3;
 const RETRY_AFTER = `now() + interval '3 seconds'`;
+/** SQL for `needsNoLane` in table-batches.ts. */
+const NEEDS_NO_LANE = `(state = 'busy' AND progress IS NOT NULL OR kind = 'partitioned' AND progress IS NULL)`;
 
 export async function readTableProgress(session: Session): Promise<TableProgress> {
   const [row] = await session.query<TableProgress>(
@@ -34,50 +51,84 @@ export async function readTableProgress(session: Session): Promise<TableProgress
   return row!;
 }
 
-/** The relations that a plan has to redistribute. The list stays here, out of Temporal's history. */
+/** SQL for rows that come as the columns of parameters, from $2 on. */
+function rowsOf<Row>(rows: readonly Row[], columns: Record<string, readonly [type: string, (row: Row) => unknown]>) {
+  const entries = Object.entries(columns);
+  const list = entries.map(([name, [type]], at) => `unnest($${at + 2}::${type}[]) AS ${name}`);
+  return { sql: `SELECT ${list.join(', ')}`, values: entries.map(([, [, valueOf]]) => rows.map(valueOf)) };
+}
+
+type Keyed = Pick<QueuedRelation, 'databaseOid' | 'oid'>;
+const KEY = {
+  database_oid: ['oid', ({ databaseOid }: Keyed) => databaseOid],
+  relation_oid: ['oid', ({ oid }: Keyed) => oid],
+} as const;
+
 export function tableQueue(session: Session, planId: string) {
-  const update = async (
-    relation: Pick<QueuedRelation, 'databaseOid' | 'oid'>,
-    changes: string,
-    ...values: unknown[]
-  ): Promise<void> => {
-    const sql = `UPDATE ggrebalance.relation SET ${changes} WHERE plan_id = $1 AND database_oid = $2 AND relation_oid = $3`;
-    await session.execute(sql, [planId, relation.databaseOid, relation.oid, ...values]);
-  };
+  async function update({ sql, values }: ReturnType<typeof rowsOf>, changes: string): Promise<void> {
+    if (values[0]!.length === 0) return;
+    await session.execute(
+      `UPDATE ggrebalance.relation r SET ${changes} FROM (${sql}) new
+        WHERE plan_id = $1 AND r.database_oid = new.database_oid AND r.relation_oid = new.relation_oid`,
+      [planId, ...values],
+    );
+  }
+
+  async function dueOf(condition: string, order: string, ...values: number[]): Promise<QueuedRelation[]> {
+    const rows = await session.query<QueuedRelation>(
+      `SELECT database_oid AS "databaseOid", database, relation_oid AS oid, name, bytes, kind, leaf_bytes AS "leafBytes", rank,
+              state, detail, failures, coalesce(seconds, 0) AS seconds, moved_bytes AS "movedBytes",
+              original_key AS "originalKey", progress::json
+         FROM ggrebalance.relation
+        WHERE plan_id = $1 AND state IN ('pending', 'busy') AND coalesce(retry_at <= now(), true) AND ${condition}
+        ORDER BY ${order} LIMIT $2`,
+      [planId, ...values],
+    );
+    return rows.map((row) => ({ ...row, kind: row.kind ?? undefined, leafBytes: row.leafBytes ?? undefined }));
+  }
+
   return {
-    /** Makes the queue of one database agree with what is pending there now. */
+    /** Makes the queue of one database agree with what is pending there now. A table that has begun stays until it is done. */
     async refill(database: Database, pending: readonly Relation[]): Promise<void> {
-      const known = await session.query<{ oid: number; done: boolean; bytes: number }>(
-        `SELECT relation_oid AS oid, state = 'done' AS done, bytes FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2`,
+      const known = await session.query<{ oid: number; done: boolean; hasBegun: boolean; bytes: number }>(
+        `SELECT relation_oid AS oid, state = 'done' AS done, progress IS NOT NULL AS "hasBegun", bytes
+           FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2`,
         [planId, database.oid],
       );
       const wanted = new Set(pending.map(({ oid }) => oid));
       const queued = new Set(known.filter(({ done }) => !done).map(({ oid }) => oid));
-      const outdated = known.filter(({ oid, done }) => done === wanted.has(oid)).map(({ oid }) => oid);
-      const fresh = pending.filter(({ oid }) => !queued.has(oid));
+      const outdated = known.filter(({ oid, done, hasBegun }) => done === wanted.has(oid) && !hasBegun);
       if (outdated.length > 0) {
         await session.execute(
           `DELETE FROM ggrebalance.relation WHERE plan_id = $1 AND database_oid = $2 AND relation_oid = ANY ($3::oid[])`,
-          [planId, database.oid, outdated],
+          [planId, database.oid, outdated.map(({ oid }) => oid)],
         );
       }
-      // These were locked when they were queued, and could not be measured.
+      const describe = (relations: readonly Relation[]) =>
+        rowsOf(relations, {
+          database_oid: ['oid', () => database.oid],
+          relation_oid: ['oid', ({ oid }) => oid],
+          database: ['text', () => database.name],
+          name: ['text', ({ name }) => name],
+          bytes: ['float8', ({ bytes }) => bytes],
+          kind: ['text', ({ kind }) => kind],
+          leaf_bytes: ['float8', ({ leafBytes }) => leafBytes],
+        });
+      // These were locked when they were queued, and could not be measured. Or release 0.1.0 has queued them, with no kind.
       const unmeasured = new Set(known.filter(({ done, bytes }) => !done && bytes === 0).map(({ oid }) => oid));
-      for (const relation of pending.filter(({ oid, bytes }) => unmeasured.has(oid) && bytes > 0)) {
-        await update({ databaseOid: database.oid, oid: relation.oid }, 'bytes = $4', relation.bytes);
-      }
+      const untouched = new Set(known.filter(({ done, hasBegun }) => !done && !hasBegun).map(({ oid }) => oid));
+      const changed = pending.filter(
+        ({ oid, bytes, kind }) => (unmeasured.has(oid) && bytes > 0) || (kind && untouched.has(oid)),
+      );
+      await update(describe(changed), 'bytes = new.bytes, kind = new.kind, leaf_bytes = new.leaf_bytes');
+
+      const fresh = pending.filter(({ oid }) => !queued.has(oid));
       if (fresh.length === 0) return;
+      const { sql, values } = describe(fresh);
       await session.execute(
-        `INSERT INTO ggrebalance.relation (plan_id, database_oid, database, relation_oid, name, bytes)
-         SELECT $1::text, $2::oid, $3::text, unnest($4::oid[]), unnest($5::text[]), unnest($6::float8[])`,
-        [
-          planId,
-          database.oid,
-          database.name,
-          fresh.map(({ oid }) => oid),
-          fresh.map(({ name }) => name),
-          fresh.map(({ bytes }) => bytes),
-        ],
+        `INSERT INTO ggrebalance.relation (plan_id, database_oid, relation_oid, database, name, bytes, kind, leaf_bytes)
+         SELECT $1::text, new.* FROM (${sql}) new`,
+        [planId, ...values],
       );
     },
 
@@ -86,13 +137,38 @@ export function tableQueue(session: Session, planId: string) {
       await session.execute(sql, [planId, databases.map(({ oid }) => oid)]);
     },
 
-    /** The largest come first, so that a batch does not end on one long table. */
-    due: (limit: number, maxBytes: number): Promise<QueuedRelation[]> =>
-      session.query(
-        `SELECT database_oid AS "databaseOid", database, relation_oid AS oid, name, bytes FROM ggrebalance.relation
-          WHERE plan_id = $1 AND state IN ('pending', 'busy') AND coalesce(retry_at <= now(), true) AND bytes <= $3
-          ORDER BY retry_at NULLS FIRST, database_oid, bytes DESC LIMIT $2`,
-        [planId, limit, maxBytes],
+    async setRanks(rankOf: (database: string, name: string) => number): Promise<void> {
+      const open = await session.query<Keyed & { database: string; name: string; rank: number }>(
+        `SELECT database_oid AS "databaseOid", relation_oid AS oid, database, name, rank FROM ggrebalance.relation
+          WHERE plan_id = $1 AND state <> 'done'`,
+        [planId],
+      );
+      const ranked = open.map((row) => ({ ...row, wanted: rankOf(row.database, row.name) }));
+      const changed = ranked.filter(({ rank, wanted }) => rank !== wanted);
+      await update(rowsOf(changed, { ...KEY, rank: ['float8', ({ wanted }) => wanted] }), 'rank = new.rank');
+    },
+
+    /**
+     * Up to `limit` that need a lane, and as many that do not. Within a rank, those that have begun come first, and then the
+     * largest, so that the work does not end on one long table. `maxBytes` is the most that one transaction may move.
+     */
+    due: async (limit: number, maxBytes: number): Promise<QueuedRelation[]> => [
+      ...(await dueOf(NEEDS_NO_LANE, 'retry_at NULLS FIRST, database_oid', limit)),
+      ...(await dueOf(
+        `${NEEDS_NO_LANE} IS NOT TRUE AND (coalesce(leaf_bytes, bytes) <= $3 OR moved_bytes >= bytes)`,
+        'rank, retry_at NULLS FIRST, progress IS NULL, database_oid, bytes DESC',
+        limit,
+        maxBytes,
+      )),
+    ],
+
+    /** The smallest transaction that any table which waits for a lane would take. Null if none does. */
+    leastBytesPending: (): Promise<number | null> =>
+      queryValue(
+        session,
+        `SELECT min(CASE WHEN moved_bytes >= bytes OR ${NEEDS_NO_LANE} THEN 0 ELSE coalesce(leaf_bytes, bytes) END)
+           FROM ggrebalance.relation WHERE plan_id = $1 AND state = 'pending'`,
+        [planId],
       ),
 
     stragglers: (limit: number): Promise<Straggler[]> =>
@@ -106,7 +182,8 @@ export function tableQueue(session: Session, planId: string) {
     bestRate: (): Promise<number | null> =>
       queryValue(
         session,
-        `SELECT max(bytes / nullif(seconds, 0)) FROM ggrebalance.relation WHERE plan_id = $1 AND seconds > 10`,
+        `SELECT max(CASE state WHEN 'done' THEN bytes ELSE moved_bytes END / nullif(seconds, 0)) FROM ggrebalance.relation
+          WHERE plan_id = $1 AND seconds > 10 AND (state = 'done' OR moved_bytes > 0)`,
         [planId],
       ),
 
@@ -116,17 +193,21 @@ export function tableQueue(session: Session, planId: string) {
         planId,
       ]),
 
-    finish: (relation: QueuedRelation, seconds: number, workedSeconds: number) =>
-      update(relation, `state = 'done', detail = NULL, seconds = $4, worked_seconds = $5`, seconds, workedSeconds),
-
-    postpone: (relation: QueuedRelation, blocker: string) =>
-      update(relation, `state = 'busy', detail = $4, retry_at = ${RETRY_AFTER}`, blocker),
-
-    fail: (relation: QueuedRelation, cause: string) =>
+    save: (relations: readonly QueuedRelation[], workedSeconds: number): Promise<void> =>
       update(
-        relation,
-        `state = CASE WHEN failures + 1 < ${FAILURES_ALLOWED} THEN 'busy' ELSE 'failed' END, failures = failures + 1, detail = $4, retry_at = ${RETRY_AFTER}`,
-        cause,
+        rowsOf(relations, {
+          ...KEY,
+          state: ['text', ({ state }) => state],
+          detail: ['text', ({ detail }) => detail],
+          failures: ['int', ({ failures }) => failures],
+          seconds: ['float8', ({ seconds }) => seconds],
+          moved_bytes: ['float8', ({ movedBytes }) => movedBytes],
+          original_key: ['text', ({ originalKey }) => originalKey],
+          progress: ['text', ({ progress }) => progress && JSON.stringify(progress)],
+        }),
+        `state = new.state, detail = new.detail, failures = new.failures, seconds = new.seconds, moved_bytes = new.moved_bytes,
+         original_key = new.original_key, progress = new.progress, worked_seconds = ${workedSeconds},
+         retry_at = CASE new.state WHEN 'busy' THEN ${RETRY_AFTER} END`,
       ),
 
     async reopenFailed(): Promise<void> {

@@ -1,102 +1,151 @@
-import { codeOf, messageOf } from '../base/errors.js';
-import { tailOf } from '../base/log.js';
-import { listDatabases } from '../greengage/cluster/catalog.js';
+// Works through the table queue, in lanes. table-batches.ts says which lane gets what.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { throttle } from '../base/throttle.js';
+import { listDatabases, noneIfDropped } from '../greengage/cluster/catalog.js';
 import type { Cluster } from '../greengage/cluster/cluster.js';
-import type { Resize, ResizeOptions } from '../greengage/cluster/redistribution.js';
+import type { Relation } from '../greengage/cluster/redistribution.js';
+import type { TableTask } from '../greengage/online/job.js';
+import { prepareDatabase } from '../greengage/online/preparation.js';
 import { connectDatabase } from '../greengage/resize/databases.js';
-import { heldByTransfer } from '../greengage/staging/staging-table.js';
-import { queryValue, withSession, type Session } from '../postgres/session.js';
+import { databasesInUse } from '../greengage/resize/session-caches.js';
+import { withSession, type Session } from '../postgres/session.js';
+import type { RunWatch } from './run-watch.js';
+import { putBack, takeForClerk, takeForLane } from './table-batches.js';
+import { openLane, type Lane, type LaneContext } from './table-lanes.js';
 import type { QueuedRelation, TableQueue } from './table-queue.js';
 
-export interface TableWorkOptions extends ResizeOptions {
+/** The operator may change these while the work goes on. */
+export interface TablePace {
   readonly parallel: number;
+  /** 0 for no limit. */
+  readonly bytesPerSecond: number;
 }
 
-const NO_SUCH_DATABASE = '3D000';
+export interface TableWork {
+  readonly cluster: Cluster;
+  readonly queue: TableQueue;
+  readonly watch: RunWatch;
+  task(): TableTask;
+  pace(): TablePace;
+  /** The most that one transaction should move. */
+  maxBytes(): number;
+  /** Whether other work on the cluster forbids new batches. */
+  mustYield(): Promise<boolean>;
+}
 
-/** Queues what every database still has at the old size. Tables are born at that size until the catalog changes. */
-export async function refillQueue(cluster: Cluster, queue: TableQueue, resize: Resize): Promise<void> {
+const TABLES_AT_A_TIME = 1000;
+const TICK_MS = 2000;
+/** While a batch takes longer than this, the other lanes fetch more, rather than wait for it. */
+const LONG_BATCH_MS = 6000;
+
+/** Queues what every database still has at the old size, and prepares those that are in use or have any. */
+export async function refillQueue(cluster: Cluster, queue: TableQueue, task: TableTask): Promise<void> {
   const databases = await listDatabases(cluster.session);
+  const inUse = new Set((await databasesInUse(cluster)).map(({ oid }) => oid));
   for (const database of databases) {
-    const pending = await withSession(connectDatabase(cluster, database), (session) =>
-      cluster.tables.pending(cluster, session, resize),
-    ).catch((error) => {
-      if (codeOf(error) === NO_SUCH_DATABASE) return [];
-      throw error;
-    });
+    async function survey(session: Session): Promise<Relation[]> {
+      const pending = await cluster.tables.pending(cluster, session, task.resize);
+      await prepareDatabase(cluster, session, task, pending.length > 0 || inUse.has(database.oid));
+      return pending.filter(({ isInTransit }) => isInTransit || !task.onlyRestoresKeys);
+    }
+    const pending = await withSession(connectDatabase(cluster, database), survey).catch(noneIfDropped);
     await queue.refill(database, pending);
   }
   await queue.keepOnly(databases);
 }
 
-/** Redistributes these relations, several at once. A cancel ends the statements at work, which roll back. */
-export async function redistributeQueued(
-  cluster: Cluster,
-  queue: TableQueue,
-  relations: readonly QueuedRelation[],
-  resize: Resize,
-  options: TableWorkOptions,
-): Promise<void> {
+interface Assignment {
+  readonly relations: readonly QueuedRelation[];
+  readonly sinceMs: number;
+  readonly ended: Promise<void>;
+}
+
+const keyOf = ({ databaseOid, oid }: QueuedRelation): string => `${databaseOid} ${oid}`;
+
+function endStatements(cluster: Cluster, lanes: readonly Lane[]): void {
+  const sql = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                WHERE pid = ANY ($1) AND application_name = current_setting('application_name')`;
+  const pids = lanes.flatMap((lane) => lane.pid() ?? []);
+  void withSession(cluster.connect(), (session) => session.execute(sql, [pids])).catch(() => undefined);
+}
+
+/** Gives each table that is due one try, or more beside a long move. A cancel ends the statements at work, which roll back. */
+export async function workThroughQueue(work: TableWork): Promise<void> {
+  const { cluster, queue, watch } = work;
+  let due = await queue.due(TABLES_AT_A_TIME, work.maxBytes());
+  if (due.length === 0) return;
   const origin = Date.now() / 1000 - (await queue.workedSeconds());
-  const backends = new Set<number>();
-  const endStatements = (): void =>
-    void withSession(cluster.connect(), (session) =>
-      session.execute(
-        `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = ANY ($1) AND application_name = current_setting('application_name')`,
-        [[...backends]],
-      ),
-    ).catch(() => undefined);
+  const context: LaneContext = {
+    ...work,
+    throttle: throttle(() => work.pace().bytesPerSecond, cluster.signal),
+    save: (relations) => queue.save(relations, Date.now() / 1000 - origin),
+  };
+  const clerk = openLane(context);
+  const lanes: Lane[] = [];
+  const assignments = new Map<Lane, Assignment>();
+  const failures: unknown[] = [];
+  const inHand = (): QueuedRelation[] => [...assignments.values()].flatMap(({ relations }) => relations);
 
-  async function redistribute(session: Session, relation: QueuedRelation): Promise<void> {
-    const name = `${relation.database}.${relation.name}`;
-    const started = Date.now() / 1000;
-    const outcome =
-      (await heldByTransfer(session, relation.oid)) ??
-      (await cluster.tables.resize(cluster, session, relation.oid, resize, options));
-    if (outcome.state === 'busy') {
-      cluster.log('DEBUG', `${name} is busy, and will be tried again: ${outcome.blocker}`);
-      return queue.postpone(relation, outcome.blocker);
-    }
-    if (outcome.state === 'done' && outcome.warning) cluster.log('WARNING', outcome.warning);
-    cluster.log('DEBUG', outcome.state === 'done' ? `Redistributed ${name}` : `${name} was dropped`);
-    return queue.finish(relation, Date.now() / 1000 - started, Date.now() / 1000 - origin);
+  const isReady = ({ state, leafBytes, bytes, movedBytes }: QueuedRelation): boolean =>
+    state === 'pending' && ((leafBytes ?? bytes) <= work.maxBytes() || movedBytes >= bytes);
+
+  function assign(lane: Lane, relations: readonly QueuedRelation[]): boolean {
+    if (relations.length === 0) return false;
+    const ended = lane
+      .work(relations, lane === clerk)
+      .then(() => relations.filter(isReady).forEach((ready) => putBack(due, ready)))
+      .catch((error: unknown) => void failures.push(error))
+      .finally(() => assignments.delete(lane));
+    assignments.set(lane, { relations, sinceMs: performance.now(), ended });
+    return true;
   }
 
-  const waiting = relations.values();
-  /** One session at a time, kept for as long as its relations are in the same database. */
-  async function lane(): Promise<void> {
-    let open: { oid: number; session: Session } | undefined;
-    const hangUp = async (): Promise<void> => {
-      const closing = open?.session.close();
-      open = undefined;
-      await closing;
-    };
-    try {
-      for (const relation of waiting) {
-        try {
-          if (open?.oid !== relation.databaseOid) {
-            await hangUp();
-            const database = { oid: relation.databaseOid, name: relation.database, allowsConnections: true };
-            open = { oid: database.oid, session: await connectDatabase(cluster, database) };
-            backends.add(await queryValue(open.session, 'SELECT pg_backend_pid()'));
-          }
-          cluster.signal.throwIfAborted();
-          await redistribute(open.session, relation);
-        } catch (error) {
-          await hangUp().catch(() => undefined);
-          // A cancel or a lost cluster is not this table's fault.
-          await cluster.guard();
-          cluster.log('WARNING', `${relation.database}.${relation.name}: ${messageOf(error)}`);
-          await queue.fail(relation, tailOf(messageOf(error), 3, 400));
-        }
-      }
-    } finally {
-      await hangUp();
+  function fillLanes(): void {
+    if (!assignments.has(clerk)) assign(clerk, takeForClerk(due));
+    const mayShare = cluster.tables.hasOnlineMethod && work.task().method === 'online';
+    while (assignments.size - Number(assignments.has(clerk)) < work.pace().parallel) {
+      if (lanes.every((lane) => assignments.has(lane))) lanes.push(openLane(context));
+      if (
+        !assign(
+          lanes.find((lane) => !assignments.has(lane))!,
+          takeForLane(due, mayShare),
+        )
+      )
+        return;
     }
   }
 
-  cluster.signal.addEventListener('abort', endStatements);
-  const lanes = await Promise.allSettled(Array.from({ length: Math.min(options.parallel, relations.length) }, lane));
-  cluster.signal.removeEventListener('abort', endStatements);
-  for (const result of lanes) if (result.status === 'rejected') throw result.reason;
+  async function tick(): Promise<void> {
+    await context.save(inHand().filter(({ progress }) => progress));
+    const isStalled = !watch.isMoving() && due.every(({ state }) => state === 'busy');
+    await watch.publish({ isStalled });
+    const isLong = [...assignments.values()].some(({ sinceMs }) => performance.now() - sinceMs > LONG_BATCH_MS);
+    if (!isLong) return;
+    const taken = new Set(inHand().map(keyOf));
+    const fetched = (await work.mustYield()) ? [] : await queue.due(TABLES_AT_A_TIME, work.maxBytes());
+    due = fetched.filter((relation) => !taken.has(keyOf(relation)));
+  }
+
+  const onAbort = (): void => endStatements(cluster, [clerk, ...lanes]);
+  const anyEnd = (): Promise<void>[] => [...assignments.values()].map(({ ended }) => ended);
+  cluster.signal.addEventListener('abort', onAbort);
+  try {
+    let nextTickMs = performance.now() + TICK_MS / 4;
+    for (fillLanes(); assignments.size > 0; fillLanes()) {
+      await Promise.race([...anyEnd(), sleep(Math.max(0, nextTickMs - performance.now()), undefined, { ref: false })]);
+      if (failures.length > 0) throw failures[0];
+      cluster.signal.throwIfAborted();
+      if (performance.now() < nextTickMs) continue;
+      await tick();
+      nextTickMs = performance.now() + TICK_MS;
+    }
+    await context.throttle.take(0);
+  } catch (error) {
+    if (!cluster.signal.aborted) onAbort();
+    throw error;
+  } finally {
+    await Promise.all(anyEnd());
+    cluster.signal.removeEventListener('abort', onAbort);
+    for (const lane of [clerk, ...lanes]) await lane.close().catch(() => undefined);
+  }
 }

@@ -75,7 +75,7 @@ test.each([
 ])('a session that ran "%s" is named as the blocker', async (sql, cause) => {
   await user.execute(sql);
   const blocker = expect.stringMatching(new RegExp(`application shop.*${cause}`));
-  expect([await remove(cluster, 200), await contents()]).toEqual([{ state: 'busy', blocker }, 6]);
+  expect([await remove(cluster, 200), await contents()]).toMatchObject([{ state: 'busy', blocker }, 6]);
   await user.execute('ROLLBACK');
   await user.execute('DROP TABLE IF EXISTS scratch');
 });

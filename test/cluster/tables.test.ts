@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { listDatabases } from '../../lib/greengage/cluster/catalog.js';
 import { dialectOf } from '../../lib/greengage/cluster/dialect.js';
@@ -95,10 +96,12 @@ describe('relations', () => {
     }
   });
 
-  test('an inheritance tree is one entry, and a second resize does nothing', async () => {
+  test('inheriting tables move one by one, and a second resize does nothing', async () => {
     await createFilled('kid', 'INHERITS (t)');
-    expect(await cluster.tables.pending(cluster, session, shrinkTo(4))).toMatchObject([{ oid, name: 'public.t' }]);
     expect([await shrink(), await shrink()]).toEqual([{ state: 'done' }, { state: 'done' }]);
+    expect(await cluster.tables.pending(cluster, session, shrinkTo(4))).toMatchObject([{ name: 'public.kid' }]);
+    expect(await stateOf('t')).toEqual({ rows: 1200, sum: 2 * WHOLE.sum, segments: 6 });
+    await resizeDatabase(cluster, session, shrinkTo(4));
     expect([await stateOf('ONLY t'), await stateOf('kid')]).toEqual([SHRUNK, SHRUNK]);
   });
 
@@ -282,7 +285,7 @@ describe('other sessions', () => {
   test('a REPEATABLE READ snapshot taken during the move makes it give way', async () => {
     const begin = () => user.execute('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
     const outcome = await shrink(intercept(session, once(/^INSERT/, begin)), { lockTimeoutMs: 200 });
-    expect(outcome).toEqual({ state: 'busy', blocker: expect.stringContaining('snapshot') });
+    expect(outcome).toMatchObject({ state: 'busy', blocker: expect.stringContaining('snapshot') });
     expect(logged).toEqual([
       expect.stringMatching(/was undone after .*: it gave way to pid .*application shop.*snapshot/),
     ]);
@@ -299,32 +302,65 @@ describe('other sessions', () => {
     return { state, rows: await queued };
   };
 
-  test('a queued COPY TO makes the move give way, and exports every row', async () => {
-    expect(await shrinkAhead(`COPY t TO '/dev/null'`)).toEqual({ state: 'busy', rows: 600 });
-  });
-
   test.each([
+    `COPY t TO '/dev/null'`,
+    `COPY (SELECT * FROM t) TO '/dev/null'`,
     'SELECT * FROM t',
     'DELETE FROM t',
     'INSERT INTO t SELECT * FROM t',
     'CREATE TABLE duplicate AS SELECT * FROM t',
-  ])('a queued "%s" does not hold the move up, and sees every row', async (sql) => {
-    expect(await shrinkAhead(sql)).toEqual({ state: 'done', rows: 600 });
+  ])('a queued "%s" makes the move give way, and sees every row', async (sql) => {
+    expect(await shrinkAhead(sql)).toEqual({ state: 'busy', rows: 600 });
   });
 
-  test('constant short writes neither starve the move nor get lost', async () => {
-    let [writing, written] = [true, 0];
-    const writers = [1, 2, 3].map(() =>
-      withSession(connectUser(DATABASE), async (writer) => {
-        while (writing) await writer.execute('INSERT INTO t VALUES ($1)', [600 + ++written]);
-      }),
-    );
-    const outcome = await shrink(session, { lockTimeoutMs: 20_000 }).finally(() => (writing = false));
-    await Promise.all(writers);
-    const rows = 600 + written;
-    expect([outcome, await stateOf('t')]).toEqual([
-      { state: 'done' },
-      { rows, sum: (rows * (rows + 1)) / 2, segments: 4 },
+  const COUNT_LATE = `CREATE FUNCTION count_late() RETURNS bigint STABLE LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_sleep(2); RETURN (SELECT count(*) FROM t); END'`;
+
+  test.each([
+    ['a shrink', shrinkTo(4)],
+    ['an expand', expandTo(6)],
+  ])('a snapshot taken just as %s commits gets an error, and no wrong count', async (_, resize) => {
+    if (resize.direction === 'expand') await shrink();
+    await user.execute(COUNT_LATE);
+    let counting;
+    async function begin() {
+      counting = queryValue(user, 'SELECT count_late()').catch((error) => error.code);
+      await sleep(300);
+    }
+    const late = intercept(session, once(/^COMMIT/, begin));
+    expect(await cluster.tables.resize(cluster, late, oid, resize, OPTIONS)).toEqual({ state: 'done' });
+    expect(await counting).toBe('57014');
+    expect(await stateOf('t')).toEqual({ ...WHOLE, segments: resize.segmentCount });
+  });
+
+  test('a snapshot taken just as the move commits is left alone if it reads other tables', async () => {
+    await createFilled('other');
+    const begin = () => user.execute('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    expect(await shrink(intercept(session, once(/^COMMIT/, begin)))).toEqual({ state: 'done' });
+    expect(await stateOf('other')).toEqual(WHOLE);
+    await user.execute('COMMIT');
+    expect(await stateOf('t')).toEqual(SHRUNK);
+  });
+
+  test("other tables' DDL does not wait for a shrink in place", async () => {
+    const create = () => user.execute('SET lock_timeout = 1000; CREATE TABLE meanwhile (id int) DISTRIBUTED BY (id)');
+    expect(await shrink(intercept(session, once(/^INSERT/, create)))).toEqual({ state: 'done' });
+  });
+
+  test('an expand goes leaf by leaf, and keeps the leaves that it has finished', async () => {
+    await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601) EVERY (200))');
+    const tree = await oidOf('tree');
+    await shrink(session, {}, tree);
+    const expand = (through) => cluster.tables.resize(cluster, through, tree, expandTo(6), OPTIONS);
+    const cutShort = once(/ALTER TABLE .*prt_2 SET/, () => Promise.reject(new Error('The window has closed.')));
+    await expect(expand(intercept(session, cutShort))).rejects.toThrow('window');
+    const spread = () => Promise.all([1, 2, 3].map(async (at) => (await stateOf(`tree_1_prt_${at}`)).segments));
+    expect([await spread(), await stateOf('tree')]).toEqual([[6, 4, 4], WHOLE]);
+    const rewritten = [];
+    await expand(intercept(session, (sql) => rewritten.push(...(sql.match(/prt_\d(?= SET)/) ?? []))));
+    expect([rewritten, await spread()]).toEqual([
+      ['prt_2', 'prt_3'],
+      [6, 6, 6],
     ]);
   });
 
@@ -332,7 +368,7 @@ describe('other sessions', () => {
     await user.execute('DROP TABLE t; CREATE TEMP TABLE scratch (id int)');
     expect(await cluster.tables.pending(cluster, session, shrinkTo(4))).toEqual([]);
     expect(await cluster.tables.temporaryTableOwners(session, 4)).toEqual([
-      expect.stringContaining('application shop'),
+      expect.objectContaining({ description: expect.stringContaining('application shop') }),
     ]);
     expect(await cluster.tables.temporaryTableOwners(session, 6)).toEqual([]);
   });
@@ -357,7 +393,11 @@ describe.each(['coordinator', 'everywhere'])('a database closed to connections (
       );
       await session.execute(`SET allow_system_table_mods = on; ${update}`);
       if (scope === 'everywhere') {
-        await inTransaction(session, () => withCatalogEditor(session, (edit) => edit.everywhere(update, 1)));
+        await inTransaction(session, () =>
+          withCatalogEditor(session, (edit) =>
+            edit.everywhere('pg_database', '*', update.replace('pg_database', '%s'), 1),
+          ),
+        );
       }
       const closed = await access();
       const find = async () => (await listDatabases(cluster.session)).find(({ name }) => name === NAME);

@@ -1,10 +1,10 @@
 // What people and programs send to the workflows, and what they get back.
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import { z } from 'zod';
-import type { ApprovalRequest, Failure } from '../../activities/rebalance/messages.js';
+import type { ApprovalRequest, Failure, StandingOrders } from '../../activities/rebalance/messages.js';
 import { flag, whole } from '../../lib/base/input-fields.js';
 import { durationSeconds } from '../../lib/base/time.js';
-import { CHOICES } from '../../lib/topology/run/defaults.js';
+import { CHOICES, END_BLOCKERS } from '../../lib/topology/run/defaults.js';
 import { settingsSchema } from '../../lib/topology/run/settings.js';
 
 export const REBALANCE_ID = 'rebalance';
@@ -79,7 +79,12 @@ export type WindowInput = z.input<typeof windowInput>;
 
 export const approvalInput = z.strictObject({ planId: text, round: whole(1, 1e6), allowUnloggedLoss: flag });
 /** Without `stepId`, the choice is for every step that is parked. */
-export const decisionInput = z.strictObject({ stepId: text, choice: z.enum(CHOICES) });
+export const decisionInput = z.strictObject({
+  stepId: text,
+  choice: z.enum([...CHOICES, END_BLOCKERS]),
+  /** Without it, `end-blockers` ends every session that is in the way. */
+  pid: whole(1, 2 ** 31),
+});
 /** For `resume` and `rollback`. Here `end` must name its zone. A window never lifts a person's pause. */
 export const resumeInput = z.strictObject({ ...settingsSchema.shape, ...deadline, window: flag });
 export type ResumeInput = z.infer<typeof resumeInput>;
@@ -111,3 +116,5 @@ export const rollback = defineSignal<[unknown?]>('rollback');
 export const approve = defineUpdate<string, [unknown]>('approve');
 export const choose = defineUpdate<string, [unknown]>('choose');
 export const status = defineQuery<RebalanceStatus>('status');
+/** For the run's own activities. */
+export const standingOrders = defineQuery<StandingOrders>('standingOrders');

@@ -2,6 +2,8 @@
 import { CancellationScope, log, setHandler } from '@temporalio/workflow';
 import type { Decision } from '../../activities/rebalance/messages.js';
 import { messageOf } from '../../lib/base/errors.js';
+import { END_BLOCKERS } from '../../lib/topology/run/defaults.js';
+import { withDefaults } from '../../lib/topology/run/settings.js';
 import { parseInput, refusal } from '../shared/validation.js';
 import * as contract from './contracts.js';
 import { statusOf } from './display.js';
@@ -10,6 +12,7 @@ import {
   approveRound,
   noteAdvanceConsent,
   noteConsent,
+  orderBlockersEnded,
   orderCancel,
   orderPause,
   orderRollback,
@@ -28,8 +31,11 @@ function checkApproval(state: RunState, raw: unknown): { allowUnloggedLoss: bool
   return { allowUnloggedLoss };
 }
 
-function checkDecision(state: RunState, raw: unknown): Decision {
-  const decision = parseInput(contract.decisionInput, raw);
+function checkDecision(state: RunState, raw: unknown): Decision | { choice: typeof END_BLOCKERS; pid?: number } {
+  const { stepId, choice, pid } = parseInput(contract.decisionInput, raw);
+  if (choice === END_BLOCKERS) return { choice, pid };
+  if (pid) throw refusal(`--pid goes only with ${END_BLOCKERS}. Drop it.`);
+  const decision = { stepId, choice };
   const concerned = state.failures.filter((failure) => concerns(decision, failure));
   if (concerned.length === 0)
     throw refusal(`${decision.stepId ? `${decision.stepId} is not` : 'No step is'} waiting for a decision.`);
@@ -49,6 +55,12 @@ function onApproval(state: RunState, raw: unknown): string {
 
 function onDecision(state: RunState, raw: unknown): string {
   const decision = checkDecision(state, raw);
+  if (decision.choice === END_BLOCKERS) {
+    const who = decision.pid ? `pid ${decision.pid}` : 'every blocker';
+    orderBlockersEnded(state, decision.pid);
+    noteConsent(state, `The end of ${who} was ordered`, 'decide');
+    return `Ending ${who}. A session that stays in the way after a cancel is terminated.`;
+  }
   noteConsent(state, `The choice for ${decision.stepId ?? 'every parked step'} was ${decision.choice}`, 'decide');
   if (decision.choice === 'cancel') orderCancel(state);
   else if (decision.choice === 'rollback') orderRollback(state, {});
@@ -93,6 +105,10 @@ function asSignal(state: RunState, handle: (state: RunState, raw: unknown) => un
 
 export function takeMessages(state: RunState): void {
   setHandler(contract.status, () => statusOf(state));
+  setHandler(contract.standingOrders, () => ({
+    settings: withDefaults(state.given),
+    endOrders: state.endOrders ?? [],
+  }));
   setHandler(contract.approveSwaps, asSignal(state, onApproval));
   setHandler(contract.decide, asSignal(state, onDecision));
   setHandler(contract.pause, () => onPause(state));

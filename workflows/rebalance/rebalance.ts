@@ -141,6 +141,7 @@ async function pauseUntilResumed(state: RunState): Promise<void> {
 }
 
 async function closeRun(state: RunState, ending: 'done' | 'cancelled'): Promise<RebalanceResult> {
+  enter(state, 'running', 'Closing the run');
   await recordConsents(state);
   return patiently(state, 'Close the run', (steps) => steps.closeRun(runOf(state), ending));
 }

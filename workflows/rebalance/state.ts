@@ -2,6 +2,7 @@
 import type { Consent } from '../../activities/rebalance/consents.js';
 import type { ApprovalRequest, Decision, Failure } from '../../activities/rebalance/messages.js';
 import { durationSeconds } from '../../lib/base/time.js';
+import type { EndOrder } from '../../lib/ledger/blocker-rules.js';
 import type { GivenSettings } from '../../lib/topology/run/settings.js';
 import type { Phase, ResumeInput } from './contracts.js';
 
@@ -40,6 +41,8 @@ export interface RunState {
   checked?: string;
   /** Since when the next step has waited for other work. */
   heldSince?: number;
+  /** The latest orders to end blockers. Each is for the sessions that were in the way at its time. */
+  endOrders?: EndOrder[];
   /** Not yet in the ledger. */
   consents: Consent[];
 }

@@ -97,6 +97,12 @@ export function setBlocker(state: RunState, blocker: string | undefined): void {
   state.blocker = blocker;
 }
 
+const END_ORDERS_KEPT = 100;
+
+export function orderBlockersEnded(state: RunState, pid?: number): void {
+  state.endOrders = [...(state.endOrders ?? []), { at: Date.now(), pid }].slice(-END_ORDERS_KEPT);
+}
+
 export function holdForOtherWork(state: RunState, blocker: string, since: number): void {
   state.blocker = blocker;
   state.heldSince = since;

@@ -1,7 +1,8 @@
 import prettyBytes from 'pretty-bytes';
 import type { ApprovalRequest, Failure } from '../../../activities/rebalance/messages.js';
-import { counted } from '../../../lib/base/phrases.js';
+import { counted, listOf } from '../../../lib/base/phrases.js';
 import { formatDuration } from '../../../lib/base/time.js';
+import type { LiveBlocker } from '../../../lib/ledger/run-watch.js';
 import type { TableProgress } from '../../../lib/ledger/table-queue.js';
 import type { RebalanceStatus } from '../../../workflows/rebalance/contracts.js';
 import type { LedgerReport } from '../report.js';
@@ -54,6 +55,29 @@ export const renderFigures = (ledger: LedgerReport | undefined): string =>
     ledger?.secondsLeft !== undefined && `about ${formatDuration(ledger.secondsLeft)} left`,
   ]).join(', ');
 
+const NAMES_SHOWN = 16;
+
+function renderBlocker(blocker: LiveBlocker): string {
+  const { pid, user, database, application, state, ageSeconds, blockingSeconds, holdsUp, cause } = blocker;
+  const who = joined([`user ${user}`, `database ${database}`, application && `application ${application}`]).join(', ');
+  const session = `pid ${pid} (${who}, ${state}, ${formatDuration(ageSeconds)} old)`;
+  return `  ${session} has held up ${holdsUp} for ${formatDuration(blockingSeconds)}, with ${cause}`;
+}
+
+/** The tables and leaves that are moving, and every session that is in the way. */
+export function renderActivity(ledger: LedgerReport | undefined): string[] {
+  const { moving = [], blockers = [] } = ledger ?? {};
+  const names = moving.map(({ table, leaf }) => (leaf ? `${table} (leaf ${leaf})` : table));
+  return joined([
+    names.length > 0 && `Moving: ${listOf(names, NAMES_SHOWN)}`,
+    blockers.length > 0 && 'Blockers, which "ggflow decide end-blockers" would end:',
+    ...blockers.map(renderBlocker),
+  ]).map((line) => printable(line.replaceAll('\n', ' ')));
+}
+
+export const renderInTransit = (tables: readonly string[]): string =>
+  tables.length > 0 ? printable(`In transit: ${listOf(tables, NAMES_SHOWN)}`) : '';
+
 export const renderSteps = (steps: LedgerReport['steps']): string[] =>
   steps.map(({ id, state, description, unmirroredSeconds }) =>
     printable(
@@ -65,5 +89,10 @@ export function renderProgress(status: RebalanceStatus, ledger: LedgerReport | u
   const headline = `[${status.stepsDone}/${status.stepsTotal}] ${status.detail}`;
   if (!detailed) return [joined([headline, renderFigures(ledger)]).join(': ')];
   const running = ledger?.steps.filter(({ state }) => state === 'running') ?? [];
-  return joined([headline, ...renderSteps(running.slice(0, 16)), renderFigures(ledger)]);
+  return joined([
+    headline,
+    ...renderSteps(running.slice(0, 16)),
+    renderFigures(ledger),
+    ...renderActivity(ledger).slice(0, 8),
+  ]);
 }

@@ -42,18 +42,22 @@ export function listDatabases(session: Session): Promise<Database[]> {
   );
 }
 
+/** For a `catch`: a database that has been dropped meanwhile has no items. */
+export function noneIfDropped(error: unknown): never[] {
+  if (codeOf(error) !== '3D000') throw error;
+  return [];
+}
+
 /** Gathers from every database that takes connections. */
 export async function acrossDatabases<Item>(
-  cluster: Cluster,
+  cluster: Pick<Cluster, 'session'> & { connect(database: string): Promise<Session> },
   look: (session: Session, database: string) => Promise<Item[]>,
 ): Promise<Item[]> {
   const items: Item[][] = [];
   for (const { name, allowsConnections } of await listDatabases(cluster.session)) {
     if (!allowsConnections) continue;
     const found = withSession(cluster.connect(name), (session) => look(session, name));
-    items.push(
-      await found.catch((error: unknown) => (codeOf(error) === '3D000' ? [] : Promise.reject(error as Error))),
-    );
+    items.push(await found.catch(noneIfDropped));
   }
   return items.flat();
 }

@@ -39,8 +39,6 @@ export interface Cluster extends ClusterSessions, Required<ClusterOptions> {
   readonly hosts: Hosts;
   readonly tables: Redistribution;
   readonly staging: Staging;
-  /** A session on the coordinator that reaches no segment. */
-  connectInUtilityMode(database: string): Promise<Session>;
   close(): Promise<void>;
 }
 
@@ -70,11 +68,9 @@ function explainNotAdmitted(error: Error): never {
   throw error;
 }
 
-/** A light session on the `postgres` database, for reading. */
-export const connectReader = (): Promise<Session> =>
-  connectCoordinator(
-    openLightSession({ database: 'postgres', application_name: 'ggflow reader', statement_timeout: 10_000 }),
-  );
+/** A light session, for reading. */
+export const connectReader = (database = 'postgres'): Promise<Session> =>
+  connectCoordinator(openLightSession({ database, application_name: 'ggflow reader', statement_timeout: 10_000 }));
 
 export const clusterIdentity = (): Promise<string> => withSession(connectReader(), readIdentity);
 

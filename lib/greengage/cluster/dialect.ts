@@ -54,7 +54,8 @@ export interface Dialect {
 
   /** Whether an INSERT runs a volatile function over each segment's copy of a replicated table, and keeps them all. */
   readonly multipliesReplicatedRows: boolean;
-  readonly isShrinkInPlaceTested: boolean;
+  /** Whether the moves that edit the catalog, the online method and the shrink in place, have been run on it. */
+  readonly areCatalogEditsTested: boolean;
 }
 
 const gracePeriodSetting = 'gp_fts_mark_mirror_down_grace_period';
@@ -99,7 +100,7 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
     externalTable: 'EXTERNAL TABLE',
   },
 
-  isShrinkInPlaceTested: true,
+  areCatalogEditsTested: true,
 };
 
 export const VERSION_7: Dialect = {
@@ -133,7 +134,7 @@ export const VERSION_7: Dialect = {
   },
 
   multipliesReplicatedRows: false,
-  isShrinkInPlaceTested: true,
+  areCatalogEditsTested: true,
 };
 
 const CLOUDBERRY: Dialect = {
@@ -142,7 +143,7 @@ const CLOUDBERRY: Dialect = {
   ownSettings: { ...VERSION_7.ownSettings, idle_session_timeout: '0' },
   amendUtilityOptions: amendKeywordOptions('pgdb'),
   relations: { ...VERSION_7.relations, isReadableInPlace: 'false' },
-  isShrinkInPlaceTested: false,
+  areCatalogEditsTested: false,
 };
 
 /** Picks the dialect from the text of `version()`. */

@@ -6,37 +6,77 @@ export interface Resize {
   readonly segmentCount: number;
 }
 
-/** What one transaction redistributes: a table, or a whole partition tree. */
+/** A table by itself, or a partitioned table with all its partitions. */
 export interface Relation {
   readonly oid: number;
   /** Qualified and quoted, for people to read. It may be out of date: only the OID is relied on. */
   readonly name: string;
   /** Size on all segments. An estimate for a table that was locked. */
   readonly bytes: number;
+  readonly kind?: 'partitioned' | 'replicated';
+  /** The size of its largest leaf, if it can move leaf by leaf. */
+  readonly leafBytes?: number;
+  readonly isInTransit?: boolean;
 }
+
+/** A session that is in the way. */
+export interface Blocker {
+  readonly pid: number;
+  /** When its transaction began, or else the session. A pid alone may have passed to another. */
+  readonly began: string;
+  readonly description: string;
+}
+
+/** Why work must wait. */
+export interface Holdup {
+  /** For people. It has no query text. */
+  readonly blocker: string;
+  readonly sessions: readonly (Pick<Blocker, 'pid' | 'began'> & { readonly cause: string })[];
+}
+
+/** A table, or one leaf of it, whose rows are about to move. */
+export interface MovingPart {
+  /** The table's. */
+  readonly oid: number;
+  /** Absent for the table itself. */
+  readonly leaf?: string;
+  /** How much of the table it stands for, from 0 to 1. */
+  readonly share: number;
+}
+
+/** Each transaction that moves rows passes through it, and may be made to wait. `move` calls `onLocked` when it begins. */
+export type MoveGate = <Result>(
+  parts: readonly MovingPart[],
+  move: (onLocked: () => void) => Promise<Result>,
+) => Promise<Result>;
+
+export const OPEN_GATE: MoveGate = (_parts, move) => move(() => undefined);
 
 export interface ResizeOptions {
   /** How long to wait for a table's lock before giving way. */
   readonly lockTimeoutMs: number;
   readonly analyze: boolean;
+  readonly gate?: MoveGate;
 }
 
 export type ResizeOutcome =
   /** Also when it had the right size already. */
   | { readonly state: 'done'; readonly warning?: string }
   | { readonly state: 'dropped' }
-  /** Nothing changed. `blocker` describes the sessions in the way, without their query text. */
-  | { readonly state: 'busy'; readonly blocker: string };
+  /** Call again later. */
+  | ({ readonly state: 'busy' } & Holdup);
 
 /** The table operations that differ between servers. Each session is connected to the relation's database. */
 export interface Redistribution {
+  /** Whether tables can move by lib/greengage/online. */
+  readonly hasOnlineMethod: boolean;
   /** Throws a Refusal if this server cannot do it, or only by a method that was never run on its version. */
   check(cluster: ClusterSessions, resize: Resize, allowUntested: boolean): Promise<void>;
   /** Describes the relations in one database that this server could not move. */
   unmovable(session: Session, resize: Resize): Promise<string[]>;
-  /** Relations that still span more segments (shrink) or fewer (expand). Waits for no lock on them. No temp tables. */
+  /** Relations that span more segments (shrink) or fewer (expand), or are in transit. Waits for no lock. No temp tables. */
   pending(cluster: ClusterSessions, session: Session, resize: Resize): Promise<Relation[]>;
-  /** Redistributes one relation in one transaction, or throws having changed nothing. Safe to repeat. */
+  /** The locked method. It redistributes one relation that is not in transit. Safe to repeat, and to kill. */
   resize(
     cluster: ClusterSessions,
     session: Session,
@@ -46,6 +86,6 @@ export interface Redistribution {
   ): Promise<ResizeOutcome>;
   /** Makes the database's other sessions drop their plans, and whatever else depends on the number of segments. */
   invalidateCaches(session: Session): Promise<unknown>;
-  /** Describes each session whose temp tables span more than `segmentCount` segments. */
-  temporaryTableOwners(session: Session, segmentCount: number): Promise<string[]>;
+  /** The sessions whose temp tables span more than `segmentCount` segments. One that has ended has the pid 0. */
+  temporaryTableOwners(session: Session, segmentCount: number): Promise<Blocker[]>;
 }

@@ -9,6 +9,8 @@ export interface ClusterSessions {
   readonly signal: AbortSignal;
   readonly log: Log;
   connect(database?: string, user?: string): Promise<Session>;
+  /** A session on the coordinator that reaches no segment. */
+  connectInUtilityMode(database: string): Promise<Session>;
   /** A utility-mode session on one primary, or on the coordinator. */
   connectSegment(location: Location, database?: string, user?: string): Promise<Session>;
   /** Throws if the work was cancelled, or a newer attempt has ended this one's sessions. Call before each change. */

@@ -18,6 +18,8 @@ export interface UtilityCall {
   readonly stdin?: string;
   /** For its sessions' application_name. */
   readonly application?: string;
+  /** Python to run before the program. */
+  readonly prelude?: string;
 }
 
 export interface UtilityResult {
@@ -38,8 +40,9 @@ export const scratchFolder = ({ coordinatorDir, dialect }: Cluster): string =>
  * Python loads this before a utility. Their own connection options hide PGOPTIONS, which would leave them at the mercy
  * of each database's defaults. To change those defaults instead would change them for other people's sessions too.
  */
-const siteCustomize = ({ dialect }: Cluster): string => `import os
+const siteCustomize = ({ dialect }: Cluster, prelude = ''): string => `import os
 amended = lambda options: os.environ.get('PGOPTIONS', '') + ' ' + (options or '')${dialect.amendUtilityOptions}
+${prelude}
 `;
 
 const lockFile = (cluster: Cluster): string => join(cluster.workDir, 'utility.lock');
@@ -83,7 +86,10 @@ export async function runUtility(cluster: Cluster, call: UtilityCall): Promise<U
   await mkdir(jobs, { recursive: true });
   const folder = await mkdtemp(join(jobs, `${call.key}-`));
   await mkdir(join(folder, 'files'));
-  for (const [name, text] of Object.entries({ ...call.files, 'sitecustomize.py': siteCustomize(cluster) })) {
+  for (const [name, text] of Object.entries({
+    ...call.files,
+    'sitecustomize.py': siteCustomize(cluster, call.prelude),
+  })) {
     await writeFile(join(folder, 'files', name), text);
   }
   await writeFile(join(folder, 'stdin'), call.stdin ?? '');

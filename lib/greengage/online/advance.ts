@@ -1,11 +1,21 @@
 // Takes tables through the steps of protocol.ts, as far as each can go without waiting.
 import { codeOf } from '../../base/errors.js';
+import type { MovingPart } from '../cluster/redistribution.js';
 import { Busy, isLockFailure } from '../resize/blockers.js';
 import { progressOf, takeCensus, waitAtBarrier } from './barriers.js';
-import { TableChanged, TableUnsuited, TablesBusy, type OnlineJob, type OnlineOutcome, type Progress } from './job.js';
+import {
+  RESTLESS,
+  TableChanged,
+  TableUnsuited,
+  TablesBusy,
+  type OnlineJob,
+  type OnlineOutcome,
+  type Progress,
+} from './job.js';
 import { writersOf } from './locks.js';
 import type { Member } from './members.js';
 import { hasEverHadStrays, membersOf, moveParts, type MovePart } from './move.js';
+import { uniqueTreeToTurn } from './new-tables.js';
 import { declarePolicies, type Declaration } from './policies.js';
 import { nextStep } from './protocol.js';
 import { widenReplicated } from './replicated-expand.js';
@@ -32,9 +42,14 @@ export async function outcomeOf(job: OnlineJob, members: readonly Member[], erro
   job.signal.throwIfAborted();
   if (error instanceof TableChanged || NO_SUCH_TABLE.test(codeOf(error) ?? '')) return undefined;
   if (error instanceof TableUnsuited) return { state: 'unsuited', reason: error.message } as const;
-  if (error instanceof Busy) return { state: 'busy', blocker: error.message } as const;
-  if (isLockFailure(error)) return { state: 'busy', blocker: await writersOf(job.coordinator, members) } as const;
+  if (error instanceof Busy) return { state: 'busy', ...error.holdup } as const;
+  if (isLockFailure(error)) return { state: 'busy', ...(await writersOf(job.coordinator, members)) } as const;
   return { state: 'failed', error } as const;
+}
+
+function movingPartOf({ table, leaf }: MovePart): MovingPart {
+  const share = leaf ? 1 / table.members.filter(({ holdsRows }) => holdsRows).length : 1;
+  return { oid: oidOf(table), leaf: leaf?.name, share };
 }
 
 /** Moves rows, and notes which leaves have no more strays. */
@@ -47,7 +62,7 @@ async function moveAndNote(job: OnlineJob, parts: readonly MovePart[]): Promise<
       await job.progress.write(oidOf(part.table), { moved });
     }
   }
-  const versionOf = await moveParts(job, parts);
+  const versionOf = await job.gate(parts.map(movingPartOf), (onLocked) => moveParts(job, parts, onLocked));
   for (const part of strays) {
     const progress = await progressOf(job, oidOf(part.table));
     const moved = [...progress.moved, ...membersOf(part).map(versionOf)];
@@ -80,7 +95,7 @@ async function attempt<Item>(job: OnlineJob, work: Work<Item>, items: readonly I
     await work.run(items.length > 1 ? { ...job, togetherTimeoutMs: TOGETHER_TIMEOUT_MS } : job, items);
   } catch (error) {
     if (error instanceof TablesBusy) {
-      for (const oid of error.oids) outcomes.set(oid, { state: 'busy', blocker: error.message });
+      for (const oid of error.oids) outcomes.set(oid, { state: 'busy', ...error.holdup });
       return;
     }
     if (items.length > 1) {
@@ -105,16 +120,24 @@ async function stepTables(job: OnlineJob, tables: readonly Table[], outcomes: Ou
     const step = nextStep({ ...table, hasMoved: unmoved.length === 0 }, job.segmentCount);
     const purpose = `${step?.after.join(' and ')} older than ${table.members[0].version}`;
     const oids = table.members.map(({ oid }) => oid);
-    const blocker = step?.after.length && (await waitAtBarrier(job, oids, purpose, step.after, census));
+    const isLastOfTree = table.isPartitioned && step?.kind === 'declare' && !step.policy.transit;
+    const holdup =
+      (step?.after.length && (await waitAtBarrier(job, oids, purpose, step.after, census))) ||
+      (isLastOfTree && (await uniqueTreeToTurn(job)));
     if (!step) outcomes.set(oidOf(table), { state: 'done' });
-    else if (blocker) outcomes.set(oidOf(table), { state: 'busy', blocker });
+    else if (holdup) outcomes.set(oidOf(table), { state: 'busy', ...holdup });
     else if (step.kind === 'declare') declarations.push({ table, policy: step.policy });
+    else if (job.stopsAtMoves) outcomes.set(oidOf(table), { state: 'ready' });
     else if (step.turnsWrites || !table.isPartitioned) wholes.push({ table, move: step });
     else leaves.push(...unmoved.map((leaf) => ({ table, move: step, leaf })));
   }
   await attempt(job, DECLARING, declarations, outcomes);
   await attempt(job, MOVING, wholes, outcomes);
-  for (const leaf of leaves) await attempt(job, MOVING, [leaf], outcomes);
+  for (const leaf of leaves) {
+    // The session that is in the way of one leaf is often in the way of all.
+    const togetherTimeoutMs = outcomes.has(oidOf(leaf.table)) ? TOGETHER_TIMEOUT_MS : undefined;
+    await attempt({ ...job, togetherTimeoutMs }, MOVING, [leaf], outcomes);
+  }
 }
 
 async function stepReplicated(job: OnlineJob, oids: readonly number[], outcomes: Outcomes): Promise<void> {
@@ -123,13 +146,14 @@ async function stepReplicated(job: OnlineJob, oids: readonly number[], outcomes:
   const tables = [...(await readTables(job, oids)).values()].flatMap((one) =>
     'replicated' in one ? one.replicated : [],
   );
-  for (const [oid, blocker] of guarded) outcomes.set(oid, { state: 'busy', blocker });
+  for (const [oid, holdup] of guarded) outcomes.set(oid, { state: 'busy', ...holdup });
   const open = tables.filter(({ oid }) => !guarded.has(oid));
   const withWidth = (sign: number): Member[] =>
     open.filter(({ width }) => Math.sign(width - job.segmentCount) === sign);
   for (const { oid } of withWidth(0)) outcomes.set(oid, { state: 'done' });
   await attempt(job, NARROWING, withWidth(1), outcomes);
-  await attempt(job, WIDENING, withWidth(-1), outcomes);
+  if (job.stopsAtMoves) for (const { oid } of withWidth(-1)) outcomes.set(oid, { state: 'ready' });
+  else await attempt(job, WIDENING, withWidth(-1), outcomes);
 }
 
 /**
@@ -153,6 +177,5 @@ export async function advance(job: OnlineJob, oids: readonly number[]): Promise<
     if (tables.length > 0) await stepTables(job, tables, outcomes);
     if (replicated.length > 0) await stepReplicated(job, replicated, outcomes);
   }
-  const restless: OnlineOutcome = { state: 'busy', blocker: 'sessions that keep altering it' };
-  return new Map(oids.map((oid) => [oid, outcomes.get(oid) ?? restless]));
+  return new Map(oids.map((oid) => [oid, outcomes.get(oid) ?? RESTLESS]));
 }

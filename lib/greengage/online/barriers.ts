@@ -1,20 +1,22 @@
 // Waits for the transactions that have an older plan or snapshot. Nothing is concluded from what a statement says.
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { queryValue, type Session } from '../../postgres/session.js';
-import { DESCRIBE_SESSION, listBlockers } from '../resize/blockers.js';
+import type { Blocker, Holdup } from '../cluster/redistribution.js';
+import { BLOCKING_TRANSACTION, IS_OTHER_SESSION, holdupBy, isoTime } from '../resize/blockers.js';
 import type { Barrier, OnlineJob, Progress } from './job.js';
 import type { Wait } from './protocol.js';
 
-export interface OpenTransaction {
+export interface OpenTransaction extends Blocker {
   /** Its virtual transaction id. */
   readonly id: string;
-  readonly description: string;
   /** Its session's number on every segment. */
   readonly session: number;
   /** The xmin of its oldest snapshot, if it has any. */
   readonly horizon: string | null;
   /** The relations that it has locked. */
   readonly relations: readonly number[];
+  /** Whether it has locked any of them for more than reading. */
+  readonly isWriter: boolean;
   readonly waitsForLock: boolean;
   readonly isIdle: boolean;
 }
@@ -27,25 +29,19 @@ export interface Census {
   readonly lastExport: string;
 }
 
-/** The application name of replicated-shrink.ts's guards. It is no worker's, since a new worker ends the sessions of the old. */
-export const GUARD = 'ggflow guard';
-
-const isoTime = (time: string): string => `to_char((${time}) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS')`;
-
-/** Sessions with our own application name, and guards, read no table that is not theirs. They are left out. */
 export async function takeCensus(coordinator: Session): Promise<Census> {
   const at = await queryValue<string>(
     coordinator,
     `SELECT pg_stat_clear_snapshot(); SELECT ${isoTime('clock_timestamp()')}`,
   );
   const transactions = await coordinator.query<OpenTransaction>(
-    `SELECT l.id, a.sess_id AS session, ${DESCRIBE_SESSION} AS description, a.backend_xmin::text AS horizon, coalesce(l.relations, '{}') AS relations,
-            l.waits AS "waitsForLock", a.state <> 'active' AS "isIdle"
+    `SELECT l.id, a.sess_id AS session, ${BLOCKING_TRANSACTION}, a.backend_xmin::text AS horizon,
+            coalesce(l.relations, '{}') AS relations, l.writes AS "isWriter", l.waits AS "waitsForLock", a.state <> 'active' AS "isIdle"
        FROM pg_stat_activity a JOIN (
          SELECT pid, virtualtransaction AS id, array_agg(relation) FILTER (WHERE granted AND ${IS_RELATION_LOCK}) AS relations,
-                NOT bool_and(granted) AS waits
+                bool_or(locktype = 'relation' AND mode <> 'AccessShareLock') AS writes, NOT bool_and(granted) AS waits
            FROM pg_locks GROUP BY 1, 2) l USING (pid)
-      WHERE a.datname = current_database() AND a.application_name NOT IN (current_setting('application_name'), '${GUARD}')
+      WHERE a.datname = current_database() AND ${IS_OTHER_SESSION}
       ORDER BY a.xact_start`,
   );
   // An exported snapshot is a file in this folder until its transaction ends.
@@ -97,9 +93,9 @@ export function checkBarrier(barrier: Barrier, census: Census): { barrier: Barri
   };
 }
 
-export function describeBlockers({ plans }: Barrier, blockers: readonly OpenTransaction[]): string {
+export function describeBlockers({ plans }: Barrier, blockers: readonly OpenTransaction[]): Holdup {
   const cause = plans.length > 0 ? 'a plan that would miss moved rows' : 'a snapshot from before the move';
-  return `${listBlockers(blockers.map(({ description }) => description))}, with ${cause}`;
+  return holdupBy(blockers, cause);
 }
 
 export const progressOf = async (job: OnlineJob, oid: number): Promise<Progress> =>
@@ -115,7 +111,7 @@ export async function waitAtBarrier(
   purpose: string,
   waits: readonly Wait[],
   census: Census,
-): Promise<string | undefined> {
+): Promise<Holdup | undefined> {
   const progress = await progressOf(job, oids[0]!);
   const raised =
     progress.barrier?.purpose === purpose ? progress.barrier : raiseBarrier(purpose, waits, new Set(oids), census);

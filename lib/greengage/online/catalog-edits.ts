@@ -1,11 +1,11 @@
 // Changes catalog rows in the caller's transaction, with no lock that other tables' DDL would wait for.
 //
-// With the deadlock detector off, version 6 locks the whole of a table that an UPDATE or DELETE names, also a catalog. But
-// of a view it locks only the view, provided that the statement stands in a WITH clause. So each edit gets a view of its own.
-//
 // These are functions in the database, because the event triggers of new-tables.ts and exchanges.ts use them too.
-import { escapeLiteral } from '../../postgres/session.js';
-import { SCHEMA, TRANSIT_CLASSES, plpgsql } from './schema.js';
+import { escapeLiteral, type Session } from '../../postgres/session.js';
+import { withoutTableLock } from '../resize/catalog-edit.js';
+import type { FlagEditor } from '../resize/plain-tables.js';
+import { SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
+import { plpgsql } from './schema.js';
 
 /** OIDs below this belong to built-in objects, on which the server records no dependency. */
 export const FIRST_USER_OID = 16384;
@@ -34,7 +34,7 @@ const EDIT_CATALOG = plpgsql({
   body: `DECLARE own_view text := '${SCHEMA}.edit_' || pg_backend_pid(); touched bigint; agreeing bigint;
     BEGIN
       EXECUTE format('CREATE VIEW %s AS SELECT %s FROM %s', own_view, columns, catalog);
-      EXECUTE format('WITH edit AS (%s RETURNING 1) SELECT count(*) FROM edit', format(statement, own_view)) INTO touched;
+      EXECUTE format('${withoutTableLock('%s')}', format(statement, own_view)) INTO touched;
       EXECUTE 'DROP VIEW ' || own_view;
       IF NOT everywhere THEN RETURN; END IF;
       EXECUTE format('SELECT count(*) FROM ${SCHEMA}.on_segments(%L) answer WHERE answer = %s', format(statement, catalog), touched)
@@ -101,3 +101,8 @@ export function setPolicies(rows: readonly PolicyRow[], purpose: 'for good' | 'f
 /** SQL that runs `statement` on every copy of a catalog. It has `%s` for the catalog, and uses only `columns` of it. */
 export const editCatalog = (catalog: string, columns: string, statement: string): string =>
   `SELECT ${SCHEMA}.edit_catalog(${[catalog, columns, statement].map(escapeLiteral).join(', ')}, true)`;
+
+export const flagsEverywhere =
+  (session: Session): FlagEditor =>
+  (columns, update) =>
+    session.execute(editCatalog('pg_class', columns, update));

@@ -1,23 +1,38 @@
 // Finds the tables that are in transit, and removes the transit schema once there are none.
+import { listOf } from '../../base/phrases.js';
 import { pollUntil } from '../../base/poll.js';
-import { queryValue, type Session } from '../../postgres/session.js';
+import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { acrossDatabases, listDatabases, noneIfDropped } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Dialect } from '../cluster/dialect.js';
+import { connectBeside, connectDatabase } from '../resize/databases.js';
+import { IS_IN_TRANSIT, SCHEMA } from '../resize/transit-schema.js';
 import { checkBarrier, raiseBarrier, takeCensus } from './barriers.js';
 import type { OnlineJob } from './job.js';
-import { IS_IN_TRANSIT, SCHEMA, changeSchema } from './schema.js';
+import { readSteering } from './new-tables.js';
+import { changeSchema } from './schema.js';
 
-export interface TableInTransit {
-  readonly oid: number;
-  readonly name: string;
-  readonly isTemporary: boolean;
-}
+/** A command that is between reading a policy and locking its own table is not so for longer than this. */
+const READERS_WAIT_MS = 3000;
+const WRITERS_WAIT_MS = 60_000;
 
 /** Besides those that are being moved, these may be tables that CREATE TABLE LIKE or a restore has given their policy. */
-export const tablesInTransit = ({ coordinator, dialect }: OnlineJob): Promise<TableInTransit[]> =>
-  coordinator.query(
-    `SELECT c.oid, c.oid::regclass::text AS name, c.relpersistence = 't' AS "isTemporary"
-       FROM gp_distribution_policy JOIN pg_class c ON c.oid = localoid
-      WHERE ${IS_IN_TRANSIT} AND NOT (${dialect.relations.isPartition}) ORDER BY 2`,
+export async function tablesInTransit(session: Session, { relations }: Dialect): Promise<string[]> {
+  const tables = await session.query<{ name: string }>(
+    `SELECT c.oid::regclass::text AS name FROM gp_distribution_policy JOIN pg_class c ON c.oid = localoid
+      WHERE ${IS_IN_TRANSIT} AND c.relpersistence <> 't' AND NOT (${relations.isPartition}) ORDER BY 1`,
   );
+  return tables.map(({ name }) => name);
+}
+
+/** In every database that takes connections, by their full names. */
+export async function listTablesInTransit(cluster: Cluster): Promise<string[]> {
+  if (!cluster.tables.hasOnlineMethod) return [];
+  const connect = (database: string): Promise<Session> => cluster.connectInUtilityMode(database);
+  return acrossDatabases({ ...cluster, connect }, async (session, database) =>
+    (await tablesInTransit(session, cluster.dialect)).map((name) => `${database}.${name}`),
+  );
+}
 
 /** A command that has found a trigger must still find its function, so the triggers go before the schema. */
 const dropTriggers = (session: Session, pattern: string): Promise<void> =>
@@ -31,7 +46,10 @@ const dropTriggers = (session: Session, pattern: string): Promise<void> =>
   });
 
 /** Returns false if the schema is still needed, or may be. It does no harm where it stays. */
-export async function dropTransitSchema(job: OnlineJob, timeoutMs: number): Promise<boolean> {
+export async function dropTransitSchema(
+  job: Pick<OnlineJob, 'session' | 'coordinator' | 'signal'>,
+  timeoutMs: number,
+): Promise<boolean> {
   const { session, coordinator, signal } = job;
   const isUsed = (): Promise<boolean> =>
     queryValue(coordinator, `SELECT count(*) > 0 FROM gp_distribution_policy WHERE ${IS_IN_TRANSIT}`);
@@ -45,10 +63,37 @@ export async function dropTransitSchema(job: OnlineJob, timeoutMs: number): Prom
   const census = await takeCensus(coordinator);
   const everything = new Set(census.transactions.flatMap(({ relations }) => relations));
   const barrier = raiseBarrier('copies', ['plans'], everything, census);
-  const hasPassed = async (): Promise<boolean> =>
-    checkBarrier(barrier, await takeCensus(coordinator)).blockers.length === 0;
+  const began = Date.now();
+  async function hasPassed(): Promise<boolean> {
+    const { blockers } = checkBarrier(barrier, await takeCensus(coordinator));
+    const waitsForReaders = Date.now() - began < READERS_WAIT_MS;
+    return !blockers.some(({ isWriter, waitsForLock }) => waitsForReaders || isWriter || waitsForLock);
+  }
   if (!(await pollUntil(hasPassed, { timeoutMs, signal, waitingFor: 'older transactions to end' }))) return false;
   if (await isUsed()) return false;
   await changeSchema(session, () => session.execute(`DROP SCHEMA ${SCHEMA} CASCADE`));
   return true;
+}
+
+/** Returns what the operator should know of the schemas that must stay. */
+export async function removeTransitSchemas(cluster: Cluster): Promise<string[]> {
+  async function remove(session: Session, database: string): Promise<string[]> {
+    if (!(await readSteering(session))) return [];
+    const isGone = await withSession(connectBeside(cluster, session), (coordinator) =>
+      dropTransitSchema({ session, coordinator, signal: cluster.signal }, WRITERS_WAIT_MS),
+    );
+    if (isGone) return [];
+    const tables = await tablesInTransit(session, cluster.dialect);
+    return tables.length > 0
+      ? [`Still in transit in database ${database}: ${listOf(tables)}. A bare ggrebalance gives them their keys back.`]
+      : [
+          `An open session may need the schema ${SCHEMA} in database ${database}. It does no harm, and the next resize removes it.`,
+        ];
+  }
+  const notes: string[] = [];
+  for (const database of await listDatabases(cluster.session)) {
+    const removing = withSession(connectDatabase(cluster, database), (session) => remove(session, database.name));
+    notes.push(...(await removing.catch(noneIfDropped)));
+  }
+  return notes;
 }

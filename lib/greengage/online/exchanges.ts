@@ -7,8 +7,9 @@
 // A trigger is not told what a command is about, so it looks for the two names in the text. If it finds none, the command
 // fails as it would have. If it finds the wrong ones, a table enters transit for nothing, and is brought back like any other.
 import type { Session } from '../../postgres/session.js';
+import { IS_IN_TRANSIT, SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
-import { IS_IN_TRANSIT, SCHEMA, TRANSIT_CLASSES, ensureObjects, eventTrigger, plpgsql } from './schema.js';
+import { ensureObjects, eventTrigger, plpgsql } from './schema.js';
 import { OWN_KEY } from './transit-classes.js';
 
 const WORD = String.raw`(?:"(?:[^"\n]|"")+"|[\w$]+)`;

@@ -2,16 +2,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
-import { Busy, DESCRIBE_SESSION } from '../resize/blockers.js';
+import type { Blocker, Holdup } from '../cluster/redistribution.js';
+import { BLOCKING_TRANSACTION, Busy, holdupBy } from '../resize/blockers.js';
 
 const LOOK_EVERY_MS = 400;
 
 /** Describes a session that waits for backend `pid` and for nobody else, while a reader waits for it in turn. */
-export async function sessionBeforeReaders(coordinator: Session, pid: number): Promise<string | undefined> {
-  const [found] = await coordinator.query<{ description: string }>(
+export async function sessionBeforeReaders(coordinator: Session, pid: number): Promise<Holdup | undefined> {
+  const [found] = await coordinator.query<Blocker>(
     `SELECT pg_stat_clear_snapshot();
      WITH locks AS (SELECT pid, relation, mode, granted FROM pg_locks WHERE ${IS_RELATION_LOCK})
-     SELECT ${DESCRIBE_SESSION} AS description
+     SELECT ${BLOCKING_TRANSACTION}
        FROM locks wanted JOIN pg_stat_activity a USING (pid)
       WHERE NOT wanted.granted AND wanted.relation IN (SELECT relation FROM locks WHERE pid = ${pid} AND granted)
         AND wanted.pid IN (SELECT barring.pid FROM locks barring JOIN locks reader USING (relation)
@@ -20,7 +21,7 @@ export async function sessionBeforeReaders(coordinator: Session, pid: number): P
                            AND other.pid NOT IN (${pid}, wanted.pid) AND wanted.mode = 'AccessExclusiveLock')
       LIMIT 1`,
   );
-  return found && `${found.description}, with readers queued behind it`;
+  return found && holdupBy([found], 'readers queued behind it');
 }
 
 /** Runs `work`, whose statements are those of backend `pid`. If readers come to wait for it, it is cancelled with Busy. */
@@ -30,7 +31,7 @@ export async function givingWay<Result>(
   work: () => Promise<Result>,
 ): Promise<Result> {
   const ended = new AbortController();
-  let cause: string | undefined;
+  let cause: Holdup | undefined;
   async function watch(): Promise<never> {
     for (;;) {
       await sleep(LOOK_EVERY_MS, undefined, { signal: ended.signal });

@@ -2,6 +2,8 @@ import type { Log } from '../../base/log.js';
 import type { Session } from '../../postgres/session.js';
 import type { Location } from '../../topology/model/topology.js';
 import type { Dialect } from '../cluster/dialect.js';
+import type { Holdup, MoveGate, Resize, ResizeOptions, ResizeOutcome } from '../cluster/redistribution.js';
+import { Busy } from '../resize/blockers.js';
 
 /** The transactions that one step waits for. */
 export interface Barrier {
@@ -21,30 +23,54 @@ export interface Progress {
   /** The `version` of each member that has been moved. */
   readonly moved: readonly string[];
   readonly barrier?: Barrier;
+  /** Columns of a random table that have proved to have nulls. */
+  readonly withNulls?: readonly string[];
   /** The OIDs of the members whose rows have been packed together after an expand. */
   readonly packed?: readonly number[];
 }
 
+export interface CatalogReader {
+  readonly coordinator: Session;
+  readonly dialect: Dialect;
+  readonly progress?: { read(oid: number): Promise<Progress | undefined> };
+}
+
 /** Work in one database. */
-export interface OnlineJob {
+export interface OnlineJob extends CatalogReader {
   /** An ordinary session. */
   readonly session: Session;
   /** A session in utility mode, with the same application name. */
   readonly coordinator: Session;
   /** Another ordinary session, or one in utility mode on a segment. */
   connect(segment?: Location): Promise<Session>;
-  readonly dialect: Dialect;
   readonly segmentCount: number;
   /** How long to queue behind a table's writers before giving way. */
   readonly lockTimeoutMs: number;
   /** In its place, while several tables are being locked. */
   readonly togetherTimeoutMs?: number;
+  /** Takes only the steps that move no row. */
+  readonly stopsAtMoves?: boolean;
+  readonly gate: MoveGate;
+  /** Told of the sessions that a step is staying for. */
+  readonly onWait?: (oid: number, holdup: Holdup) => void;
   readonly signal: AbortSignal;
   readonly log: Log;
   readonly progress: {
     read(oid: number): Promise<Progress | undefined>;
     write(oid: number, progress: Progress): Promise<void>;
+    /** Stores each table's DISTRIBUTED clause for people to read. It is called before their policies change. */
+    recordKeys(keys: ReadonlyMap<number, string>): Promise<void>;
   };
+}
+
+/** What a run asks of its tables. */
+export interface TableTask extends ResizeOptions {
+  readonly resize: Resize;
+  readonly method: 'online' | 'locked';
+  /** Set if this run has added segments: when, by the server's clock, and to how many. */
+  readonly growth?: { readonly at: string; readonly from: number };
+  /** The run is ending. Tables in transit get their keys back at the size that their writes go to, and no other moves. */
+  readonly onlyRestoresKeys?: boolean;
 }
 
 /** Another session has changed a table since it was read. Nothing was done. */
@@ -58,22 +84,21 @@ export class TableUnsuited extends Error {
 }
 
 /** Sessions are in the way of some of the tables that a step was for. Nothing was done for any. */
-export class TablesBusy extends Error {
-  override readonly name = 'TablesBusy';
-
+export class TablesBusy extends Busy {
   constructor(
-    blocker: string,
+    holdup: Holdup,
     readonly oids: readonly number[],
   ) {
-    super(blocker);
+    super(holdup);
   }
 }
 
 export type OnlineOutcome =
-  | { readonly state: 'done'; readonly warning?: string }
-  | { readonly state: 'dropped' }
+  | ResizeOutcome
+  /** Its next step moves rows, and the job stops at those. */
+  | { readonly state: 'ready' }
   /** It needs another method. */
   | { readonly state: 'unsuited'; readonly reason: string }
-  /** Call again later. `blocker` describes the sessions in the way, without their query text. */
-  | { readonly state: 'busy'; readonly blocker: string }
   | { readonly state: 'failed'; readonly error: unknown };
+
+export const RESTLESS: OnlineOutcome = { state: 'busy', blocker: 'sessions that keep altering it', sessions: [] };

@@ -1,6 +1,7 @@
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { lockHolders, lockTimeout } from '../resize/blockers.js';
+import type { Holdup } from '../cluster/redistribution.js';
+import { holdupBy, lockHolders, lockTimeout } from '../resize/blockers.js';
 import { silenceEventTriggers } from '../resize/event-triggers.js';
 import { givingWay } from './giving-way.js';
 import { TableChanged, type OnlineJob } from './job.js';
@@ -19,8 +20,8 @@ const membersOf = ({ trees = [], leaves = [] }: Scope): Member[] => [
 
 /** LOCK refuses a materialized view. The lock that a DELETE takes as it is prepared keeps out a REFRESH, its only writer. */
 function lockStatements(members: readonly Member[]): string[] {
-  const tables = members.filter(({ kind }) => kind !== 'm').map(({ name }) => `ONLY ${name}`);
-  const views = members.filter(({ kind }) => kind === 'm');
+  const tables = members.filter(({ relkind }) => relkind !== 'm').map(({ name }) => `ONLY ${name}`);
+  const views = members.filter(({ relkind }) => relkind === 'm');
   return [
     ...(tables.length > 0 ? [`LOCK TABLE ${tables.join(', ')} IN EXCLUSIVE MODE`] : []),
     ...views.map(({ name }) => `PREPARE ggflow_lock AS DELETE FROM ${name}; DEALLOCATE ggflow_lock`),
@@ -99,8 +100,8 @@ export async function withoutWriters<Result>(
   });
 }
 
-/** Describes who writes to the members, or changes them. */
-export const writersOf = (coordinator: Session, members: readonly Member[]): Promise<string> =>
-  lockHolders(coordinator, `${IS_RELATION_LOCK} AND l.relation = ANY ($1::oid[]) AND l.mode <> 'AccessShareLock'`, [
-    members.map(({ oid }) => oid),
-  ]);
+/** Who writes to the members, or changes them. */
+export async function writersOf(coordinator: Session, members: readonly Member[]): Promise<Holdup> {
+  const condition = `${IS_RELATION_LOCK} AND l.relation = ANY ($1::oid[]) AND l.mode <> 'AccessShareLock'`;
+  return holdupBy(await lockHolders(coordinator, condition, [members.map(({ oid }) => oid)]), 'a lock for writing');
+}

@@ -1,7 +1,9 @@
 // Reads from the catalog the relations that make up a table. It takes no lock on them.
 import { groupBy } from '../../base/collections.js';
+import type { RelationFlags } from '../resize/plain-tables.js';
+import { IS_UNIQUE } from '../resize/relations.js';
 import type { PolicyRow } from './catalog-edits.js';
-import type { OnlineJob } from './job.js';
+import type { CatalogReader } from './job.js';
 
 export interface Column {
   readonly number: number;
@@ -16,13 +18,11 @@ export interface Column {
 }
 
 /** A table by itself, or one relation of a partition tree. */
-export interface Member extends PolicyRow {
+export interface Member extends PolicyRow, RelationFlags {
   /** Qualified and quoted. */
   readonly name: string;
   /** Changes whenever its policy does. */
   readonly version: string;
-  /** Its `relkind`. */
-  readonly kind: string;
   /** False for the upper levels of a partition tree, and for a materialized view that is not populated. */
   readonly holdsRows: boolean;
   readonly hasPartitions: boolean;
@@ -30,9 +30,6 @@ export interface Member extends PolicyRow {
   readonly isAppendOptimized: boolean;
   readonly columns: readonly Column[];
   readonly isUnique: boolean;
-  readonly hasTriggers: boolean;
-  readonly hasRules: boolean;
-  readonly checks: number;
 }
 
 export const qualified = (namespace: string, name: string): string =>
@@ -45,7 +42,7 @@ const DOMAINS = `domains (oid, base) AS (
   SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'
   UNION ALL SELECT d.oid, t.typbasetype FROM domains d JOIN pg_type t ON t.oid = d.base WHERE t.typtype = 'd')`;
 
-async function readColumns({ coordinator, dialect }: OnlineJob, oids: readonly number[]) {
+async function readColumns({ coordinator, dialect }: CatalogReader, oids: readonly number[]) {
   const columns = await coordinator.query<Column & { oid: number }>(
     `WITH RECURSIVE ${DOMAINS}
      SELECT attrelid AS oid, attnum AS number, quote_ident(attname) AS name, attcollation <> 0 AS "isCollatable",
@@ -60,18 +57,18 @@ async function readColumns({ coordinator, dialect }: OnlineJob, oids: readonly n
 }
 
 /** Leaves out relations that are gone or external. */
-export async function readMembers(job: OnlineJob, oids: readonly number[]): Promise<Map<number, Member>> {
+export async function readMembers(job: CatalogReader, oids: readonly number[]): Promise<Map<number, Member>> {
   if (oids.length === 0) return new Map();
   const { isExternal, isPartition, isPartitionRoot } = job.dialect.relations;
   const hasPartitions = `(c.relkind = 'p' OR ${isPartitionRoot}
     OR ${isPartition} AND EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = c.oid))`;
   const members = await job.coordinator.query<Omit<Member, 'columns'>>(
     `SELECT c.oid, ${qualified('c.relnamespace', 'c.relname')} AS name, c.oid::text || ':' || p.xmin::text AS version,
-            c.relkind AS kind, p.numsegments AS width, p.policytype = 'r' AS "isReplicated",
+            c.relkind, p.numsegments AS width, p.policytype = 'r' AS "isReplicated",
             ${hasPartitions} AS "hasPartitions", c.relispopulated AND NOT ${hasPartitions} AS "holdsRows",
             EXISTS (SELECT 1 FROM pg_appendonly WHERE relid = c.oid) AS "isAppendOptimized",
             string_to_array(p.distkey::text, ' ')::int[] AS listed, string_to_array(p.distclass::text, ' ')::oid[] AS classes,
-            EXISTS (SELECT 1 FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) AS "isUnique",
+            ${IS_UNIQUE} AS "isUnique",
             c.relhastriggers AS "hasTriggers", c.relhasrules AS "hasRules", c.relchecks AS checks
        FROM pg_class c JOIN gp_distribution_policy p ON p.localoid = c.oid
       WHERE c.oid = ANY ($1::oid[]) AND NOT (${isExternal})`,
@@ -89,7 +86,7 @@ export interface Tree {
 }
 
 /** Each root with its partitions. Roots that are gone or external are left out. */
-export async function readTrees(job: OnlineJob, roots: readonly number[]): Promise<Map<number, Tree>> {
+export async function readTrees(job: CatalogReader, roots: readonly number[]): Promise<Map<number, Tree>> {
   if (roots.length === 0) return new Map();
   const links = await job.coordinator.query<{ root: number; oid: number }>(
     `WITH RECURSIVE tree (root, oid, depth) AS (

@@ -3,12 +3,12 @@
 // For the INSERT, the move's transaction gives the table the policy that it is heading for, so that the server itself
 // routes the rows. It takes that back before the DELETE, and no other session ever sees it.
 import { inTransaction, queryValue } from '../../postgres/session.js';
+import { asPlainTables } from '../resize/plain-tables.js';
 import { executeOnUsersPath } from '../resize/search-path.js';
-import { setPolicies } from './catalog-edits.js';
+import { flagsEverywhere, setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { withoutWriters } from './locks.js';
 import type { Member } from './members.js';
-import { asPlainTables } from './plain-tables.js';
 import { listingOf, policyRow, transitClassesIn } from './policies.js';
 import type { Move } from './protocol.js';
 import { chooseRows, type RowChoice } from './row-choice.js';
@@ -85,7 +85,11 @@ async function batchesOf({ session }: OnlineJob, parts: readonly MovePart[]): Pr
 }
 
 /** Moves the parts in one transaction. Returns how to get the `version` that a member has after it. */
-export async function moveParts(job: OnlineJob, parts: readonly MovePart[]): Promise<(member: Member) => string> {
+export async function moveParts(
+  job: OnlineJob,
+  parts: readonly MovePart[],
+  onLocked: () => void,
+): Promise<(member: Member) => string> {
   const { session } = job;
   const batches = await batchesOf(job, parts);
   const turned = parts.map(({ table, move }) =>
@@ -106,8 +110,9 @@ export async function moveParts(job: OnlineJob, parts: readonly MovePart[]): Pro
   };
 
   const transaction = await withoutWriters(job, scope, async () => {
+    onLocked();
     const moved = batches.map(({ member }) => member);
-    await asPlainTables(session, moved, async () => {
+    await asPlainTables(flagsEverywhere(session), moved, async () => {
       const copied: number[] = [];
       await session.execute(setPolicies(policiesForCopy, 'for plans'));
       for (const batch of batches) copied.push(await executeOnUsersPath(session, copyStatement(job, batch)));

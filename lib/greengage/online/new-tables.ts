@@ -3,18 +3,14 @@
 // key and the new size, in the transaction that creates it, while no other session can see it.
 //
 // Nothing relies on this. A table that the trigger passes over is moved like any other.
-import type { Session } from '../../postgres/session.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
+import type { Holdup } from '../cluster/redistribution.js';
+import { IS_UNIQUE } from '../resize/relations.js';
+import { IS_IN_TRANSIT, SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
-import {
-  IS_IN_TRANSIT,
-  SCHEMA,
-  TRANSIT_CLASSES,
-  changeSchema,
-  ensureObjects,
-  eventTrigger,
-  plpgsql,
-} from './schema.js';
+import type { OnlineJob } from './job.js';
+import { changeSchema, ensureObjects, eventTrigger, plpgsql } from './schema.js';
 import { OWN_KEY } from './transit-classes.js';
 
 /** CREATE TABLE AS has filled its table by the time of the trigger. Its creator is not made to wait for more than this. */
@@ -29,11 +25,23 @@ const targetSize = (schema: number | undefined, segments: number | undefined) =>
   });
 
 /** An exchange needs a table that is as wide as the partitioned one, until that one's writes have turned. */
-const hasWiderTree = ({ relations }: Dialect): string =>
-  `EXISTS (SELECT 1 FROM pg_class c JOIN gp_distribution_policy p ON p.localoid = c.oid
-            WHERE p.numsegments > target AND c.relpersistence <> 't' AND ${relations.isPartitionRoot} AND NOT EXISTS (
-              SELECT 1 FROM (${TRANSIT_CLASSES}) classes WHERE oid = ANY (p.distclass)
-                 AND (obj_description(oid, 'pg_opclass')::json #>> '{routes,writes,segments}')::int <= target))`;
+const widerTrees = ({ relations }: Dialect, target: string): string =>
+  `SELECT c.oid FROM pg_class c JOIN gp_distribution_policy p ON p.localoid = c.oid
+    WHERE p.numsegments > ${target} AND c.relpersistence <> 't' AND ${relations.isPartitionRoot} AND NOT EXISTS (
+      SELECT 1 FROM (${TRANSIT_CLASSES}) classes WHERE oid = ANY (p.distclass)
+         AND (obj_description(oid, 'pg_opclass')::json #>> '{routes,writes,segments}')::int <= ${target})`;
+
+/**
+ * The writes of a tree with a unique index turn only as it moves, and until then new tables keep the old size. Other trees
+ * can take those in exchange only while they are in transit, so they wait with their last step.
+ */
+export async function uniqueTreeToTurn({ coordinator, dialect, segmentCount }: OnlineJob): Promise<Holdup | undefined> {
+  const [tree] = await coordinator.query<{ name: string }>(
+    `SELECT oid::regclass::text AS name FROM (${widerTrees(dialect, '$1')} AND ${IS_IN_TRANSIT} AND ${IS_UNIQUE}) trees LIMIT 1`,
+    [segmentCount],
+  );
+  return tree && { blocker: `the move of ${tree.name}, since new tables have the old size until then`, sessions: [] };
+}
 
 /** Plain tables that this transaction has created. Only then is a row type's dependency written. */
 const ownTables = ({ relations }: Dialect): string =>
@@ -66,7 +74,7 @@ const settleNewTables = (dialect: Dialect) =>
         own_transactions := ARRAY(SELECT transactionid FROM pg_locks WHERE pid = pg_backend_pid() AND gp_segment_id = -1
                                      AND locktype = 'transactionid' AND mode = 'ExclusiveLock');
         FOR born IN ${ownTables(dialect)} LOOP
-          width := CASE WHEN born.is_temporary OR NOT ${hasWiderTree(dialect)} THEN least(born.width, target) ELSE born.width END;
+          width := CASE WHEN born.is_temporary OR NOT EXISTS (${widerTrees(dialect, 'target')}) THEN least(born.width, target) ELSE born.width END;
           CONTINUE WHEN width = born.width AND NOT born.is_in_transit;
           EXECUTE format('SELECT EXISTS (SELECT 1 FROM ONLY %s)', born.name) INTO has_rows;
           has_rows := has_rows AND NOT born.is_replicated;
@@ -90,13 +98,24 @@ const settleNewTables = (dialect: Dialect) =>
       END`,
   });
 
+/** The size that new tables were last steered to. Undefined if there is no transit schema. */
+export async function readSteering(session: Session): Promise<{ schema: number; target: number | null } | undefined> {
+  const [found] = await session.query<{ schema: number; isSteered: boolean }>(
+    `SELECT oid AS schema, EXISTS (SELECT 1 FROM pg_proc WHERE pronamespace = n.oid AND proname = 'target_size') AS "isSteered"
+       FROM pg_namespace n WHERE nspname = '${SCHEMA}' AND nspowner IN (SELECT oid FROM pg_roles WHERE rolsuper)`,
+  );
+  if (!found) return undefined;
+  return {
+    schema: found.schema,
+    target: found.isSteered ? await queryValue(session, `SELECT ${SCHEMA}.target_size()`) : null,
+  };
+}
+
 /** From now on, the database's new tables span at most so many segments. Call outside a transaction. */
 export async function steerNewTables(session: Session, dialect: Dialect, segmentCount: number): Promise<void> {
   await ensureObjects(session, [...CATALOG_EDITS, OWN_KEY, targetSize(undefined, undefined), settleNewTables(dialect)]);
-  const [now] = await session.query<{ schema: number; target: number | null }>(
-    `SELECT oid AS schema, ${SCHEMA}.target_size() AS target FROM pg_namespace WHERE nspname = '${SCHEMA}'`,
-  );
-  if (now!.target === segmentCount) return;
-  const [, statements] = targetSize(now!.schema, segmentCount);
+  const { schema, target } = (await readSteering(session))!;
+  if (target === segmentCount) return;
+  const [, statements] = targetSize(schema, segmentCount);
   await changeSchema(session, () => session.execute(statements));
 }

@@ -3,7 +3,8 @@
 // anywhere in a random table or leaf, and the legacy hash has another place for them. Such a table can enter transit only
 // if no snapshot could see one, and under the legacy hash the same goes for leaving.
 import { queryValue } from '../../postgres/session.js';
-import { TableUnsuited, type OnlineJob } from './job.js';
+import { progressOf } from './barriers.js';
+import { TableChanged, TableUnsuited, type OnlineJob } from './job.js';
 import type { Member } from './members.js';
 import type { Policy } from './protocol.js';
 import type { Table } from './tables.js';
@@ -38,6 +39,12 @@ export async function requireNullKeysInPlace(job: OnlineJob, table: Table, polic
     await job.session.execute('SET LOCAL gp_select_invisible = off');
     if (rows === 0) continue;
     const columns = table.key.map(({ name }) => name).join(', ');
+    if (table.hashing === 'random') {
+      const { oid } = table.members[0];
+      const progress = await progressOf(job, oid);
+      await job.progress.write(oid, { ...progress, withNulls: [...(progress.withNulls ?? []), columns] });
+      throw new TableChanged(`${member.name} must borrow another column`);
+    }
     const how = table.hashing === 'modulo' ? 'has legacy hash operators' : 'is distributed randomly';
     throw new TableUnsuited(`${member.name} ${how}, and has nulls in ${columns}`);
   }

@@ -46,9 +46,17 @@ export interface Declaration {
   readonly policy: Policy;
 }
 
+function distributedClause({ hashing, key }: Table): string {
+  const columns = key.map(({ name, own }) => `${name} ${own.opclass}`);
+  return hashing === 'random' ? 'DISTRIBUTED RANDOMLY' : `DISTRIBUTED BY (${columns.join(', ')})`;
+}
+
 /** Writers are locked out meanwhile, so that none of them has a plan for the old policy afterwards. */
 export async function declarePolicies(job: OnlineJob, declarations: readonly Declaration[]): Promise<void> {
   const { session } = job;
+  await job.progress.recordKeys(
+    new Map(declarations.map(({ table }) => [table.members[0].oid, distributedClause(table)])),
+  );
   const listings = declarations.map(({ table, policy }) => listingOf(table, policy));
   const oidOf = await ensureClasses(session, transitClassesIn(listings));
   const rows = declarations.flatMap(({ table, policy }, at) =>

@@ -7,21 +7,21 @@ import prettyBytes from 'pretty-bytes';
 import { sum } from '../../base/collections.js';
 import { inTransaction, queryValue } from '../../postgres/session.js';
 import { lockTimeout } from '../resize/blockers.js';
+import { asPlainTables } from '../resize/plain-tables.js';
 import { executeOnUsersPath } from '../resize/search-path.js';
 import { outcomeOf } from './advance.js';
 import { progressOf, takeCensus, waitAtBarrier } from './barriers.js';
-import { CATALOG_EDITS, arrayOf, setPolicies } from './catalog-edits.js';
+import { CATALOG_EDITS, arrayOf, flagsEverywhere, setPolicies } from './catalog-edits.js';
 import { givingWay } from './giving-way.js';
-import type { OnlineJob, OnlineOutcome } from './job.js';
+import { RESTLESS, type OnlineJob, type OnlineOutcome } from './job.js';
 import { withoutWriters } from './locks.js';
 import { readTrees, type Member } from './members.js';
 import { insertInto } from './move.js';
-import { asPlainTables } from './plain-tables.js';
 import { countBySegment } from './row-choice.js';
 import { ensureObjects } from './schema.js';
 
 /** Less than this is not worth two VACUUMs. */
-const LEAST_BYTES = 2 ** 20;
+export const LEAST_BYTES_TO_RECLAIM = 2 ** 20;
 const LEAST_SHARE = 0.1;
 /** Rows never fill holes exactly. */
 const SLACK = 1.03;
@@ -53,7 +53,7 @@ async function measureWaste({ session, lockTimeoutMs }: OnlineJob, member: Membe
        SELECT coalesce(pg_relation_size(${member.oid}), 0)::float8 AS bytes FROM gp_dist_random('gp_id') ORDER BY gp_segment_id`,
     );
     const total = sum(sizes.map(({ bytes }) => bytes));
-    if (total < LEAST_BYTES) return undefined;
+    if (total < LEAST_BYTES_TO_RECLAIM) return undefined;
     const counts = await countBySegment(session, member);
     const needed = bytesNeeded(counts.map((rows, content) => ({ rows, bytes: sizes[content]!.bytes })));
     const bytes = total - sum(needed);
@@ -78,7 +78,7 @@ async function packHeap(job: OnlineJob, member: Member, { needed, segments }: Wa
   const rows = `ONLY ${member.name} WHERE ctid >= (${arrayOf(ends)}::tid[])[gp_segment_id + 1]`;
   await ensureObjects(session, CATALOG_EDITS);
   await withoutWriters(job, { leaves: [member] }, () =>
-    asPlainTables(session, [member], async () => {
+    asPlainTables(flagsEverywhere(session), [member], async () => {
       const taken = await session.execute(
         `CREATE TEMP TABLE ggflow_tail AS SELECT * FROM ${rows} DISTRIBUTED RANDOMLY`,
       );
@@ -116,13 +116,18 @@ async function reclaimTree(job: OnlineJob, oid: number, members: readonly Member
     const { packed = [] } = await progressOf(job, oid);
     const waste = !packed.includes(member.oid) && (await measureWaste(job, member));
     if (!waste) continue;
-    await pack(job, member, waste);
+    if (job.stopsAtMoves) return { state: 'ready' };
+    await job.gate([{ oid, leaf: member.oid === oid ? undefined : member.name, share: 0 }], (onLocked) => {
+      onLocked();
+      return pack(job, member, waste);
+    });
     await job.progress.write(oid, { moved: [], packed: [...packed, member.oid] });
   }
   const { packed = [] } = await progressOf(job, oid);
   if (packed.length === 0) return { state: 'done' };
-  const blocker = await waitAtBarrier(job, [oid], 'packed', ['snapshots'], await takeCensus(job.coordinator));
-  if (blocker) return { state: 'busy', blocker };
+  const holdup = await waitAtBarrier(job, [oid], 'packed', ['snapshots'], await takeCensus(job.coordinator));
+  if (holdup) return { state: 'busy', ...holdup };
+  if (job.stopsAtMoves) return { state: 'ready' };
 
   let bytesLeft = 0;
   for (const member of members.filter((each) => packed.includes(each.oid))) {
@@ -141,6 +146,6 @@ export async function reclaimSpace(job: OnlineJob, oid: number): Promise<OnlineO
   try {
     return await reclaimTree(job, oid, tree.members);
   } catch (error) {
-    return (await outcomeOf(job, tree.members, error)) ?? { state: 'busy', blocker: 'sessions that keep altering it' };
+    return (await outcomeOf(job, tree.members, error)) ?? RESTLESS;
   }
 }

@@ -10,13 +10,13 @@ import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { inTransaction, withSession, type Session } from '../../postgres/session.js';
 import { readTopology } from '../cluster/catalog.js';
 import { lockTimeout } from '../resize/blockers.js';
+import { asPlainTables, type FlagEditor } from '../resize/plain-tables.js';
 import { checkBarrier, describeBlockers, raiseBarrier, takeCensus } from './barriers.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
 import { sessionBeforeReaders } from './giving-way.js';
 import { TableChanged, TablesBusy, type Barrier, type OnlineJob } from './job.js';
 import { lockOutWriters } from './locks.js';
 import type { Member } from './members.js';
-import { asPlainTables } from './plain-tables.js';
 import { LOOK_EVERY_MS, declareUnderLock } from './replicated.js';
 import { ensureObjects } from './schema.js';
 
@@ -42,9 +42,11 @@ async function copyToSegment(job: OnlineJob, source: Session, segment: Session, 
     );
     if (reached.some(({ oid }) => oid !== member.oid)) throw new TableChanged('a name led to another table');
   }
+  const editFlags: FlagEditor = (_columns, update) =>
+    segment.execute(`SET LOCAL allow_system_table_mods = on; ${update.replace('%s', 'pg_catalog.pg_class')}`);
   await inTransaction(segment, async () => {
     await segment.execute(lockTimeout(job.lockTimeoutMs));
-    await asPlainTables(segment, [member], replaceRows, 'on this segment');
+    await asPlainTables(editFlags, [member], replaceRows);
   });
 }
 
@@ -80,6 +82,7 @@ async function awaitBarrier(job: OnlineJob, pid: number, oids: readonly number[]
   async function hasPassed(): Promise<boolean> {
     const { blockers, barrier: next } = checkBarrier(barrier, await takeCensus(coordinator));
     barrier = next;
+    job.onWait?.(oids[0]!, describeBlockers(barrier, blockers));
     const queued = await coordinator.query<{ oid: number }>(
       `SELECT relation AS oid FROM pg_locks WHERE NOT granted AND ${IS_RELATION_LOCK} AND relation = ANY ($1::oid[])`,
       [oids],
@@ -99,15 +102,22 @@ async function awaitBarrier(job: OnlineJob, pid: number, oids: readonly number[]
 
 export async function widenReplicated(job: OnlineJob, members: readonly Member[]): Promise<void> {
   const { session, coordinator } = job;
-  await ensureObjects(session, CATALOG_EDITS);
-  // A lock that is taken in utility mode stays on the coordinator, and so is not in the way of the copies.
-  await inTransaction(coordinator, async () => {
+  async function lockAndCopy(onLocked: () => void) {
+    // A lock that is taken in utility mode stays on the coordinator, and so is not in the way of the copies.
     const pid = await lockOutWriters(job, coordinator, { leaves: members });
+    onLocked();
     const before = await takeCensus(coordinator);
     const onNewSegments = await copyToNewSegments(job, members);
     const after = (await takeCensus(coordinator)).transactions.filter((open) => onNewSegments.has(open.session));
-    const census = { ...before, transactions: [...before.transactions, ...after] };
+    return { pid, census: { ...before, transactions: [...before.transactions, ...after] } };
+  }
+  await ensureObjects(session, CATALOG_EDITS);
+  await inTransaction(coordinator, async () => {
     const oids = members.map(({ oid }) => oid);
+    const { pid, census } = await job.gate(
+      oids.map((oid) => ({ oid, share: 1 })),
+      lockAndCopy,
+    );
     await awaitBarrier(job, pid, oids, raiseBarrier('copies', ['snapshots'], new Set(), census));
     const { held } = await declareUnderLock(job, members, { session: coordinator, pid, afterwards: '' });
     await held;

@@ -4,14 +4,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { withSession, type Session } from '../../postgres/session.js';
-import { lockHolders } from '../resize/blockers.js';
-import { GUARD } from './barriers.js';
+import type { Blocker, Holdup } from '../cluster/redistribution.js';
+import { GUARD, holdupBy, lockHolders } from '../resize/blockers.js';
+import { SCHEMA } from '../resize/transit-schema.js';
 import { CATALOG_EDITS, arrayOf, setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { lockOutWriters } from './locks.js';
 import type { Member } from './members.js';
 import { LOOK_EVERY_MS, declareUnderLock } from './replicated.js';
-import { SCHEMA, ensureObjects, plpgsql } from './schema.js';
+import { ensureObjects, plpgsql } from './schema.js';
 
 /** How long to stay for a guard that will be done at once. */
 const GUARD_START_MS = 500;
@@ -40,20 +41,21 @@ const AWAIT_OLDER_PLANS = plpgsql({
     END`,
 });
 
-const readersOf = (coordinator: Session, oids: readonly number[]): Promise<string> =>
+const readersOf = (coordinator: Session, oids: readonly number[]): Promise<Blocker[]> =>
   lockHolders(coordinator, `${IS_RELATION_LOCK} AND l.relation = ANY ($1::oid[]) AND l.mode = 'AccessShareLock'`, [
     oids,
   ]);
 
 /** Those of the tables that a guard is holding, and for whom it waits. */
-export async function guardedTables({ coordinator }: OnlineJob, oids: readonly number[]): Promise<Map<number, string>> {
+export async function guardedTables({ coordinator }: OnlineJob, oids: readonly number[]): Promise<Map<number, Holdup>> {
   const locks = await coordinator.query<{ oid: number }>(
     `SELECT DISTINCT relation AS oid FROM pg_locks JOIN pg_stat_activity USING (pid)
       WHERE application_name = '${GUARD}' AND granted AND ${IS_RELATION_LOCK} AND relation = ANY ($1::oid[])`,
     [oids],
   );
-  const guarded = new Map<number, string>();
-  for (const { oid } of locks) guarded.set(oid, `${await readersOf(coordinator, [oid])}, with a plan for the old size`);
+  const guarded = new Map<number, Holdup>();
+  for (const { oid } of locks)
+    guarded.set(oid, holdupBy(await readersOf(coordinator, [oid]), 'a plan for the old size'));
   return guarded;
 }
 

@@ -8,6 +8,7 @@ import { pollUntil } from '../../base/poll.js';
 import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
 import { silenceEventTriggers } from '../resize/event-triggers.js';
 import { ADVISORY_CLASS } from '../resize/locks.js';
+import { OUTLIVE_CLIENT } from '../resize/snapshots.js';
 import { setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { requireUnchanged } from './locks.js';
@@ -28,10 +29,7 @@ export async function declareUnderLock(job: OnlineJob, members: readonly Member[
   const { session, signal, segmentCount } = job;
   const turn = `SELECT pg_advisory_xact_lock(${ADVISORY_CLASS + 2}, ${holder.pid})`;
   const resized = members.map((member) => ({ ...member, width: segmentCount }));
-  await holder.session.execute(
-    `SET LOCAL lock_timeout = 0;
-     SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'client_connection_check_interval'`,
-  );
+  await holder.session.execute(OUTLIVE_CLIENT);
   return inTransaction(session, async () => {
     const restoreEventTriggers = await silenceEventTriggers(session);
     await session.execute(`${turn}; ${setPolicies(resized, 'for good')}`);

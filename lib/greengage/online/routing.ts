@@ -2,9 +2,9 @@
 //
 // The server hashes each key column with its class's function. It joins the results by rotating what it has one bit to
 // the left before it XORs in the next, and a null adds nothing. The segment is `segmentOf` the whole.
+import { SCHEMA } from '../resize/transit-schema.js';
 import { hashesLeadingTo } from './jump-hash.js';
 import type { Hashing, Placement, Transit } from './protocol.js';
-import { SCHEMA } from './schema.js';
 
 export const segmentFunction = (segments: number): string => `${SCHEMA}.segment_of_${segments}`;
 

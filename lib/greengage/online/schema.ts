@@ -3,15 +3,7 @@ import { Refusal } from '../../base/errors.js';
 import { escapeLiteral, inTransaction, type Session } from '../../postgres/session.js';
 import { silenceEventTriggers } from '../resize/event-triggers.js';
 import { takeTurn } from '../resize/locks.js';
-
-export const SCHEMA = 'ggflow_transit';
-
-/** SQL for the OIDs of all transit classes. */
-export const TRANSIT_CLASSES = `SELECT o.oid FROM pg_catalog.pg_opclass o JOIN pg_catalog.pg_namespace n ON n.oid = opcnamespace
-                                 WHERE nspname = '${SCHEMA}'`;
-
-/** SQL for whether a row of gp_distribution_policy has a transit class. These servers give null for an empty ARRAY(query). */
-export const IS_IN_TRANSIT = `coalesce(distclass::oid[] && ARRAY(${TRANSIT_CLASSES}), false)`;
+import { SCHEMA } from '../resize/transit-schema.js';
 
 /** Functions, each with what belongs to it: the statements that make it, by its qualified name, in order of need. */
 export type SchemaObjects = Iterable<readonly [name: string, statements: string]>;

@@ -2,7 +2,7 @@
 import { minBy, range } from '../../base/collections.js';
 import { inTransaction, type Session } from '../../postgres/session.js';
 import { FIRST_USER_OID } from './catalog-edits.js';
-import type { OnlineJob } from './job.js';
+import type { CatalogReader } from './job.js';
 import { qualified, readTrees, type Column, type Member, type Tree } from './members.js';
 import type { Hashing, TableState } from './protocol.js';
 import { transitOf } from './routing.js';
@@ -64,7 +64,7 @@ async function readWidestColumn(session: Session, root: Member, key: readonly Co
 }
 
 /** The first column that has many values and is not known to have nulls. That is an id as a rule, which nobody updates. */
-async function chooseBorrowedColumn(session: Session, root: Member) {
+async function chooseBorrowedColumn(session: Session, root: Member, withNulls: readonly string[] = []) {
   const classes = await session.query<{ type: string; opclass: number }>(
     `SELECT ${qualified('t.typnamespace', 't.typname')} AS type, o.oid AS opclass
        FROM pg_opclass o JOIN pg_am a ON a.oid = opcmethod JOIN pg_type t
@@ -74,7 +74,8 @@ async function chooseBorrowedColumn(session: Session, root: Member) {
   const statisticsOf = await readStatistics(session, root);
   const candidates = root.columns.flatMap((column) => {
     const opclass = classes.find(({ type }) => type === column.type)?.opclass;
-    return opclass && !column.isGenerated && !statisticsOf(column).hasNulls ? [{ column, opclass }] : [];
+    const hasNulls = statisticsOf(column).hasNulls || withNulls.includes(column.name);
+    return opclass && !column.isGenerated && !hasNulls ? [{ column, opclass }] : [];
   });
   return minBy(candidates, ({ column }) => -Math.min(statisticsOf(column).values, ENOUGH_VALUES));
 }
@@ -92,14 +93,14 @@ function hashingOf(root: Member, key: readonly KeyColumn[]): Hashing {
 }
 
 function whyUnsuited([root, ...parts]: Tree['members']): string | undefined {
-  if (!['r', 'p', 'm'].includes(root.kind)) return 'it is not a table';
+  if (!['r', 'p', 'm'].includes(root.relkind)) return 'it is not a table';
   const odd = parts.find((part) =>
     isRandom(part) ? part.width !== root.width : policyText(part) !== policyText(root),
   );
   return odd && `its partition ${odd.name} is distributed differently`;
 }
 
-async function describeTables(job: OnlineJob, roots: readonly number[]) {
+async function describeTables(job: CatalogReader, roots: readonly number[]) {
   const { coordinator } = job;
   const trees = await readTrees(job, roots);
   const transitClasses = await readClasses(coordinator);
@@ -116,7 +117,7 @@ async function describeTables(job: OnlineJob, roots: readonly number[]) {
 
   async function keyOf(root: Member): Promise<KeyColumn[]> {
     if (isRandom(root)) {
-      const borrowed = await chooseBorrowedColumn(coordinator, root);
+      const borrowed = await chooseBorrowedColumn(coordinator, root, (await job.progress?.read(root.oid))?.withNulls);
       return borrowed ? keyColumnOf(borrowed.column, borrowed.opclass) : [];
     }
     const key: KeyColumn[] = [];
@@ -155,7 +156,7 @@ async function describeTables(job: OnlineJob, roots: readonly number[]) {
 }
 
 /** `roots` are not partitions. Tables that are gone or external are left out. Call outside a transaction. */
-export const readTables = (job: OnlineJob, roots: readonly number[]) =>
+export const readTables = (job: CatalogReader, roots: readonly number[]) =>
   inTransaction(job.coordinator, async () => {
     // No lock is held, so only one snapshot makes the several catalogs agree.
     await job.coordinator.execute('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ');

@@ -2,10 +2,11 @@
 // key was, also in a copy of the table or in a restored backup.
 import { createHash } from 'node:crypto';
 import { escapeLiteral, type Session } from '../../postgres/session.js';
+import { SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
 import { segmentOfBody } from './jump-hash.js';
 import { hashLeadingTo, routedHash, segmentFunction, type KeyPosition, type Routes } from './routing.js';
-import { SCHEMA, TRANSIT_CLASSES, ensureObjects, eventTrigger, plpgsql, type SchemaObjects } from './schema.js';
+import { ensureObjects, eventTrigger, plpgsql, type SchemaObjects } from './schema.js';
 
 /** How a key column is hashed at rest. Names are qualified and quoted. */
 export interface OwnHash {

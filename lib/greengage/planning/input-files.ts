@@ -1,8 +1,10 @@
+import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Refusal } from '../../base/errors.js';
 import { readInputFile } from '../../base/text-files.js';
 import { parseDatadirs, parseHostList } from '../../topology/files/lists.js';
 import { parsePlanFile } from '../../topology/files/plan-file.js';
+import { parseTableOrder, type TableOrder } from '../../topology/files/table-order.js';
 import { parseTopology } from '../../topology/files/topology-file.js';
 import { deadHostsIn, onlyChangesHosts } from '../../topology/model/dead-hosts.js';
 import type { Plan, Target } from '../../topology/model/plan.js';
@@ -72,3 +74,10 @@ export async function asksFor(plan: Plan, input: Request): Promise<boolean> {
 
 export const readTopologyFile = async (file: string): Promise<Topology> =>
   parseTopology(await readInputFile(file), file);
+
+export async function readTableOrder(file: string): Promise<TableOrder> {
+  if ((await stat(file).catch(() => undefined))?.isFIFO()) {
+    throw new Refusal(`${file} is a pipe, and --table-order is read again as the run goes on. Save it to a file.`);
+  }
+  return parseTableOrder(await readInputFile(file), file);
+}

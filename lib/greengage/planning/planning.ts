@@ -20,6 +20,7 @@ import { accessChangesOf } from '../preflight/access-rules.js';
 import { unreachableHosts } from '../preflight/preflight.js';
 import { siteWarnings } from '../preflight/warnings.js';
 import type { PlannerAnswer } from './planner-thread.js';
+import { tableExceptions } from './table-exceptions.js';
 import { unmovedTables, withNarrowTables } from './unmoved-tables.js';
 
 async function solve(cluster: Cluster, ...workerData: [Topology, Target, Survey]): Promise<Plan> {
@@ -81,13 +82,16 @@ async function surveyHosts(
 /** The moves and the tables that would not finish within one window. */
 async function misfitWarnings(cluster: Cluster, plan: Plan, window: Window): Promise<string[]> {
   const resize = plan.stages.find((stage) => stage.kind === 'tables');
-  return windowWarnings(plan, resize ? await unmovedTables(cluster, resize) : [], window);
+  const tables = resize ? await unmovedTables(cluster, resize) : [];
+  const pieces = tables.map(({ name, bytes, leafBytes }) => ({ name, bytes: leafBytes ?? bytes }));
+  return windowWarnings(plan, pieces, window);
 }
 
 export interface PlanningOptions {
   readonly skipResourceEstimation?: boolean;
   /** Steps that would not fit in it are flagged. */
   readonly window?: Window;
+  readonly tableMethod?: 'online' | 'locked';
 }
 
 /** From the flags of the same names. `maxRate` is in MB a second. */
@@ -95,10 +99,11 @@ export function planningOptions(flags: {
   skipResourceEstimation?: boolean;
   duration?: string | number;
   maxRate?: number;
+  tableMethod?: 'online' | 'locked';
 }): PlanningOptions {
   const seconds = durationSeconds(String(flags.duration));
   const window = seconds ? { seconds, maxRate: flags.maxRate && flags.maxRate * 1e6 } : undefined;
-  return { skipResourceEstimation: flags.skipResourceEstimation, window };
+  return { skipResourceEstimation: flags.skipResourceEstimation, window, tableMethod: flags.tableMethod };
 }
 
 /** Plans for a live cluster, knowing its machines, sizes, free space and ports. Changes nothing. */
@@ -128,15 +133,17 @@ export async function planForCluster(
   const plan = await withNarrowTables(cluster, { ...solved, target: request, cluster: cluster.identity });
   if (unreachable.length > 0) return { ...plan, warnings: [...plan.warnings, ...unreachable] };
 
-  const [unlogged, warnings, misfits, accessChanges] = await Promise.all([
+  const resize = plan.stages.find((stage) => stage.kind === 'tables');
+  const [unlogged, warnings, exceptions, misfits, accessChanges] = await Promise.all([
     unloggedWarning(cluster, topology, swapsOf(plan.stages)),
     siteWarnings(cluster, plan),
+    resize && options.tableMethod !== 'locked' ? tableExceptions(cluster, resize) : [],
     options.window ? misfitWarnings(cluster, plan, options.window) : [],
     accessChangesOf(cluster, plan, live).catch((error) => [`Not known: ${messageOf(error)}`]),
   ]);
   return {
     ...plan,
     accessChanges,
-    warnings: [...plan.warnings, ...warnings, ...misfits, ...(unlogged ? [unlogged] : [])],
+    warnings: [...plan.warnings, ...warnings, ...exceptions, ...misfits, ...(unlogged ? [unlogged] : [])],
   };
 }

@@ -2,13 +2,22 @@ import { escapeLiteral, queryValue, type Session } from '../../postgres/session.
 
 /** Changes a catalog that the coordinator and every segment each have a copy of. */
 export interface CatalogEditor {
-  /** Runs an UPDATE on all copies, and throws unless it touched `rows` rows in each. */
-  everywhere(update: string, rows: number): Promise<void>;
+  /** Throws unless `update` touched `rows` rows in each copy. It has `%s` for the catalog, and uses only `columns` of it. */
+  everywhere(catalog: string, columns: string, update: string, rows: number): Promise<void>;
   /** Runs a statement on the primaries from content `first` up, each on its own. */
   onSegmentsFrom(first: number, statement: string): Promise<void>;
 }
 
 const FUNCTION = 'pg_temp.ggflow_on_segments';
+const VIEW = 'ggflow_edit';
+
+/**
+ * SQL that counts the rows which a statement on a view changes. With the deadlock detector off, version 6 locks the whole of
+ * a table that an UPDATE or DELETE names, also a catalog. In this form it locks only the view. Greengage 6 crashes if the
+ * outer query selects the rows themselves.
+ */
+export const withoutTableLock = (statement: string): string =>
+  `WITH edit AS (${statement} RETURNING 1) SELECT count(*) FROM edit`;
 
 /** Must run inside a transaction, which its edits belong to. Leaves no object behind. */
 export async function withCatalogEditor(session: Session, work: (edit: CatalogEditor) => Promise<void>): Promise<void> {
@@ -35,8 +44,14 @@ export async function withCatalogEditor(session: Session, work: (edit: CatalogEd
     return answers.map((answer) => Number(answer.touched));
   };
   await work({
-    async everywhere(update, rows) {
-      const counts = [await session.execute(update), ...(await dispatch(0, update))];
+    async everywhere(catalog, columns, update, rows) {
+      const here = await queryValue<string>(
+        session,
+        `CREATE TEMP VIEW ${VIEW} AS SELECT ${columns} FROM pg_catalog.${catalog};
+         ${withoutTableLock(update.replace('%s', `pg_temp.${VIEW}`))}`,
+      );
+      await session.execute(`DROP VIEW pg_temp.${VIEW}`);
+      const counts = [Number(here), ...(await dispatch(0, update.replace('%s', `pg_catalog.${catalog}`)))];
       if (counts.every((count) => count === rows)) return;
       throw new Error('The catalogs of the coordinator and the segments differ. Run gpcheckcat, and repair them.');
     },
@@ -52,7 +67,8 @@ export const oidList = (relations: readonly { oid: number }[]): string => relati
 /** Declares relations to span `segmentCount` segments. Moves no rows. */
 export const setSegmentCount = (edit: CatalogEditor, relations: readonly { oid: number }[], segmentCount: number) =>
   edit.everywhere(
-    `UPDATE pg_catalog.gp_distribution_policy SET numsegments = ${segmentCount}
-      WHERE localoid = ANY ('{${oidList(relations)}}'::oid[])`,
+    'gp_distribution_policy',
+    '*',
+    `UPDATE %s SET numsegments = ${segmentCount} WHERE localoid = ANY ('{${oidList(relations)}}'::oid[])`,
     relations.length,
   );

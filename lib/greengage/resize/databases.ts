@@ -1,6 +1,6 @@
 import { escapeIdentifier, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { listDatabases, type Database } from '../cluster/catalog.js';
-import type { Cluster } from '../cluster/cluster.js';
+import type { ClusterSessions } from '../cluster/sessions.js';
 import { withCatalogEditor } from './catalog-edit.js';
 import { ADVISORY_CLASS, takeTurn } from './locks.js';
 
@@ -33,22 +33,24 @@ const needsOpening = (access: Access | undefined): boolean =>
 async function setAllowed(session: Session, oid: number, scope: Scope, allowed: boolean) {
   const name = escapeIdentifier((await readAccess(session, oid))!.name);
   await session.execute(`ALTER DATABASE ${name} ${allowed ? `SET ${MARK} = ${scope}` : `RESET ${MARK}`}`);
-  const update = `UPDATE pg_catalog.pg_database SET datallowconn = ${allowed} WHERE oid = ${oid}`;
+  const update = `UPDATE %s SET datallowconn = ${allowed} WHERE oid = ${oid}`;
   if (scope === 'coordinator') {
-    await session.execute(`SET LOCAL allow_system_table_mods = on; ${update}`);
+    await session.execute(`SET LOCAL allow_system_table_mods = on; ${update.replace('%s', 'pg_catalog.pg_database')}`);
   } else {
-    await withCatalogEditor(session, (edit) => edit.everywhere(update, 1));
+    await withCatalogEditor(session, (edit) => edit.everywhere('pg_database', 'oid, datallowconn', update, 1));
   }
 }
 
-const inOwnTransaction = <Result>(cluster: Cluster, work: (session: Session) => Promise<Result>): Promise<Result> =>
-  withSession(cluster.connect(), (session) => inTransaction(session, () => work(session)));
+const inOwnTransaction = <Result>(
+  cluster: ClusterSessions,
+  work: (session: Session) => Promise<Result>,
+): Promise<Result> => withSession(cluster.connect(), (session) => inTransaction(session, () => work(session)));
 
 // Those who need a database open share this lock, which a lost session gives up by itself.
 const usersLock = (oid: number): string => `${ADVISORY_CLASS + 1}, ${oid | 0}`;
 
 /** Opens a closed database until `release`. */
-async function hold(cluster: Cluster, oid: number): Promise<Scope | null> {
+async function hold(cluster: ClusterSessions, oid: number): Promise<Scope | null> {
   await cluster.session.execute(`SELECT pg_advisory_lock_shared(${usersLock(oid)})`);
   return inOwnTransaction(cluster, async (session) => {
     await takeTurn(session);
@@ -65,7 +67,7 @@ async function hold(cluster: Cluster, oid: number): Promise<Scope | null> {
 }
 
 /** The last user to leave closes the database again. */
-async function release(cluster: Cluster, oid: number): Promise<void> {
+async function release(cluster: ClusterSessions, oid: number): Promise<void> {
   await cluster.session.execute(`SELECT pg_advisory_unlock_shared(${usersLock(oid)})`);
   await inOwnTransaction(cluster, async (session) => {
     await takeTurn(session);
@@ -79,15 +81,19 @@ async function release(cluster: Cluster, oid: number): Promise<void> {
  * A session on a database, even one that allows no connections. Close it before the cluster, and not under the
  * catalog lock. If that never happens, the next session on the database puts the setting back.
  */
-export async function connectDatabase(cluster: Cluster, database: Database): Promise<Session> {
+export async function connectDatabase(
+  cluster: ClusterSessions,
+  database: Pick<Database, 'oid' | 'name'>,
+  connect = (name: string): Promise<Session> => cluster.connect(name),
+): Promise<Session> {
   const access = await readAccess(cluster.session, database.oid);
   const name = access?.name ?? database.name;
-  if (!needsOpening(access)) return cluster.connect(name);
+  if (!needsOpening(access)) return connect(name);
   let released: Promise<void> | undefined;
   const releaseOnce = (): Promise<void> => (released ??= release(cluster, database.oid));
   try {
     const scope = await hold(cluster, database.oid);
-    const session = await cluster.connect(name);
+    const session = await connect(name);
     // The coordinator checks once, but segments check whenever a statement needs a new process there.
     if (scope !== 'everywhere') await releaseOnce();
     return { ...session, close: () => session.close().then(releaseOnce) };
@@ -97,8 +103,19 @@ export async function connectDatabase(cluster: Cluster, database: Database): Pro
   }
 }
 
+/** Another session on the database of `session`, on the coordinator alone. */
+export async function connectBeside(cluster: ClusterSessions, session: Session): Promise<Session> {
+  const [database] = await session.query<Database>(
+    'SELECT oid, datname AS name FROM pg_database WHERE datname = current_database()',
+  );
+  return connectDatabase(cluster, database!, (name) => cluster.connectInUtilityMode(name));
+}
+
 /** Runs `work` with every database open, for utilities that connect to them all. */
-export async function withDatabasesOpen<Result>(cluster: Cluster, work: () => Promise<Result>): Promise<Result> {
+export async function withDatabasesOpen<Result>(
+  cluster: ClusterSessions,
+  work: () => Promise<Result>,
+): Promise<Result> {
   const held: number[] = [];
   try {
     for (const { oid } of await listDatabases(cluster.session)) {
@@ -113,7 +130,7 @@ export async function withDatabasesOpen<Result>(cluster: Cluster, work: () => Pr
 }
 
 /** Closes the databases that a killed process left open. */
-export async function recloseDatabases(cluster: Cluster): Promise<void> {
+export async function recloseDatabases(cluster: ClusterSessions): Promise<void> {
   for (const { oid } of await listDatabases(cluster.session)) {
     if (!(await readAccess(cluster.session, oid))?.openedIn) continue;
     await hold(cluster, oid);

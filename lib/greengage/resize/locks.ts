@@ -1,6 +1,7 @@
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
-import { lockHolders, lockTimeout } from './blockers.js';
+import type { Holdup } from '../cluster/redistribution.js';
+import { holdupBy, lockHolders, lockTimeout } from './blockers.js';
 import type { TreeMember } from './relations.js';
 
 /** The first key of our advisory locks: "ggfl" in ASCII. */
@@ -10,17 +11,21 @@ export const ADVISORY_CLASS = 0x6767666c;
 export const takeTurn = (session: Session): Promise<unknown> =>
   session.execute(`SELECT pg_advisory_xact_lock(${ADVISORY_CLASS}, 0)`);
 
+/** An external table has no rows to protect. */
+export const lockableMembers = (tree: readonly TreeMember[]): TreeMember[] =>
+  tree.filter(({ kind }) => kind !== 'external table');
+
+/** LOCK refuses a materialized view. */
+export const lockStatement = ({ kind, name, owner }: TreeMember): string =>
+  kind === 'table'
+    ? `LOCK TABLE ONLY ${name} IN ACCESS EXCLUSIVE MODE`
+    : `ALTER MATERIALIZED VIEW ${name} OWNER TO ${owner}`;
+
 /** Locks every member against all use. The waits share one timeout, since the first locks already stall others. */
 export async function lockTree(session: Session, tree: readonly TreeMember[], timeoutMs: number): Promise<void> {
   const deadline = Date.now() + timeoutMs;
-  for (const { kind, name, owner } of tree) {
-    // LOCK refuses both other kinds. An external table has no rows to protect.
-    if (kind === 'external table') continue;
-    const lock =
-      kind === 'table'
-        ? `LOCK TABLE ONLY ${name} IN ACCESS EXCLUSIVE MODE`
-        : `ALTER MATERIALIZED VIEW ${name} OWNER TO ${owner}`;
-    await session.execute(`${lockTimeout(deadline - Date.now())}; ${lock}`);
+  for (const member of lockableMembers(tree)) {
+    await session.execute(`${lockTimeout(deadline - Date.now())}; ${lockStatement(member)}`);
   }
   await session.execute(lockTimeout(timeoutMs));
 }
@@ -45,11 +50,11 @@ export async function lockMismatch(session: Session, tree: readonly TreeMember[]
   return missed && `the name ${missed.name} led to another table`;
 }
 
-/** Describes who holds a lock on the tree, or on the catalogs that a move writes to. */
-export const treeLockHolders = (session: Session, tree: readonly TreeMember[]): Promise<string> =>
-  lockHolders(
+export async function treeLockHolders(session: Session, tree: readonly TreeMember[]): Promise<Holdup> {
+  const holders = await lockHolders(
     session,
-    `l.gp_segment_id = -1 AND ${IS_RELATION_LOCK} AND (l.relation IN (SELECT unnest($1::oid[]))
-       OR l.relation IN ('pg_class'::regclass, 'gp_distribution_policy'::regclass) AND l.mode <> 'AccessShareLock')`,
+    `l.gp_segment_id = -1 AND ${IS_RELATION_LOCK} AND l.relation IN (SELECT unnest($1::oid[]))`,
     [tree.map((member) => member.oid)],
   );
+  return holdupBy(holders, 'a lock on it');
+}

@@ -2,8 +2,8 @@
 // created while it runs. The server forgets it at a restart, so nothing relies on it: the commit point has its own proof.
 import { inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import type { ClusterSessions } from '../cluster/sessions.js';
-import type { Resize } from '../cluster/redistribution.js';
-import { catalogLockHolders, isLockFailure, lockTimeout } from './blockers.js';
+import type { Holdup, Resize } from '../cluster/redistribution.js';
+import { catalogHoldup, isLockFailure, lockTimeout } from './blockers.js';
 
 const LOCK_TIMEOUT_MS = 200;
 
@@ -47,7 +47,7 @@ async function underCatalogLock(
 export async function alignNewTables(
   cluster: ClusterSessions,
   { direction, segmentCount }: Resize,
-): Promise<string | undefined> {
+): Promise<Holdup | undefined> {
   const isSet = await isWidthSet(cluster.session);
   if (direction === 'shrink' && isSet === false) {
     const set = `SELECT gp_toolkit.gp_set_rebalance_numsegments(${segmentCount})`;
@@ -56,5 +56,5 @@ export async function alignNewTables(
     }
   }
   const mustWait = direction === 'expand' && isSet && !(await underCatalogLock(cluster, resetNewTableWidth));
-  return mustWait ? catalogLockHolders(cluster.session) : undefined;
+  return mustWait ? catalogHoldup(cluster.session) : undefined;
 }

@@ -20,8 +20,9 @@ import { segmentCount } from '../../topology/model/topology.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { readOwnLines, writeOwnLines } from '../cluster/coordinator-config.js';
+import type { Blocker, Holdup } from '../cluster/redistribution.js';
 import { awaitUtility } from '../cluster/utility.js';
-import { DESCRIBE_SESSION, listBlockers } from './blockers.js';
+import { BLOCKING_TRANSACTION, holdupBy } from './blockers.js';
 import { connectDatabase } from './databases.js';
 import { isSetUpUnfinished } from './segment-addition.js';
 import { databasesInUse, flushSessionCaches } from './session-caches.js';
@@ -62,23 +63,24 @@ const hasOrca = ({ session }: Cluster): Promise<boolean> =>
 
 const countSegments = async ({ session }: Cluster): Promise<number> => segmentCount(await readTopology(session));
 
-/** Describes the sessions with statements or transactions from before the first call that asked for those. */
-async function olderSessions(cluster: Cluster, suspension: Suspension, kind: keyof typeof OLDER): Promise<string> {
+/** The sessions with statements or transactions from before the first call that asked for those. */
+async function olderSessions(cluster: Cluster, suspension: Suspension, kind: keyof typeof OLDER): Promise<Blocker[]> {
   let { wait } = suspension;
   if (wait?.for !== kind) {
     wait = { for: kind, since: await queryValue<string>(cluster.session, 'SELECT clock_timestamp()::text') };
     await writeSuspension(cluster, { ...suspension, wait });
   }
-  const sql = `SELECT ${DESCRIBE_SESSION} AS description FROM pg_stat_activity a
+  const sql = `SELECT ${BLOCKING_TRANSACTION} FROM pg_stat_activity a
                 WHERE a.datname = current_database() AND a.query !~ '^autovacuum:' AND (${OLDER[kind]})`;
-  const descriptions: string[] = [];
+  const older: Blocker[] = [];
   for (const database of await databasesInUse(cluster)) {
-    const rows = await withSession(connectDatabase(cluster, database), (session) =>
-      session.query<{ description: string }>(sql, [wait.since]),
+    older.push(
+      ...(await withSession(connectDatabase(cluster, database), (session) =>
+        session.query<Blocker>(sql, [wait.since]),
+      )),
     );
-    descriptions.push(...rows.map((row) => row.description));
   }
-  return listBlockers(descriptions);
+  return older;
 }
 
 /** The postmaster signals every open session before it starts another, so a new session vouches for them all. */
@@ -95,7 +97,7 @@ async function reloadUntilOff(cluster: Cluster): Promise<void> {
 }
 
 /** Steps 1 and 2. Returns who is in the way, if it must be called again before segments are added. */
-export async function suspendOrca(cluster: Cluster): Promise<string | undefined> {
+export async function suspendOrca(cluster: Cluster): Promise<Holdup | undefined> {
   if (!(await hasOrca(cluster))) return undefined;
   await awaitUtility(cluster);
   let suspension = await readSuspension(cluster);
@@ -106,7 +108,7 @@ export async function suspendOrca(cluster: Cluster): Promise<string | undefined>
   }
   if (!suspension.wait) await reloadUntilOff(cluster);
   const older = await olderSessions(cluster, suspension, 'statements');
-  if (older) return `${older}, with a statement that began before ORCA was suspended`;
+  if (older.length > 0) return holdupBy(older, 'a statement that began before ORCA was suspended');
   await flushSessionCaches(cluster);
   return undefined;
 }
@@ -118,7 +120,8 @@ export async function resumeOrca(cluster: Cluster, hasEveryTableMoved = false): 
   if (await isSetUpUnfinished(cluster)) return "ORCA stays suspended until gpexpand's set-up is finished or undone.";
   if (!hasEveryTableMoved && suspension.segments < (await countSegments(cluster))) {
     const older = await olderSessions(cluster, suspension, 'transactions');
-    if (older) return `ORCA stays suspended, since these sessions do not know of the new segments: ${older}.`;
+    const { blocker } = holdupBy(older, 'no knowledge of the new segments');
+    if (older.length > 0) return `ORCA stays suspended for ${blocker}.`;
   }
   await flushSessionCaches(cluster);
   await writeOwnLines(cluster, []);

@@ -1,12 +1,14 @@
+import { groupBy, sum } from '../../base/collections.js';
 import type { Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
-import type { Relation, Resize } from '../cluster/redistribution.js';
-import { DESCRIBE_SESSION } from './blockers.js';
+import type { Blocker, Relation, Resize } from '../cluster/redistribution.js';
+import { BLOCKING_SESSION } from './blockers.js';
+import type { RelationFlags } from './plain-tables.js';
 import { measureTables } from './sizes.js';
+import { IS_IN_TRANSIT } from './transit-schema.js';
 
-/** One relation of a tree: the relations that partitioning or inheritance connects, which change size together. */
-export interface TreeMember {
-  readonly oid: number;
+/** A table by itself, or one relation of a partition tree. */
+export interface TreeMember extends RelationFlags {
   /** Qualified and quoted. */
   readonly name: string;
   /** Quoted. */
@@ -24,30 +26,39 @@ export interface TreeMember {
   readonly replicated: boolean;
   readonly legacyHash: boolean;
   readonly hasOids: boolean;
-  readonly hasTriggers: boolean;
-  readonly hasRules: boolean;
-  readonly checks: number;
+  readonly isUnique: boolean;
 }
 
 const QUALIFIED_NAME = `quote_ident(n.nspname) || '.' || quote_ident(c.relname)`;
-const LEGACY_HASH = `EXISTS (SELECT 1 FROM pg_opclass o WHERE o.oid = ANY (p.distclass) AND o.opcname ~ '^cdbhash_')`;
+export const LEGACY_HASH = `EXISTS (SELECT 1 FROM pg_opclass o WHERE o.oid = ANY (p.distclass) AND o.opcname ~ '^cdbhash_')`;
+export const IS_UNIQUE = 'EXISTS (SELECT 1 FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))';
 const PARENT = 'EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = c.oid)';
 
 /** A condition on `c` and its policy `p`, with the segment count as $1. */
-function pendingCondition(dialect: Dialect, { direction }: Resize): string {
-  if (direction === 'shrink') return 'p.numsegments > $1';
+export function pendingCondition(dialect: Dialect, { direction }: Resize): string {
+  if (direction === 'shrink') return `(p.numsegments > $1 OR ${IS_IN_TRANSIT})`;
   const { isExternal, isPartition } = dialect.relations;
-  // gpexpand's set-up gives partition trees the new size at once, by declaring their leaves random.
+  // The server expands a partition tree by giving it the new size at once, with random leaves.
   return `CASE WHEN ${isExternal} THEN p.numsegments < $1 AND c.oid IN (SELECT reloid FROM pg_exttable WHERE writable)
-               ELSE p.numsegments < $1 OR (p.distkey::text = '' AND ${isPartition} AND NOT c.relhassubclass AND EXISTS (
-                 SELECT 1 FROM pg_inherits JOIN gp_distribution_policy above ON above.localoid = inhparent
-                  WHERE inhrelid = c.oid AND above.distkey::text <> '')) END`;
+               ELSE p.numsegments < $1 OR ${IS_IN_TRANSIT} OR (p.distkey::text = '' AND ${isPartition} AND NOT c.relhassubclass
+                AND EXISTS (SELECT 1 FROM pg_inherits JOIN gp_distribution_policy above ON above.localoid = inhparent
+                             WHERE inhrelid = c.oid AND above.distkey::text <> '')) END`;
 }
 
-/** One entry for each tree with a pending member, named after its topmost relation. */
+const partitionLinks = ({ relations }: Dialect): string =>
+  `SELECT inhrelid AS child, inhparent AS parent FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE ${relations.isPartition}`;
+
+interface PendingMember extends Relation {
+  readonly copies: number;
+  readonly isStored: boolean;
+  readonly isUnique: boolean;
+}
+
+/** One entry for each tree with a pending member, named after its root. */
 export async function pendingRelations(session: Session, dialect: Dialect, resize: Resize): Promise<Relation[]> {
-  const members = await session.query<Relation & { copies: number; isStored: boolean }>(
-    `SELECT c.oid, ${QUALIFIED_NAME} AS name, ${dialect.relations.isStored} AS "isStored",
+  const members = await session.query<PendingMember>(
+    `SELECT c.oid, ${QUALIFIED_NAME} AS name, ${dialect.relations.isStored} AS "isStored", ${IS_UNIQUE} AS "isUnique",
+            CASE p.policytype WHEN 'r' THEN 'replicated' END AS kind, ${IS_IN_TRANSIT} AS "isInTransit",
             CASE p.policytype WHEN 'r' THEN p.numsegments ELSE 1 END AS copies,
             (c.relpages::float8 + coalesce(toast.relpages, 0)) * current_setting('block_size')::int AS bytes
        FROM gp_distribution_policy p
@@ -59,35 +70,27 @@ export async function pendingRelations(session: Session, dialect: Dialect, resiz
   );
   if (members.length === 0) return [];
   const links = await session.query<{ child: number; parent: number; name: string }>(
-    `SELECT inhrelid AS child, inhparent AS parent, ${QUALIFIED_NAME} AS name
-       FROM pg_inherits JOIN pg_class c ON c.oid = inhparent JOIN pg_namespace n ON n.oid = c.relnamespace
-      ORDER BY inhrelid, inhseqno`,
+    `SELECT child, parent, ${QUALIFIED_NAME} AS name FROM (${partitionLinks(dialect)}) links
+       JOIN pg_class c ON c.oid = parent JOIN pg_namespace n ON n.oid = c.relnamespace`,
   );
-  const above = new Map<number, number>();
-  const topOf = (oid: number): number => {
-    let top = oid;
-    while (above.has(top)) top = above.get(top)!;
-    if (top !== oid) above.set(oid, top);
-    return top;
-  };
-  for (const { child, parent } of links) {
-    const lower = topOf(child);
-    const upper = topOf(parent);
-    if (lower !== upper) above.set(lower, upper);
-  }
+  const parents = new Map(links.map(({ child, parent }) => [child, parent]));
   const parentNames = new Map(links.map(({ parent, name }) => [parent, name]));
+  const rootOf = (oid: number): number => (parents.has(oid) ? rootOf(parents.get(oid)!) : oid);
   const sizes = await measureTables(
     session,
     members.filter(({ isStored }) => isStored).map(({ oid }) => oid),
   );
-  const trees = new Map<number, Relation>();
-  for (const member of members) {
-    const oid = topOf(member.oid);
-    const own = sizes.has(member.oid) ? sizes.get(member.oid)! / member.copies : member.bytes;
-    const bytes = own + (trees.get(oid)?.bytes ?? 0);
-    trees.set(oid, { oid, name: parentNames.get(oid) ?? member.name, bytes });
-  }
-  return [...trees.values()];
+  const bytesOf = ({ oid, copies, bytes }: PendingMember): number =>
+    sizes.has(oid) ? sizes.get(oid)! / copies : bytes;
+
+  return [...groupBy(members, ({ oid }) => rootOf(oid))].map(([oid, tree]): Relation => {
+    const { name, kind } = tree[0]!;
+    const facts = { oid, bytes: sum(tree.map(bytesOf)), isInTransit: tree.some(({ isInTransit }) => isInTransit) };
+    if (!parentNames.has(oid)) return { ...facts, name, kind: kind ?? undefined };
+    const largest = tree.reduce((most, member) => Math.max(most, bytesOf(member)), 0);
+    const leafBytes = tree.some(({ isUnique }) => isUnique) ? undefined : largest;
+    return { ...facts, name: parentNames.get(oid)!, kind: 'partitioned', leafBytes };
+  });
 }
 
 /** Pending relations that no statement can move. `rewritesViews`: whether a materialized view can be rehashed. */
@@ -108,22 +111,29 @@ export async function unmovableRelations(
   return rows.map(({ relation }) => relation);
 }
 
-async function connectedOids(session: Session, oid: number): Promise<number[]> {
-  const found = new Set([oid]);
-  for (let edge = [oid]; edge.length > 0;) {
-    const rows = await session.query<{ oid: number }>(
-      `SELECT inhrelid AS oid FROM pg_inherits WHERE inhparent = ANY ($1::oid[])
-       UNION SELECT inhparent FROM pg_inherits WHERE inhrelid = ANY ($1::oid[])`,
-      [edge],
-    );
-    edge = rows.map((row) => row.oid).filter((next) => !found.has(next));
-    for (const next of edge) found.add(next);
-  }
-  return [...found];
+/** The table `oid` and its partitions. Empty if it is gone. */
+export async function readTree(session: Session, dialect: Dialect, resize: Resize, oid: number): Promise<TreeMember[]> {
+  const tree = await session.query<{ oid: number }>(
+    `WITH RECURSIVE tree (oid) AS (
+       SELECT $1::oid UNION ALL SELECT child FROM tree JOIN (${partitionLinks(dialect)}) links ON parent = tree.oid)
+     SELECT oid FROM tree`,
+    [oid],
+  );
+  return readTreeMembers(
+    session,
+    dialect,
+    resize,
+    tree.map((member) => member.oid),
+  );
 }
 
-/** The tree around `oid`, topmost relations first, as the server locks them. Empty if the relation is gone. */
-export async function readTree(session: Session, dialect: Dialect, resize: Resize, oid: number): Promise<TreeMember[]> {
+/** Topmost relations first, as the server locks them. */
+export async function readTreeMembers(
+  session: Session,
+  dialect: Dialect,
+  resize: Resize,
+  oids: readonly number[],
+): Promise<TreeMember[]> {
   const { isExternal, isPartitionRoot, isPartition, hasOids } = dialect.relations;
   return session.query<TreeMember>(
     `SELECT c.oid, ${QUALIFIED_NAME} AS name, quote_ident(pg_get_userbyid(c.relowner)) AS owner,
@@ -136,28 +146,27 @@ export async function readTree(session: Session, dialect: Dialect, resize: Resiz
             p.numsegments AS "segmentCount", coalesce(${pendingCondition(dialect, resize)}, false) AS pending,
             coalesce(p.policytype = 'r', false) AS replicated,
             ${LEGACY_HASH} AS "legacyHash",
-            ${hasOids} AS "hasOids",
+            ${hasOids} AS "hasOids", ${IS_UNIQUE} AS "isUnique", c.relkind,
             c.relhastriggers AS "hasTriggers", c.relhasrules AS "hasRules", c.relchecks AS checks
        FROM pg_class c
        JOIN pg_namespace n ON n.oid = c.relnamespace
        LEFT JOIN gp_distribution_policy p ON p.localoid = c.oid AND p.localoid = ANY ($2::oid[])
       WHERE c.oid = ANY ($2::oid[]) AND c.relpersistence <> 't'
       ORDER BY EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid), c.oid`,
-    [resize.segmentCount, await connectedOids(session, oid)],
+    [resize.segmentCount, oids],
   );
 }
 
-export async function temporaryTableOwners(session: Session, segmentCount: number): Promise<string[]> {
-  const rows = await session.query<{ owner: string }>(
-    `SELECT DISTINCT CASE WHEN a.pid IS NOT NULL THEN ${DESCRIBE_SESSION} ELSE format(
-              'a session that has ended (run DROP SCHEMA %I CASCADE in database %I)', n.nspname, current_database())
-            END AS owner
-       FROM gp_distribution_policy p
-       JOIN pg_class c ON c.oid = p.localoid
-       JOIN pg_namespace n ON n.oid = c.relnamespace
+export async function temporaryTableOwners(session: Session, segmentCount: number): Promise<Blocker[]> {
+  const owners = await session.query<Blocker & { remedy: string }>(
+    `SELECT ${BLOCKING_SESSION}, format('DROP SCHEMA %I CASCADE in database %I', n.nspname, current_database()) AS remedy
+       FROM pg_namespace n
        LEFT JOIN pg_stat_activity a ON n.nspname = 'pg_temp_' || a.sess_id AND a.datname = current_database()
-      WHERE c.relpersistence = 't' AND p.numsegments > $1 ORDER BY 1`,
+      WHERE n.oid IN (SELECT relnamespace FROM gp_distribution_policy JOIN pg_class c ON c.oid = localoid
+                       WHERE relpersistence = 't' AND numsegments > $1) ORDER BY 1`,
     [segmentCount],
   );
-  return rows.map((row) => row.owner);
+  return owners.map(({ remedy, ...owner }) =>
+    owner.pid ? owner : { pid: 0, began: '', description: `a session that has ended (run ${remedy})` },
+  );
 }

@@ -1,27 +1,40 @@
+// The locked method: one transaction moves a table, which it has locked against all use.
 import { codeOf, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { formatDuration } from '../../base/time.js';
 import { inTransaction, type Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
-import type { Resize, ResizeOptions, ResizeOutcome } from '../cluster/redistribution.js';
+import {
+  OPEN_GATE,
+  type MovingPart,
+  type Resize,
+  type ResizeOptions,
+  type ResizeOutcome,
+} from '../cluster/redistribution.js';
 import { Busy, isLockFailure, lockTimeout } from './blockers.js';
 import { silenceEventTriggers } from './event-triggers.js';
 import { lockMismatch, lockTree, treeLockHolders } from './locks.js';
-import { readTree, type TreeMember } from './relations.js';
-import { awaitOlderSnapshots } from './snapshots.js';
+import { readTree, readTreeMembers, type TreeMember } from './relations.js';
+import { awaitNoSnapshots, withSentries } from './snapshots.js';
 
 export interface RelationResize extends Resize, ResizeOptions {
   readonly session: Session;
   readonly dialect: Dialect;
   readonly signal: AbortSignal;
   readonly log: Log;
+  connectBeside(): Promise<Session>;
 }
 
-/** One way to give a tree its new size. Both steps run inside the tree's transaction. */
+/** One way to give a tree its new size. It runs inside the tree's transaction. */
 export interface ResizeMethod {
-  /** Runs before any table is locked, so it may wait for as long as it likes. */
-  prepare?(job: RelationResize): Promise<void>;
+  /** It moves no row, and leaves the leaves pending. */
+  readonly isPreparation?: boolean;
   move(job: RelationResize, tree: readonly TreeMember[]): Promise<void>;
+}
+
+/** One leaf that moves by itself. */
+export interface Leaf extends Pick<TreeMember, 'oid' | 'name'> {
+  readonly share: number;
 }
 
 class TreeChanged extends Error {}
@@ -59,9 +72,8 @@ async function moveTree(
   read: () => Promise<TreeMember[]>,
   onBegin: () => void,
 ) {
-  const { session, lockTimeoutMs, signal } = job;
+  const { session, lockTimeoutMs } = job;
   await session.execute(SETTINGS);
-  await method.prepare?.(job);
   const restoreEventTriggers = await silenceEventTriggers(session);
   await lockTree(session, seen, lockTimeoutMs);
   const tree = await read();
@@ -75,19 +87,20 @@ async function moveTree(
   const changeDuring = changeOfNames(tree, after) ?? (await lockMismatch(session, after));
   if (changeDuring) throw new TreeChanged(changeDuring);
   const missed = after.find((member) => member.pending);
-  if (missed) {
+  if (missed && !method.isPreparation) {
     throw new Error(
       `${missed.name} is not distributed over ${job.segmentCount} segments after its move. ` +
         'Check that the cluster has the expected number of segments.',
     );
   }
   await restoreEventTriggers();
-  await awaitOlderSnapshots(job, tree);
-  signal.throwIfAborted();
 }
 
 /** The rows have moved by now, so a failure is only worth a warning. */
-async function analyze({ session, lockTimeoutMs }: RelationResize, tree: readonly TreeMember[]): Promise<string[]> {
+export async function analyze(
+  { session, lockTimeoutMs }: Pick<RelationResize, 'session' | 'lockTimeoutMs'>,
+  tree: readonly TreeMember[],
+): Promise<string[]> {
   const warnings = [];
   for (const { name, partitioning, holdsRows } of tree) {
     if (partitioning === 'part' || (partitioning === null && !holdsRows)) continue;
@@ -110,12 +123,17 @@ async function finish(job: RelationResize, tree: readonly TreeMember[]): Promise
 }
 
 /** What lies behind a failed move: other sessions, a change to the tree, or else the error itself. */
-async function diagnose(job: RelationResize, tree: readonly TreeMember[], error: unknown): Promise<unknown> {
+async function diagnose(
+  job: RelationResize,
+  tree: readonly TreeMember[],
+  read: () => Promise<TreeMember[]>,
+  error: unknown,
+): Promise<unknown> {
   if (error instanceof Busy || error instanceof TreeChanged) return error;
   if (isLockFailure(error)) return new Busy(await treeLockHolders(job.session, tree));
   if (codeOf(error) === CANCELLED || job.signal.aborted) return error;
   // A statement that reached another table, or none, can fail in any way.
-  const now = await readTree(job.session, job.dialect, job, tree[0]!.oid).catch(() => tree);
+  const now = await read().catch(() => tree);
   const change = changeBeforeLock(tree, now);
   return change ? new TreeChanged(change) : error;
 }
@@ -132,29 +150,47 @@ function logUndone(
   log('WARNING', `${what} was undone after ${after}: ${cause instanceof Busy ? `it gave way to ${why}` : why}`);
 }
 
-/** Gives the tree around `oid` its new size in one transaction. */
-export async function resizeRelation(job: RelationResize, oid: number, method: ResizeMethod): Promise<ResizeOutcome> {
-  const { session } = job;
-  const read = (): Promise<TreeMember[]> => readTree(session, job.dialect, job, oid);
+/** Gives the table `oid` its new size in one transaction: all of it, or one leaf. */
+export async function resizeRelation(
+  job: RelationResize,
+  oid: number,
+  method: ResizeMethod,
+  leaf?: Leaf,
+): Promise<ResizeOutcome> {
+  const { session, dialect, signal, gate = OPEN_GATE } = job;
+  const read = (): Promise<TreeMember[]> =>
+    leaf ? readTreeMembers(session, dialect, job, [oid, leaf.oid]) : readTree(session, dialect, job, oid);
+  const part: MovingPart = { oid, leaf: leaf?.name, share: method.isPreparation ? 0 : (leaf?.share ?? 1) };
   for (let attempt = 1; ; attempt++) {
     const tree = await read();
     if (tree.length === 0) return { state: 'dropped' };
     if (!tree.some((member) => member.pending)) return { state: 'done' };
     let began: number | undefined;
-    const onBegin = (): void => {
-      began = Date.now();
-    };
-    try {
+    async function move(onLocked: () => void): Promise<void> {
+      const transaction = (clearForCommit?: () => Promise<void>): Promise<void> =>
+        inTransaction(session, async () => {
+          await moveTree(job, tree, method, read, () => {
+            began = Date.now();
+            onLocked();
+          });
+          await clearForCommit?.();
+          signal.throwIfAborted();
+        });
+      if (method.isPreparation || !tree.some((member) => member.holdsRows)) return transaction();
       // A snapshot that would undo the move at its end is cheaper to find now.
-      await awaitOlderSnapshots(job, tree);
-      await inTransaction(session, () => moveTree(job, tree, method, read, onBegin));
+      await awaitNoSnapshots(job);
+      await withSentries(job, tree, transaction);
+    }
+    try {
+      await gate([part], move);
     } catch (error) {
-      const cause = await diagnose(job, tree, error);
+      const cause = await diagnose(job, tree, read, error);
       if (began) logUndone(job, tree, began, cause);
-      if (cause instanceof Busy) return { state: 'busy', blocker: cause.message };
+      if (cause instanceof Busy) return { state: 'busy', ...cause.holdup };
       if (!(cause instanceof TreeChanged)) throw cause;
       if (attempt < RENAME_ATTEMPTS) continue;
-      return { state: 'busy', blocker: `changes during each of ${attempt} tries. In the last, ${cause.message}` };
+      const blocker = `changes during each of ${attempt} tries. In the last, ${cause.message}`;
+      return { state: 'busy', blocker, sessions: [] };
     }
     return finish(job, tree);
   }

@@ -21,6 +21,21 @@ const STATUS_FILE = 'gpexpand.status';
 const CATALOG_BACKUP = 'gpexpand.gp_segment_configuration';
 const SYNC_TIMEOUT_MS = 600_000;
 
+/**
+ * The set-up ends by listing every table for a phase that we never run. On the way it locks each partitioned table against
+ * all use, with no timeout, so readers would queue behind it and a report. This gives that step no database to visit.
+ */
+const SKIP_TABLES = `import sys
+def skipping_tables(list_databases):
+    return lambda conn: [] if sys._getframe(1).f_code.co_name == 'prepare_schema' else list_databases(conn)
+def amended(options, amend=amended):
+    # The module cannot be imported this early, but is there by the first connection.
+    catalog = sys.modules.get('gppylib.db.catalog')
+    if catalog and not hasattr(catalog, 'skips_tables'):
+        catalog.skips_tables = True
+        catalog.getDatabaseList = skipping_tables(catalog.getDatabaseList)
+    return amend(options)`;
+
 const readIfPresent = (file: string): Promise<string | undefined> =>
   readFile(file, 'utf8').catch((error: unknown) => {
     if (codeOf(error) === 'ENOENT') return undefined;
@@ -51,23 +66,34 @@ async function readTablespaces(cluster: Cluster): Promise<{ oid: number; name: s
 }
 
 /** gpexpand goes on for long after it has told the sessions of the new segments, and they cannot wait for its end. */
-async function flushingOnceRegistered<Result>(cluster: Cluster, setUp: Promise<Result>): Promise<Result> {
+async function tendingSessions<Result>(cluster: Cluster, onRegistered: () => Promise<void>, setUp: Promise<Result>) {
   let isRunning = true;
-  async function flushIfRegistered(): Promise<boolean> {
-    const isRegistered = (await readStatus(cluster))?.includes('UPDATE_CATALOG_DONE') ?? false;
-    if (isRegistered) await flushSessionCaches(cluster);
-    return isRegistered || !isRunning;
+  async function tend(): Promise<void> {
+    const isRegistered = async (): Promise<boolean> =>
+      (await readStatus(cluster))?.includes('UPDATE_CATALOG_DONE') ?? false;
+    await pollUntil(async () => !isRunning || (await isRegistered()), { intervalMs: 20 });
+    if (!isRunning) return;
+    await flushSessionCaches(cluster);
+    // The catalog lock is released a moment later.
+    const isLocked = `SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'userlock' AND mode = 'AccessExclusiveLock'`;
+    await pollUntil(async () => !isRunning || !(await queryValue(cluster.session, isLocked)), { intervalMs: 50 });
+    if (isRunning) await onRegistered();
   }
-  const flushing = pollUntil(flushIfRegistered, { intervalMs: 20 }).catch((error) =>
-    cluster.log('WARNING', `Open sessions keep their plans until the set-up ends: ${messageOf(error)}`),
+  const tending = tend().catch((error) =>
+    cluster.log('WARNING', `Open sessions are seen to only once the set-up has ended: ${messageOf(error)}`),
   );
   return setUp.finally(() => {
     isRunning = false;
-    return flushing;
+    return tending;
   });
 }
 
-async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostnames: boolean): Promise<string> {
+async function runSetUp(
+  cluster: Cluster,
+  segments: readonly Segment[],
+  hbaHostnames: boolean,
+  onRegistered: () => Promise<void>,
+): Promise<string> {
   const tablespaces = await readTablespaces(cluster);
   const locations = tablespaces.map(({ location }) => location);
   const unsafe = [...segments.flatMap((s) => [s.host, s.address, s.datadir]), ...locations].find(
@@ -98,7 +124,11 @@ async function runSetUp(cluster: Cluster, segments: readonly Segment[], hbaHostn
   }
   const args = ['-i', INPUT, '-s', ...(hbaHostnames ? ['--hba-hostnames'] : [])];
   const { report } = await withDatabasesOpen(cluster, () =>
-    flushingOnceRegistered(cluster, runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files })),
+    tendingSessions(
+      cluster,
+      onRegistered,
+      runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files, prelude: SKIP_TABLES }),
+    ),
   );
   return report;
 }
@@ -205,6 +235,7 @@ export async function addSegments(
   cluster: Cluster,
   segments: readonly Segment[],
   { hbaHostnames }: RecoveryOptions,
+  onRegistered = (): Promise<void> => Promise.resolve(),
 ): Promise<void> {
   await undoHalfAddedSegments(cluster);
   if (!(await areRegistered(cluster.session, segments))) {
@@ -212,7 +243,7 @@ export async function addSegments(
     if (await queryValue(cluster.session, `SELECT count(*) > 0 FROM pg_namespace WHERE nspname = 'gpexpand'`)) {
       throw new Refusal('The schema gpexpand is left from an earlier expansion. Finish that, then run gpexpand -c.');
     }
-    const report = await runSetUp(cluster, segments, hbaHostnames);
+    const report = await runSetUp(cluster, segments, hbaHostnames, onRegistered);
     if (!(await areRegistered(cluster.session, segments))) throw new Error(`No segments were added. ${report}`);
   }
   await forgetSetUp(cluster);

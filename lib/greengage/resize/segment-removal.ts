@@ -24,7 +24,8 @@ import { queryValue, withSession, type Session } from '../../postgres/session.js
 import { segmentCount as countSegments } from '../../topology/model/topology.js';
 import { listDatabases, readTopology, type Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { isLockFailure, listBlockers, lockTimeout, catalogLockHolders } from './blockers.js';
+import type { Holdup } from '../cluster/redistribution.js';
+import { catalogHoldup, catalogLockHolders, holdupBy, isLockFailure, lockTimeout } from './blockers.js';
 import { connectDatabase, recloseDatabases } from './databases.js';
 import { flushSessionCaches } from './session-caches.js';
 import { resetNewTableWidth } from './new-tables.js';
@@ -34,7 +35,7 @@ export type RemovalOutcome =
   /** Nothing changed. Shrink what is pending, then try again. */
   | { readonly state: 'tablesRemain' }
   /** Nothing changed. */
-  | { readonly state: 'busy'; readonly blocker: string };
+  | ({ readonly state: 'busy' } & Holdup);
 
 const NO_SUCH_DATABASE = '3D000';
 const BUMP = 'SELECT gp_expand_bump_version()';
@@ -45,7 +46,7 @@ async function obstacleIn(cluster: Cluster, session: Session, segmentCount: numb
   if (pending.length > 0) return { state: 'tablesRemain' } as const;
   const owners = await cluster.tables.temporaryTableOwners(session, segmentCount);
   if (owners.length === 0) return undefined;
-  return { state: 'busy', blocker: `${listBlockers(owners)}, with temp tables on the departing segments` } as const;
+  return { state: 'busy', ...holdupBy(owners, 'temp tables on the departing segments') } as const;
 }
 
 /** A look without the lock, which spares other sessions' DDL when the answer is no. */
@@ -61,6 +62,21 @@ async function survey(cluster: Cluster, segmentCount: number): Promise<RemovalOu
     busy ??= obstacle ?? undefined;
   }
   return busy;
+}
+
+/** DDL fails while the lock is even asked for, so it is not asked for behind a transaction that lasts. */
+async function awaitCatalogChanges(
+  { session, signal }: Cluster,
+  timeoutMs: number,
+): Promise<RemovalOutcome | undefined> {
+  let lasting = await catalogLockHolders(session);
+  async function haveEnded(): Promise<boolean> {
+    const now = await catalogLockHolders(session);
+    lasting = now.filter(({ pid, began }) => lasting.some((one) => one.pid === pid && one.began === began));
+    return lasting.length === 0;
+  }
+  if (await pollUntil(haveEnded, { signal, timeoutMs, intervalMs: 100 })) return undefined;
+  return { state: 'busy', ...holdupBy(lasting, 'uncommitted catalog changes') };
 }
 
 /** Under the lock, no table or database can be created, so what this finds stays true. */
@@ -129,7 +145,7 @@ async function removeUnderLock(
         return undefined;
       } catch (error) {
         if (!isLockFailure(error)) throw error;
-        return { state: 'busy', blocker: await catalogLockHolders(cluster.session) };
+        return { state: 'busy', ...(await catalogHoldup(cluster.session)) };
       } finally {
         // Closing would release the lock too, but only after this function has returned.
         await holder.execute('ROLLBACK').catch(() => undefined);
@@ -159,7 +175,7 @@ export async function removeSegments(
   } else {
     const opened = new Map<number, Session>();
     try {
-      const early = await survey(cluster, segmentCount);
+      const early = (await survey(cluster, segmentCount)) ?? (await awaitCatalogChanges(cluster, lockTimeoutMs));
       if (early) return early;
       for (const database of await listDatabases(cluster.session)) {
         if (!database.allowsConnections) opened.set(database.oid, await connectDatabase(cluster, database));

@@ -2,11 +2,12 @@ import { Refusal } from '../../base/errors.js';
 import type { Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
 import type { Redistribution } from '../cluster/redistribution.js';
+import { connectBeside } from './databases.js';
 import { pendingRelations, temporaryTableOwners, unmovableRelations } from './relations.js';
 import { resizeRelation, type ResizeMethod } from './resize.js';
 import { invalidatingSql } from './session-caches.js';
 import { shrinkInPlace } from './shrink-in-place.js';
-import { expandByStatement, probeShrinkStatement } from './statements.js';
+import { expandRelation, probeShrinkStatement } from './statements.js';
 
 /** Table redistribution on Greengage, Greenplum and Cloudberry. */
 export function serverRedistribution(dialect: Dialect): Redistribution {
@@ -14,8 +15,9 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
   const shrinkMethod = async (session: Session): Promise<ResizeMethod> =>
     (shrink ??= (await probeShrinkStatement(session)) ?? shrinkInPlace);
   return {
+    hasOnlineMethod: dialect.areCatalogEditsTested,
     async check(cluster, { direction }, allowUntested) {
-      if (direction === 'expand' || dialect.isShrinkInPlaceTested || allowUntested) return;
+      if (direction === 'expand' || dialect.areCatalogEditsTested || allowUntested) return;
       if ((await shrinkMethod(cluster.session)) !== shrinkInPlace) return;
       throw new Refusal(
         'This server has no statement that shrinks a table, and the in-place method, which edits the catalog, ' +
@@ -28,9 +30,12 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
     },
     pending: (_cluster, session, resize) => pendingRelations(session, dialect, resize),
     async resize(cluster, session, oid, resize, options) {
-      const method = resize.direction === 'expand' ? expandByStatement : await shrinkMethod(session);
       const { signal, log } = cluster;
-      return resizeRelation({ session, dialect, ...resize, ...options, signal, log }, oid, method);
+      const beside = (): Promise<Session> => connectBeside(cluster, session);
+      const job = { session, dialect, ...resize, ...options, signal, log, connectBeside: beside };
+      return resize.direction === 'expand'
+        ? expandRelation(job, oid)
+        : resizeRelation(job, oid, await shrinkMethod(session));
     },
     invalidateCaches: (session) => session.execute(invalidatingSql(dialect)),
     temporaryTableOwners,

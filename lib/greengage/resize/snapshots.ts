@@ -1,89 +1,115 @@
+// Keeps the locked method from misleading a reader.
+//
+// A snapshot from before a locked move's commit sees only part of the table, and any session that has one may yet come to
+// read it. So a move commits only after a moment at which no other session of the database has a snapshot.
+//
+// One may still be taken between that moment and the commit. For those, *sentries* queue for the move's locks and inherit
+// them. They keep the table locked until such snapshots have ended, and cancel a statement that would read it with one.
+// A sentry's work is one message, so it outlives the worker.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pollUntil } from '../../base/poll.js';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
-import type { Session } from '../../postgres/session.js';
-import { Busy, DESCRIBE_SESSION, listBlockers } from './blockers.js';
+import { escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
+import type { Blocker } from '../cluster/redistribution.js';
+import { BLOCKING_TRANSACTION, Busy, GUARD, IS_OTHER_SESSION, holdupBy } from './blockers.js';
+import { oidList } from './catalog-edit.js';
+import { lockStatement, lockableMembers } from './locks.js';
 import type { TreeMember } from './relations.js';
 
-/** A session that has a snapshot, and so would not see the rows that an open transaction has moved. */
-export interface SnapshotHolder {
-  readonly transaction: string;
-  readonly description: string;
-  readonly statement: string;
-  readonly waitsForLock: boolean;
-  /** The statement is a transaction of its own, and READ COMMITTED is its role's and database's default. */
-  readonly standsAlone: boolean;
-  /** The statement uses an attached or a foreign table, or `ggflow.wait()`. */
-  readonly mayWaitForGateway: boolean;
+interface Move {
+  readonly session: Session;
+  readonly lockTimeoutMs: number;
+  readonly signal: AbortSignal;
+  connectBeside(): Promise<Session>;
 }
 
-const LEADING_COMMENTS = /^(?:\s|--[^\n]*\n|\/\*.*?\*\/)+/s;
-const KEEPS_SNAPSHOT = /\bisolation\s+level\b|;\s*(?:copy|refresh)\b/i;
-const READS_NO_OLD_ROWS =
-  /^(?:insert|alter|drop|truncate|analy[sz]e|grant|revoke|comment|create|reindex)\b|^copy\s[^;]*\sfrom\s+(?:stdin|program|')/i;
-const QUERY = /^(?:select|with|update|delete|table)\b/i;
+/** Each takes a connection. In a larger tree, a sentry inherits one lock and takes its others right after. */
+const MOST_SENTRIES = 32;
+/** How long to stay for sentries that will be done at once. */
+const SENTRY_START_MS = 500;
 
-/**
- * A queued query takes a new snapshot once it has its locks, unless its transaction is REPEATABLE READ, which cannot
- * be seen from outside. COPY TO and REFRESH keep the old one. Giving way to every waiter would starve a busy table.
- *
- * While one of the gateway's tables is locked, a statement that the gateway serves cannot end, so to wait for it would
- * undo the move every time. It reaches that table only through our volatile functions, which take new snapshots.
- */
-function isHarmless(holder: SnapshotHolder, movesGatewayTable: boolean): boolean {
-  const { statement, waitsForLock, standsAlone, mayWaitForGateway } = holder;
-  const text = statement.replace(LEADING_COMMENTS, '');
-  if (/^(?:auto)?vacuum\b/i.test(text)) return true;
-  if (KEEPS_SNAPSHOT.test(text)) return false;
-  if (!waitsForLock) return movesGatewayTable && mayWaitForGateway && standsAlone;
-  return READS_NO_OLD_ROWS.test(text) || (standsAlone && QUERY.test(text));
+const HAS_SNAPSHOT = `a.datname = current_database() AND a.backend_xmin IS NOT NULL`;
+
+/** SQL for the statements with which a session goes on though its client has gone. */
+export const OUTLIVE_CLIENT = `SET LOCAL lock_timeout = 0;
+  SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'client_connection_check_interval'`;
+
+/** Waits for a moment at which no other session has a snapshot, and throws Busy if none comes. */
+export async function awaitNoSnapshots({ session, lockTimeoutMs, signal }: Move): Promise<void> {
+  let holders: (Blocker & { waitsForUs: boolean })[] = [];
+  async function isDecided(): Promise<boolean> {
+    holders = await session.query(
+      `SELECT pg_stat_clear_snapshot();
+       WITH locks AS (SELECT pid, relation, mode, granted FROM pg_locks WHERE gp_segment_id = -1 AND ${IS_RELATION_LOCK})
+       SELECT ${BLOCKING_TRANSACTION}, a.pid IN (
+                SELECT wanted.pid FROM locks wanted JOIN locks ours USING (relation)
+                 WHERE NOT wanted.granted AND ours.pid = pg_backend_pid() AND ours.mode = 'AccessExclusiveLock') AS "waitsForUs"
+         FROM pg_stat_activity a WHERE ${HAS_SNAPSHOT} AND ${IS_OTHER_SESSION} ORDER BY a.xact_start`,
+    );
+    return holders.length === 0 || holders.some(({ waitsForUs }) => waitsForUs);
+  }
+  await pollUntil(isDecided, { timeoutMs: lockTimeoutMs, signal, intervalMs: 50, waitingFor: 'snapshots to end' });
+  if (holders.length > 0) throw new Busy(holdupBy(holders, 'a snapshot that would miss the moved rows'));
 }
 
-async function readersAtRisk(session: Session, tree: readonly TreeMember[]): Promise<SnapshotHolder[]> {
-  const holders = await session.query<SnapshotHolder>(
-    `SELECT pg_stat_clear_snapshot();
-     SELECT a.pid || ' ' || coalesce(a.xact_start::text, '') AS transaction, ${DESCRIBE_SESSION} AS description,
-            a.query AS statement,
-            a.pid IN (SELECT pid FROM pg_locks WHERE NOT granted AND gp_segment_id = -1) AS "waitsForLock",
-            a.xact_start = a.query_start AND NOT EXISTS (
-              SELECT 1 FROM pg_db_role_setting s
-               WHERE s.setdatabase IN (0, a.datid) AND s.setrole IN (0, a.usesysid)
-                 AND s.setconfig::text ~* 'default_transaction_isolation=(repeatable|serializable)'
-            ) AND (SELECT reset_val FROM pg_settings WHERE name = 'default_transaction_isolation') ~ '^read'
-              AS "standsAlone",
-            a.pid IN (SELECT pid FROM pg_locks l JOIN pg_class c ON c.oid = relation
-                       WHERE l.gp_segment_id = -1 AND ${IS_RELATION_LOCK} AND (c.relkind = 'f'
-                          OR c.relnamespace IN (SELECT oid FROM pg_namespace WHERE nspname = 'ggflow')))
-              AS "mayWaitForGateway"
-       FROM pg_stat_activity a
-      WHERE a.datname = current_database() AND a.backend_xmin IS NOT NULL AND a.application_name !~ '^ggflow'
-        AND a.sess_id <> current_setting('gp_session_id')::int
-      ORDER BY a.xact_start`,
+/** PL/pgSQL that does nothing unless the move's transaction has committed. A snapshot that waits may be waiting for the sentry. */
+const sentryDuty = (transaction: string, worker: string, tree: readonly TreeMember[]): string =>
+  `DECLARE older text[];
+   BEGIN
+     IF NOT EXISTS (SELECT 1 FROM gp_distribution_policy WHERE xmin = '${transaction}') THEN RETURN; END IF;
+     LOOP
+       PERFORM pg_stat_clear_snapshot();
+       SELECT array_agg(DISTINCT virtualtransaction) INTO older FROM pg_locks JOIN pg_stat_activity a USING (pid)
+        WHERE ${HAS_SNAPSHOT} AND ${IS_OTHER_SESSION} AND a.application_name <> ${escapeLiteral(worker)}
+          AND age(backend_xmin) >= age('${transaction}'::xid) AND (older IS NULL OR virtualtransaction = ANY (older));
+       EXIT WHEN older IS NULL;
+       PERFORM pg_cancel_backend(pid) FROM pg_locks WHERE NOT granted AND virtualtransaction = ANY (older) AND EXISTS (
+         SELECT 1 FROM pg_locks JOIN pg_stat_activity a USING (pid)
+          WHERE NOT granted AND ${IS_RELATION_LOCK} AND relation IN (${oidList(tree)}) AND ${IS_OTHER_SESSION});
+       PERFORM pg_sleep(0.05);
+     END LOOP;
+   END`;
+
+async function postSentry({ session, signal }: Move, sentry: Session, locks: readonly string[], duty: string) {
+  const pid = await queryValue<number>(
+    sentry,
+    `SET application_name = '${GUARD}'; BEGIN; SET LOCAL session_replication_role = replica; ${OUTLIVE_CLIENT};
+     SELECT pg_backend_pid()`,
   );
-  const movesGatewayTable = tree.every(({ name }) => name.startsWith('ggflow.'));
-  return holders.filter((holder) => !isHarmless(holder, movesGatewayTable));
+  const relieved = sentry.execute(`${locks.join('; ')}; DO ${escapeLiteral(duty)}; ROLLBACK`);
+  const isQueued = (): Promise<boolean> =>
+    queryValue(session, `SELECT count(*) > 0 FROM pg_locks WHERE pid = ${pid} AND gp_segment_id = -1 AND NOT granted`);
+  const tooSoon = relieved.then(() => Promise.reject(new Error('A name led to another table.')));
+  await pollUntil(() => Promise.race([tooSoon, isQueued()]), { signal, intervalMs: 50 });
+  return { relieved: relieved.catch(() => undefined) };
 }
 
-/**
- * Waits for the snapshots that exist now to be released, and throws Busy if they are not. Later ones count only if
- * they queue for a lock, so a stream of short transactions cannot hold it up.
- */
-export async function awaitOlderSnapshots(
-  { session, lockTimeoutMs, signal }: { session: Session; lockTimeoutMs: number; signal: AbortSignal },
+/** `transaction` moves the tree, and calls `clearForCommit` as its last step. */
+export async function withSentries(
+  move: Move,
   tree: readonly TreeMember[],
+  transaction: (clearForCommit: () => Promise<void>) => Promise<void>,
 ): Promise<void> {
-  if (!tree.some((member) => member.holdsRows)) return;
-  let readers: SnapshotHolder[] | undefined;
-  const released = await pollUntil(
-    async () => {
-      const earlier = readers && new Set(readers.map((reader) => reader.transaction));
-      readers = (await readersAtRisk(session, tree)).filter(
-        (reader) => !earlier || earlier.has(reader.transaction) || reader.waitsForLock,
-      );
-      return readers.length === 0;
-    },
-    { timeoutMs: lockTimeoutMs, signal, intervalMs: 50, waitingFor: 'older snapshots to be released' },
-  );
-  if (released) return;
-  const sessions = listBlockers(readers!.map((reader) => reader.description));
-  throw new Busy(`${sessions}, with a snapshot that would miss the moved rows`);
+  const members = lockableMembers(tree);
+  const sentries: Session[] = [];
+  const duties: Promise<unknown>[] = [];
+  async function clearForCommit(): Promise<void> {
+    const [own] = await move.session.query<{ id: string; worker: string }>(
+      `SELECT (txid_current() % 4294967296)::text AS id, current_setting('application_name') AS worker`,
+    );
+    const duty = sentryDuty(own!.id, own!.worker, members);
+    for (const [number, sentry] of sentries.entries()) {
+      const locks = members.filter((_, at) => at % sentries.length === number).map(lockStatement);
+      duties.push((await postSentry(move, sentry, locks, duty)).relieved);
+    }
+    await awaitNoSnapshots(move);
+  }
+  try {
+    // To connect takes the worker's own session, which may soon be waiting for this very table.
+    while (sentries.length < Math.min(members.length, MOST_SENTRIES)) sentries.push(await move.connectBeside());
+    await transaction(clearForCommit);
+  } finally {
+    await Promise.race([Promise.all(duties), sleep(SENTRY_START_MS, undefined, { ref: false })]);
+    for (const sentry of sentries) await sentry.close();
+  }
 }

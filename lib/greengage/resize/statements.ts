@@ -1,11 +1,13 @@
+import { codeOf } from '../../base/errors.js';
 import { queryValue, type Session } from '../../postgres/session.js';
+import type { ResizeOutcome } from '../cluster/redistribution.js';
 import { setSegmentCount, withCatalogEditor } from './catalog-edit.js';
 import { readTree, type TreeMember } from './relations.js';
-import type { RelationResize, ResizeMethod } from './resize.js';
+import { analyze, resizeRelation, type RelationResize, type ResizeMethod } from './resize.js';
 import { needsRehash, rehash } from './legacy-hash.js';
 import { executeOnUsersPath } from './search-path.js';
 
-/** A partition tree is altered through its root. Inheriting tables go one by one, as some may be done already. */
+/** A partition tree is altered through its root. */
 async function alterEach(
   { session, dialect }: RelationResize,
   members: readonly TreeMember[],
@@ -44,26 +46,59 @@ export async function probeShrinkStatement(session: Session): Promise<ResizeMeth
   return keyword && { move: (job, tree) => shrinkByStatement(job, tree, SHRINK_ACTIONS[keyword.word]!) };
 }
 
-/** Gives leaves back the key of their root, which gpexpand's set-up took from them. */
-async function rehashLeaves(job: RelationResize, root: TreeMember): Promise<void> {
-  const { session, dialect, segmentCount } = job;
-  const key = await queryValue<string>(session, 'SELECT pg_get_table_distributedby($1)', [root.oid]);
-  for (const leaf of await readTree(session, dialect, job, root.oid)) {
-    if (!leaf.pending || leaf.segmentCount !== segmentCount) continue;
-    await executeOnUsersPath(session, `ALTER TABLE ${leaf.name} SET WITH (REORGANIZE = true) ${key}`);
-  }
-}
+const isNarrow = ({ segmentCount }: RelationResize, member: TreeMember): boolean =>
+  member.pending && member.segmentCount! < segmentCount;
 
-export const expandByStatement: ResizeMethod = {
+const expandByStatement: ResizeMethod = {
   async move(job, tree) {
     const { session, segmentCount } = job;
-    const narrow = tree.filter((member) => member.pending && member.segmentCount! < segmentCount);
+    const narrow = tree.filter((member) => isNarrow(job, member));
     if (narrow.some((member) => member.kind === 'materialized view' && !member.holdsRows)) {
       // EXPAND TABLE reads the view, which an unpopulated one refuses.
       return withCatalogEditor(session, (edit) => setSegmentCount(edit, narrow, segmentCount));
     }
     await alterEach(job, narrow, 'EXPAND TABLE');
-    const root = tree.find((member) => member.partitioning === 'root');
-    if (root) await rehashLeaves(job, root);
+    // What is left are random leaves, which get their root's key.
+    for (const leaf of tree.filter((member) => member.pending && !isNarrow(job, member))) {
+      const key = await queryValue<string>(session, 'SELECT pg_get_table_distributedby($1)', [tree[0]!.oid]);
+      await executeOnUsersPath(session, `ALTER TABLE ${leaf.name} SET WITH (REORGANIZE = true) ${key}`);
+    }
   },
 };
+
+/** Gives a tree the new size, by declaring its leaves random. */
+const prepareLeaves: ResizeMethod = {
+  isPreparation: true,
+  move: (job, tree) => alterEach(job, tree, 'EXPAND PARTITION PREPARE'),
+};
+
+const SYNTAX_ERROR = '42601';
+
+/** Random leaves would not keep a unique key, and those of a random table would not be told from finished ones. */
+async function canGoLeafByLeaf(job: RelationResize, tree: readonly TreeMember[]): Promise<boolean> {
+  if (tree[0]?.partitioning !== 'root' || tree.some(({ isUnique }) => isUnique)) return false;
+  const sql = `SELECT count(*) > 0 FROM gp_distribution_policy WHERE localoid = $1 AND distkey::text <> ''`;
+  return queryValue(job.session, sql, [tree[0].oid]);
+}
+
+export async function expandRelation(job: RelationResize, oid: number): Promise<ResizeOutcome> {
+  const read = (): Promise<TreeMember[]> => readTree(job.session, job.dialect, job, oid);
+  const tree = await read();
+  if (!(await canGoLeafByLeaf(job, tree))) return resizeRelation(job, oid, expandByStatement);
+
+  const partJob = { ...job, analyze: false };
+  if (isNarrow(job, tree[0]!)) {
+    const outcome = await resizeRelation(partJob, oid, prepareLeaves).catch((error: unknown) => {
+      if (codeOf(error) !== SYNTAX_ERROR) throw error;
+    });
+    if (!outcome) return resizeRelation(job, oid, expandByStatement);
+    if (outcome.state !== 'done') return outcome;
+  }
+  const leaves = (await read()).filter(({ holdsRows, partitioning }) => holdsRows && partitioning === 'part');
+  for (const leaf of leaves.filter(({ pending }) => pending)) {
+    const outcome = await resizeRelation(partJob, oid, expandByStatement, { ...leaf, share: 1 / leaves.length });
+    if (outcome.state !== 'done') return outcome;
+  }
+  const warnings = job.analyze ? await analyze(job, tree) : [];
+  return warnings.length > 0 ? { state: 'done', warning: warnings.join(' ') } : { state: 'done' };
+}

@@ -4,7 +4,7 @@ import { escapeIdentifier, queryValue, withSession, type Session } from '../../p
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { ResizeOutcome } from '../cluster/redistribution.js';
+import type { Relation, ResizeOutcome } from '../cluster/redistribution.js';
 import { STAGING_SCHEMA } from '../cluster/staging.js';
 import { HOSTS_AT_ONCE } from '../cluster/survey.js';
 
@@ -43,13 +43,20 @@ export async function dropStagingTable(cluster: Cluster, session: Session, name:
 }
 
 /** Each writer expects the rows that its segment had when the table was filled, so a resize must not move them. */
-export async function heldByTransfer(session: Session, oid: number): Promise<ResizeOutcome | undefined> {
-  const [table] = await session.query<{ owner: string | null }>(
-    `SELECT obj_description(c.oid, 'pg_class') AS owner
-       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1 AND n.nspname = $2`,
-    [oid, STAGING_SCHEMA],
+export async function heldByTransfer(
+  session: Session,
+  relations: readonly Relation[],
+): Promise<Map<number, ResizeOutcome>> {
+  const tables = await session.query<{ oid: number; owner: string | null }>(
+    `SELECT c.oid, obj_description(c.oid, 'pg_class') AS owner
+       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = ANY ($1::oid[]) AND n.nspname = $2`,
+    [relations.map(({ oid }) => oid), STAGING_SCHEMA],
   );
-  if (!table) return undefined;
   const advice = 'If that workflow is no longer running, drop the table';
-  return { state: 'busy', blocker: `the export that staged it (${table.owner ?? 'unknown'}). ${advice}` };
+  return new Map(
+    tables.map(({ oid, owner }) => [
+      oid,
+      { state: 'busy', blocker: `the export that staged it (${owner ?? 'unknown'}). ${advice}`, sessions: [] },
+    ]),
+  );
 }

@@ -22,12 +22,11 @@ export function totalsOf({ stages }: Plan): Totals {
   };
 }
 
-/** The step, counted from 1, that changes the number of segments in the catalog. Moves and swaps can be undone. */
+/** The step, counted from 1, after which a rollback no longer restores the number of segments. Moves and swaps can be undone. */
 export function pointOfNoReturn(stages: readonly Stage[]): { step: number; reason: string } | undefined {
-  const index = stages.findIndex(({ kind }) => kind === 'remove' || kind === 'add');
-  if (index < 0) return undefined;
-  const change = stages[index]!.kind === 'remove' ? 'removed segments leave' : 'new segments enter';
-  return { step: index + 1, reason: `the ${change} the catalog` };
+  const stepOf = (wanted: Stage['kind']): number => stages.findIndex(({ kind }) => kind === wanted) + 1;
+  if (stepOf('remove')) return { step: stepOf('remove'), reason: 'the removed segments leave the catalog' };
+  return stepOf('add') ? { step: stepOf('tables'), reason: 'the last table has been expanded' } : undefined;
 }
 
 /** Every host that holds a segment in any of these topologies. */

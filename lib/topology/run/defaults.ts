@@ -2,6 +2,7 @@
 
 export const SETTING_DEFAULTS = {
   moveMethod: 'gprecoverseg' as 'gprecoverseg' | 'staged',
+  tableMethod: 'online' as 'online' | 'locked',
   parallel: 16,
   batchSize: 16,
   copiesPerHost: 4,
@@ -17,3 +18,6 @@ export const SETTING_DEFAULTS = {
 export const CHOICES = ['retry', 'skip', 'rollback', 'cancel'] as const;
 
 export type Choice = (typeof CHOICES)[number];
+
+/** A decision that is about sessions, and needs no parked step. */
+export const END_BLOCKERS = 'end-blockers';

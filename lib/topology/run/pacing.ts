@@ -71,7 +71,7 @@ export interface Window {
 /** A gigabit link. Planning has timed nothing, so its warnings name the rate that they assume. */
 const PLANNING_RATE = 125e6;
 
-/** A move cannot be split over windows, and a table that is cut short starts again. */
+/** A move cannot be split over windows, and a table or leaf that is cut short starts again. */
 export function windowWarnings(
   plan: Plan,
   tables: readonly { name: string; bytes: number }[],

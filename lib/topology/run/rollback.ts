@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from '../model/plan.js';
-import { segmentCount, type Topology } from '../model/topology.js';
+import { dataSegments, segmentCount, type Topology } from '../model/topology.js';
 import { isFinished, isOpen, isRebuild, showsInCatalog, type StepProgress } from './progress.js';
 
 function reverse(steps: readonly StepProgress[]): Stage[] {
@@ -31,12 +31,14 @@ export function planRollback(plan: Plan, steps: readonly StepProgress[], actual:
 
   if (count === original) {
     if (tables?.attempted) stages.push({ kind: 'tables', direction: 'expand', segmentCount: count });
+  } else if (count > original && tables && isOpen(tables)) {
+    const segments = dataSegments(applyStages(before, stages)).filter(({ content }) => content >= original);
+    stages.push({ kind: 'tables', direction: 'shrink', segmentCount: original }, { kind: 'remove', segments });
   } else {
     const [done, again] = count < original ? ['shrink', 'expand'] : ['expand', 'shrink'];
-    const finish = tables && isOpen(tables) ? 'let this run finish, then ' : '';
     const verdict =
       `The ${done} to ${count} segments is past its point of no return. ` +
-      `To ${again} again, ${finish}run: ggrebalance --target-segment-count ${original}`;
+      `To ${again} again, run: ggrebalance --target-segment-count ${original}`;
     if (stages.length === 0) throw new Refusal(verdict);
     warnings.push(`Only the moves and swaps are undone. ${verdict}`);
   }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { flag, whole } from '../../base/input-fields.js';
+import { delaySeconds } from '../../base/time.js';
 import { SETTING_DEFAULTS } from './defaults.js';
 
 /** How a run goes about its plan. A later command may change any of these. */
@@ -7,6 +8,15 @@ export const settingsSchema = z.object({
   moveMethod: z.enum(['gprecoverseg', 'staged']).optional(),
   /** MB a second for each staged copy. */
   maxRate: z.number().min(0.033).max(1073).optional(),
+  tableMethod: z.enum(['online', 'locked']).optional(),
+  /** A file on the coordinator. */
+  tableOrder: z.string().startsWith('/').max(4096).optional(),
+  /** MB of tables a second, for all lanes together. 0 lifts the limit. */
+  maxTableRate: z.number().min(0).max(1e6).optional(),
+  endBlockersAfter: z
+    .union([z.string(), z.number()])
+    .refine((value) => value === 'off' || delaySeconds(String(value)), 'expected h[:m[:s]], a time such as 10m, or off')
+    .optional(),
   parallel: whole(1, 96),
   batchSize: whole(1, 128),
   copiesPerHost: whole(1, 128),

@@ -60,6 +60,17 @@ test('tables that need another method are named, and left alone', async () => {
   for (const name of names) expect(await policyOf(user, name)).toMatch(/^(?!.*transit).* on 6$/);
 });
 
+test('a random table without statistics borrows its next column if the first has nulls', async () => {
+  await user.execute(`SET gp_autostats_mode = none; CREATE TABLE sparse (code int, id int) DISTRIBUTED RANDOMLY;
+    INSERT INTO sparse SELECT nullif(id % 2, 0), id FROM generate_series(1, ${ROWS}) id; RESET gp_autostats_mode`);
+  const report = await holdSnapshot();
+  expect(await mover.step(['public.sparse'], 4)).toEqual({ 'public.sparse': busyWith('a snapshot') });
+  expect(await count(report, 'sparse WHERE code IS NULL')).toBe(ROWS / 2);
+  await report.execute('COMMIT');
+  await mover.finish(['public.sparse'], 4);
+  expect([await policyOf(user, 'sparse'), await count(user, 'sparse')]).toEqual(['DISTRIBUTED RANDOMLY on 4', ROWS]);
+});
+
 test('a null key under the legacy hash is always found, and keeps the table from entering or leaving transit', async () => {
   const nulls = (session) => count(session, 'legacy WHERE id IS NULL');
   const refused = { state: 'unsuited', reason: 'public.legacy has legacy hash operators, and has nulls in id' };

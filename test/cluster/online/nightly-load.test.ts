@@ -102,7 +102,7 @@ describe.each([
     expect(await policyOf(user, name)).toBe(`${key} on ${to}`);
     expect(await rowsBySegment(user, name)).toHaveLength(to);
     if (shape !== 'random_tree') await expectPlaced(user, name);
-    expect(await tablesInTransit(mover.job(to))).toEqual([]);
+    expect(await tablesInTransit(mover.coordinator, SERVER.dialect)).toEqual([]);
   });
 });
 

@@ -179,7 +179,7 @@ describe('a partitioned table of which one leaf has moved', () => {
     expect(await count(user, name)).toBe(ROWS - ROWS / 3 + 150);
     await expectPlaced(user, name);
 
-    expect(await tablesInTransit(mover.job(4))).toMatchObject([{ name: 'public.twin' }]);
+    expect(await tablesInTransit(mover.coordinator, SERVER.dialect)).toEqual(['public.twin']);
     await mover.finish(['public.twin'], 4);
     expect(await policyOf(user, 'twin')).toBe('DISTRIBUTED BY (id) on 4');
     await expectPlaced(user, 'twin');
@@ -237,7 +237,7 @@ test('a backup of a table in transit is restored with its key columns, and gets 
   try {
     await execa('psql', ['-Xq', '-v', 'ON_ERROR_STOP=1', `${DATABASE}_restored`], { input: dump });
     const restorer = await openMover(cluster, `${DATABASE}_restored`);
-    expect(await tablesInTransit(restorer.job(6))).toMatchObject([{ name }]);
+    expect(await tablesInTransit(restorer.coordinator, SERVER.dialect)).toEqual([name]);
     await restorer.finish([name], 6);
     expect(await policyOf(restorer.session, name)).toBe('DISTRIBUTED BY (id) on 6');
     expect(await contentsOf(restorer.session, name)).toBe(await contentsOf(user, name));

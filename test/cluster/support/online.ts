@@ -1,4 +1,5 @@
 import { afterAll, afterEach, expect } from '@jest/globals';
+import { OPEN_GATE } from '../../../lib/greengage/cluster/redistribution.js';
 import { advance } from '../../../lib/greengage/online/advance.js';
 import { queryValue } from '../../../lib/postgres/session.js';
 import { eventually } from '../../support/rig.js';
@@ -37,7 +38,12 @@ export async function openMover(cluster, database, notes = new Map()) {
     segmentCount,
     lockTimeoutMs: 1000,
     signal: cluster.signal,
-    progress: { read: async (oid) => notes.get(oid), write: async (oid, progress) => void notes.set(oid, progress) },
+    gate: OPEN_GATE,
+    progress: {
+      read: async (oid) => notes.get(oid),
+      write: async (oid, progress) => void notes.set(oid, progress),
+      recordKeys: async () => undefined,
+    },
     ...changes,
   });
   /** Each table's outcome, by its name. */
@@ -90,7 +96,11 @@ export async function expectPlaced(session, name) {
 
 export const count = async (session, from) => Number(await queryValue(session, `SELECT count(*) FROM ${from}`));
 
-export const busyWith = (cause) => ({ state: 'busy', blocker: expect.stringMatching(`^pid \\d+ .*shop.*${cause}`) });
+export const busyWith = (cause) => ({
+  state: 'busy',
+  blocker: expect.stringMatching(`^pid \\d+ .*shop.*${cause}`),
+  sessions: expect.arrayContaining([expect.objectContaining({ pid: expect.any(Number) })]),
+});
 
 /** A database for one file of tests, with a user and a worker in it. Call at the top of the file. */
 export async function openWarehouse(database) {

@@ -57,6 +57,11 @@ export async function createWarehouse(session) {
     ANALYZE`);
 }
 
+/** So that another workload can start. */
+export async function removeWrittenRows(session) {
+  for (const name of Object.keys(WRITTEN)) await session.execute(`DELETE FROM ${name} WHERE id > ${ROWS}`);
+}
+
 class WrongAnswer extends Error {}
 
 function requireAnswer(what, found, wanted) {

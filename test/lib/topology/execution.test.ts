@@ -71,3 +71,12 @@ test("past a shrink's commit point, a rollback undoes only the moves and says ho
   expect(() => after(2)).toThrow('ggrebalance --target-segment-count 6');
   expect(after(3)).toMatchObject({ stages: [{}], warnings: [expect.stringContaining('point of no return')] });
 });
+
+test('an expand is rolled back by a shrink until its last table has moved', async () => {
+  const plan = await planRebalance(before, { targetSegmentCount: 9, targetDatadirs, skipRebalance: true });
+  const grown = applyStages(before, plan.stages);
+  const { stages } = planRollback(plan, progress(plan, 1), grown);
+  expect(stages).toMatchObject([{ kind: 'tables', direction: 'shrink', segmentCount: 6 }, { kind: 'remove' }]);
+  expect(applyStages(grown, stages)).toEqual(applyStages(before, []));
+  expect(() => planRollback(plan, progress(plan, 2), grown)).toThrow('ggrebalance --target-segment-count 6');
+});

@@ -1,0 +1,35 @@
+// Work on tables can take days in one activity. So it asks its workflow now and then what the operator has ordered since.
+import { Context } from '@temporalio/activity';
+import { delaySeconds } from '../../lib/base/time.js';
+import { openWatch, type RunWatch } from '../../lib/ledger/run-watch.js';
+import type { Settings } from '../../lib/topology/run/settings.js';
+import type { Dependencies, RunAttempt, RunCaller } from './attempt.js';
+import type { StandingOrders } from './messages.js';
+
+const ANSWER_WITHIN_MS = 5000;
+
+export interface Operator {
+  /** As of the watch's last publication. */
+  settings(): Settings;
+  readonly watch: RunWatch;
+}
+
+export const lockTimeoutMs = ({ lockTimeout }: Settings): number => Math.ceil(lockTimeout * 1000);
+
+export async function consultOperator(
+  { client }: Dependencies,
+  run: RunCaller,
+  { cluster }: RunAttempt,
+): Promise<Operator> {
+  const handle = client.workflow.getHandle(Context.current().info.workflowExecution!.workflowId);
+  let orders: StandingOrders = { settings: run.settings, endOrders: [] };
+  async function readRules() {
+    orders = await client.connection
+      .withDeadline(Date.now() + ANSWER_WITHIN_MS, () => handle.query<StandingOrders>('standingOrders'))
+      .catch(() => orders);
+    const seconds = delaySeconds(String(orders.settings.endBlockersAfter));
+    return { afterMs: seconds && seconds * 1000, orders: orders.endOrders };
+  }
+  const watch = await openWatch(cluster, run.planId, lockTimeoutMs(run.settings), readRules);
+  return { settings: () => orders.settings, watch };
+}

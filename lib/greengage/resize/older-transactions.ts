@@ -1,0 +1,76 @@
+// A transaction keeps the number of segments that it began with. It cannot read a table that spans more, and fails if one
+// of its segments is stopped. So after a change of size, the next steps wait for the older transactions that are at work.
+import { messageOf } from '../../base/errors.js';
+import { pollUntil } from '../../base/poll.js';
+import { IS_RELATION_LOCK } from '../../postgres/relations.js';
+import { withSession, type Session } from '../../postgres/session.js';
+import type { Database } from '../cluster/catalog.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Blocker, Holdup } from '../cluster/redistribution.js';
+import { BLOCKING_TRANSACTION, IS_OTHER_SESSION, holdupBy, isoTime } from './blockers.js';
+import { connectDatabase } from './databases.js';
+
+const LOOK_EVERY_MS = 100;
+
+const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
+/** One that has been left open with no snapshot could keep us for ever, and has no report to lose. */
+const IS_AT_WORK = `(a.backend_xmin IS NOT NULL OR a.state_change > clock_timestamp() - interval '5 seconds')`;
+
+export const NOW = `SELECT ${isoTime('clock_timestamp()')}`;
+
+/** `since` is the server's time just after the change of size. */
+export async function olderTransactions(
+  session: Session,
+  since: string,
+  scope: 'cluster' | 'database',
+): Promise<Holdup | undefined> {
+  const older = await session.query<Blocker>(
+    `SELECT ${BLOCKING_TRANSACTION} FROM pg_stat_activity a
+      WHERE ${IS_OLDER} AND ${IS_AT_WORK} AND ${scope === 'cluster' || 'a.datname = current_database()'} ORDER BY a.xact_start`,
+    [since],
+  );
+  return older.length > 0 ? holdupBy(older, 'a transaction from before the number of segments changed') : undefined;
+}
+
+/** See session-caches.ts. Such a transaction fills its session's caches for the old size again, each time that it is flushed. */
+async function flushAfterEach(cluster: Cluster, session: Session, since: string, isWanted: () => boolean) {
+  let open = Infinity;
+  async function flushIfNeeded(): Promise<boolean> {
+    const [now] = await session.query<{ open: number; readsExternal: boolean }>(
+      `SELECT count(*)::int AS open, bool_or(a.pid IN (
+                SELECT pid FROM pg_locks JOIN pg_class c ON c.oid = relation
+                 WHERE ${IS_RELATION_LOCK} AND ${cluster.dialect.relations.isExternal})) AS "readsExternal"
+         FROM pg_stat_activity a WHERE ${IS_OLDER} AND a.datname = current_database()`,
+      [since],
+    );
+    if (now!.open < open || now!.readsExternal) await cluster.tables.invalidateCaches(session);
+    open = now!.open;
+    return open === 0 || !isWanted();
+  }
+  await pollUntil(flushIfNeeded, { intervalMs: LOOK_EVERY_MS, signal: cluster.signal });
+}
+
+/** Runs `work`, and meanwhile sees that the sessions of older transactions keep nothing of the old size. */
+export async function flushingOlderTransactions<Result>(
+  cluster: Cluster,
+  since: string,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  let isWorking = true;
+  const databases = await cluster.session.query<Pick<Database, 'oid' | 'name'>>(
+    `SELECT DISTINCT datid AS oid, datname AS name FROM pg_stat_activity a WHERE ${IS_OLDER}`,
+    [since],
+  );
+  const flushing = databases.map((database) =>
+    withSession(
+      connectDatabase(cluster, database, (name) => cluster.connectInUtilityMode(name)),
+      (session) => flushAfterEach(cluster, session, since, () => isWorking),
+    ).catch((error) => cluster.log('DEBUG', `The sessions of ${database.name} were not flushed: ${messageOf(error)}`)),
+  );
+  try {
+    return await work();
+  } finally {
+    isWorking = false;
+    await Promise.all(flushing);
+  }
+}

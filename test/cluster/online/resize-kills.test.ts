@@ -1,0 +1,58 @@
+// The resizes of resize.test.ts, with the worker killed in each state of the protocol, and with a primary killed.
+import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { seeThrough } from '../../chaos/operator.js';
+import { eventually, openRig } from '../../support/rig.js';
+import { crash, pairOf } from '../../support/runs.js';
+import { EXPAND, LONGEST_TEST_MS, SHRINK, openBusyWarehouse } from '../support/busy-resizes.js';
+
+const DATABASE = 'ggflow_test_online_kills';
+const QUICK = ['--worker-timeout', '4'];
+let rig, warehouse, folder;
+
+beforeAll(async () => {
+  folder = await mkdtemp(join(tmpdir(), 'ggflow-kills-'));
+  const hook = new URL('../support/kill-hook.mjs', import.meta.url);
+  rig = await openRig(undefined, { TEST_KILLS: folder, NODE_OPTIONS: `--import ${hook}` });
+  warehouse = await openBusyWarehouse(rig, DATABASE);
+});
+beforeEach(async () => {
+  for (const name of await readdir(folder)) await rm(join(folder, name));
+});
+afterAll(async () => {
+  await rig.sql(`DROP DATABASE ${DATABASE}`).finally(rig.close);
+  await rm(folder, { recursive: true });
+});
+
+async function completeWithPrimaryKilled(target) {
+  const killed = eventually(
+    'rows move',
+    async () => (await readdir(folder)).includes('after a delete'),
+    LONGEST_TEST_MS,
+  )
+    .then(() => pairOf(rig, 1))
+    .then(({ primary }) => crash(rig, primary));
+  const parks = await seeThrough(rig, [...target, ...QUICK], { settled: () => killed, onPark: () => undefined });
+  expect(parks).toContain('topology');
+}
+
+const MOVE = ['after a copy', 'after a delete', 'within a declaration', 'while a guard is posted'];
+const WIDENING = ['after a copy to a new segment', 'after a vacuum'];
+
+test.each([
+  ['a shrink that is rolled back', 6, () => warehouse.rollBackFromTheMiddle([...SHRINK, ...QUICK], 4), MOVE],
+  ['a shrink that loses a primary', 4, () => completeWithPrimaryKilled(SHRINK), MOVE],
+  ['an expand that is rolled back', 4, () => warehouse.rollBackFromTheMiddle([...EXPAND, ...QUICK], 6), MOVE],
+  ['an expand that loses a primary', 6, () => completeWithPrimaryKilled(EXPAND), [...MOVE, ...WIDENING]],
+])(
+  '%s misleads nobody and loses nothing, though its worker dies in each state',
+  async (_, segments, resize, moments) => {
+    await warehouse.underWorkload(segments, resize);
+    const deaths = await readdir(folder);
+    expect(deaths).toEqual(expect.arrayContaining(moments));
+    expect(deaths.filter((name) => name.startsWith('classes')).length).toBeGreaterThan(8);
+  },
+  LONGEST_TEST_MS,
+);
