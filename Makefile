@@ -88,13 +88,8 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/transfer/merge
 
-# Gateway, shrink and moves need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
+BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load
+
+# Those of a rebalance and the gateway need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
 bench: build tools pyiceberg .tools/spark/fetched
-	node dist/bench/startup.js
-	node dist/bench/planner.js
-	node dist/bench/reading.js
-	node dist/bench/gateway.js
-	node dist/bench/shrink.js
-	node dist/bench/moves.js
-	node dist/bench/workers.js
-	node dist/bench/insert.js; missed=$$?; node dist/bench/load.js && exit $$missed
+	missed=0; for name in $(BENCHES); do node dist/bench/$$name.js || missed=1; done; exit $$missed

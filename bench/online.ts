@@ -1,7 +1,6 @@
 // Times the moves of lib/greengage/online beside the server's own statements, and how long other sessions wait for each.
 // Needs a disposable cluster.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { range } from '../lib/base/collections.js';
 import { readTopology } from '../lib/greengage/cluster/catalog.js';
 import type { Cluster } from '../lib/greengage/cluster/cluster.js';
 import { OPEN_GATE } from '../lib/greengage/cluster/redistribution.js';
@@ -9,16 +8,13 @@ import { advance } from '../lib/greengage/online/advance.js';
 import { dropTransitSchema } from '../lib/greengage/online/clean-up.js';
 import type { OnlineJob, OnlineOutcome, Progress } from '../lib/greengage/online/job.js';
 import { reclaimSpace } from '../lib/greengage/online/reclaim.js';
-import { openSession, queryValue, withSession } from '../lib/postgres/session.js';
+import { openSession, withSession } from '../lib/postgres/session.js';
 import { segmentCount } from '../lib/topology/model/topology.js';
 import { DATABASE, benchOnCluster } from './disposable.js';
 import { STORAGE, createSource, createSubject, medianRatio, readOptions, time, type Work } from './subject.js';
 
 const LEAST_SHRINK_RATIO = 1.5;
 const MOST_EXPAND_RATIO = 3;
-const SMALL_TABLES = 1000;
-const LEAST_TABLES_A_SECOND = 15;
-const TABLES_TOGETHER = 50;
 
 const PROBES = {
   reader: 'SELECT 1 FROM bench.subject LIMIT 1',
@@ -113,37 +109,13 @@ async function compareLargeTables(job: OnlineJob, pairs: number): Promise<boolea
   return passed;
 }
 
-async function timeSmallTables(job: OnlineJob): Promise<boolean> {
-  const oids: number[] = [];
-  for (const number of range(SMALL_TABLES)) {
-    const name = `bench.small_${number}`;
-    await job.session.execute(
-      `CREATE TABLE ${name} AS SELECT id, md5(id::text) FROM generate_series(1, 100) id DISTRIBUTED BY (id)`,
-    );
-    oids.push(await queryValue(job.session, `SELECT '${name}'::regclass::oid`));
-  }
-  let passed = true;
-  for (const segments of [job.segmentCount - 2, job.segmentCount]) {
-    const start = performance.now();
-    for (let first = 0; first < oids.length; first += TABLES_TOGETHER) {
-      await move(job, segments, oids.slice(first, first + TABLES_TOGETHER));
-    }
-    const rate = SMALL_TABLES / ((performance.now() - start) / 1000);
-    console.log(
-      `${SMALL_TABLES} small tables to ${segments} segments: ${rate.toFixed(1)} a second (at least ${LEAST_TABLES_A_SECOND} required)`,
-    );
-    passed &&= rate >= LEAST_TABLES_A_SECOND;
-  }
-  return passed;
-}
-
 await benchOnCluster('Online moves', async (cluster) => {
   const { rows, pairs } = readOptions();
   const job = await openJob(cluster, segmentCount(await readTopology(cluster.session)));
   console.log(`${job.segmentCount} segments, ${rows} rows. A shrink leaves out one segment, and an expand adds two.`);
   await createSource(job.session, rows);
-  const results = [await compareLargeTables(job, pairs), await timeSmallTables(job)];
+  const passed = await compareLargeTables(job, pairs);
   await job.session.execute('DROP SCHEMA bench CASCADE');
   await dropTransitSchema(job, 60_000);
-  return results.every(Boolean);
+  return passed;
 });

@@ -13,6 +13,9 @@ export const MOST_BYTES_TOGETHER = 16 * 2 ** 20;
 export const needsNoLane = ({ state, kind, progress }: QueuedRelation): boolean =>
   progress ? state === 'busy' : kind === 'partitioned';
 
+const isSlow = ({ kind, progress }: QueuedRelation): boolean =>
+  kind === 'partitioned' || !!progress?.patience?.timeoutMs;
+
 function takeWhile(due: QueuedRelation[], first: number, fits: (relation: QueuedRelation) => boolean) {
   const taken = due.splice(first, 1);
   for (let at = first; at < due.length && taken.length < MOST_TABLES_TOGETHER;) {
@@ -35,11 +38,13 @@ export function takeForClerk(due: QueuedRelation[]): QueuedRelation[] {
 export function takeForLane(due: QueuedRelation[], mayShare: boolean): QueuedRelation[] {
   const first = due.findIndex((relation) => !needsNoLane(relation));
   if (first < 0) return [];
-  const { kind, rank, state } = due[first]!;
-  let bytes = due[first]!.bytes;
+  const head = due[first]!;
+  const { kind, rank, state } = head;
+  let { bytes } = head;
   return takeWhile(due, first, (other) => {
     const isAlike = other.kind === kind && other.rank === rank && other.state === state && !needsNoLane(other);
-    if (!mayShare || kind === 'partitioned' || !isAlike || bytes + other.bytes > MOST_BYTES_TOGETHER) return false;
+    if (!mayShare || isSlow(head) || isSlow(other) || !isAlike || bytes + other.bytes > MOST_BYTES_TOGETHER)
+      return false;
     bytes += other.bytes;
     return true;
   });

@@ -66,7 +66,7 @@ function batchOf({ watch, throttle, ...context }: LaneContext, relations: readon
       await context.save(unrecorded.map(([oid]) => byOid(oid)));
     },
   };
-  return { relations, gate, progress, onWait: (oid, holdup) => watch.blocked(fullName(byOid(oid)), holdup) };
+  return { relations, gate, progress, onWait: (holdup) => watch.blocked(fullName(relations[0]!), holdup) };
 }
 
 function record({ cluster, watch }: LaneContext, relation: QueuedRelation, outcome: TableOutcome): void {

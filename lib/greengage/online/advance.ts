@@ -16,6 +16,7 @@ import { writersOf } from './locks.js';
 import type { Member } from './members.js';
 import { hasEverHadStrays, membersOf, moveParts, type MovePart } from './move.js';
 import { uniqueTreeToTurn } from './new-tables.js';
+import { nextPatience } from './patience.js';
 import { declarePolicies, type Declaration } from './policies.js';
 import { nextStep } from './protocol.js';
 import { widenReplicated } from './replicated-expand.js';
@@ -38,13 +39,24 @@ function unmovedMembers(table: Table, { moved }: Progress): Member[] {
 }
 
 /** Undefined if the step is worth choosing again. */
-export async function outcomeOf(job: OnlineJob, members: readonly Member[], error: unknown) {
+export async function outcomeOf(job: OnlineJob, oid: number, members: readonly Member[], error: unknown) {
   job.signal.throwIfAborted();
   if (error instanceof TableChanged || NO_SUCH_TABLE.test(codeOf(error) ?? '')) return undefined;
   if (error instanceof TableUnsuited) return { state: 'unsuited', reason: error.message } as const;
   if (error instanceof Busy) return { state: 'busy', ...error.holdup } as const;
-  if (isLockFailure(error)) return { state: 'busy', ...(await writersOf(job.coordinator, members)) } as const;
-  return { state: 'failed', error } as const;
+  if (!isLockFailure(error)) return { state: 'failed', error } as const;
+  const holdup = await writersOf(job.coordinator, members);
+  if (job.writersTimeoutMs !== TOGETHER_TIMEOUT_MS) {
+    const progress = await progressOf(job, oid);
+    await job.progress.write(oid, { ...progress, patience: nextPatience(progress.patience, holdup, Date.now()) });
+  }
+  return { state: 'busy', ...holdup } as const;
+}
+
+/** The job, with as long a wait for this table's writers as they have proved to need. */
+export async function withPatience(job: OnlineJob, oid: number): Promise<OnlineJob> {
+  const timeoutMs = (await progressOf(job, oid)).patience?.timeoutMs ?? 0;
+  return timeoutMs > job.lockTimeoutMs && !job.writersTimeoutMs ? { ...job, writersTimeoutMs: timeoutMs } : job;
 }
 
 function movingPartOf({ table, leaf }: MovePart): MovingPart {
@@ -91,11 +103,17 @@ const WIDENING: Work<Member> = { ...NARROWING, run: widenReplicated };
 async function attempt<Item>(job: OnlineJob, work: Work<Item>, items: readonly Item[], outcomes: Outcomes) {
   if (items.length === 0) return;
   job.signal.throwIfAborted();
+  const { oid, members } = work.subjectOf(items[0]!);
+  const own = items.length > 1 ? { ...job, writersTimeoutMs: TOGETHER_TIMEOUT_MS } : await withPatience(job, oid);
+  if (job.stopsAtMoves && (own.writersTimeoutMs ?? 0) > Math.max(job.lockTimeoutMs, TOGETHER_TIMEOUT_MS)) {
+    outcomes.set(oid, { state: 'ready' });
+    return;
+  }
   try {
-    await work.run(items.length > 1 ? { ...job, togetherTimeoutMs: TOGETHER_TIMEOUT_MS } : job, items);
+    await work.run(own, items);
   } catch (error) {
     if (error instanceof TablesBusy) {
-      for (const oid of error.oids) outcomes.set(oid, { state: 'busy', ...error.holdup });
+      for (const busy of error.oids) outcomes.set(busy, { state: 'busy', ...error.holdup });
       return;
     }
     if (items.length > 1) {
@@ -103,8 +121,7 @@ async function attempt<Item>(job: OnlineJob, work: Work<Item>, items: readonly I
       await attempt(job, work, items.slice(items.length >> 1), outcomes);
       return;
     }
-    const { oid, members } = work.subjectOf(items[0]!);
-    const outcome = await outcomeOf(job, members, error);
+    const outcome = await outcomeOf(own, oid, members, error);
     if (outcome) outcomes.set(oid, outcome);
   }
 }
@@ -135,8 +152,8 @@ async function stepTables(job: OnlineJob, tables: readonly Table[], outcomes: Ou
   await attempt(job, MOVING, wholes, outcomes);
   for (const leaf of leaves) {
     // The session that is in the way of one leaf is often in the way of all.
-    const togetherTimeoutMs = outcomes.has(oidOf(leaf.table)) ? TOGETHER_TIMEOUT_MS : undefined;
-    await attempt({ ...job, togetherTimeoutMs }, MOVING, [leaf], outcomes);
+    const writersTimeoutMs = outcomes.has(oidOf(leaf.table)) ? TOGETHER_TIMEOUT_MS : undefined;
+    await attempt({ ...job, writersTimeoutMs }, MOVING, [leaf], outcomes);
   }
 }
 

@@ -24,20 +24,34 @@ export async function sessionBeforeReaders(coordinator: Session, pid: number): P
   return found && holdupBy([found], 'readers queued behind it');
 }
 
+/** A session that backend `pid` waits for, and that waits for it in turn. The server might end either of them. */
+async function sessionInDeadlock(coordinator: Session, pid: number): Promise<Holdup | undefined> {
+  const found = await coordinator.query<Blocker>(
+    `WITH locks AS (SELECT pid, relation, granted FROM pg_locks WHERE ${IS_RELATION_LOCK} AND mode <> 'AccessShareLock'),
+          edges AS (SELECT wanted.pid AS waiter, held.pid AS holder FROM locks wanted JOIN locks held USING (relation)
+                     WHERE NOT wanted.granted AND held.granted AND held.pid <> wanted.pid)
+     SELECT ${BLOCKING_TRANSACTION} FROM pg_stat_activity a
+      WHERE a.pid IN (SELECT holder FROM edges WHERE waiter = ${pid} INTERSECT SELECT waiter FROM edges WHERE holder = ${pid})`,
+  );
+  return found.length > 0 ? holdupBy(found, 'a lock on one partition, and need of another') : undefined;
+}
+
 /** Runs `work`, whose statements are those of backend `pid`. If readers come to wait for it, it is cancelled with Busy. */
 export async function givingWay<Result>(
   coordinator: Session,
   pid: number,
   work: () => Promise<Result>,
+  onLook?: () => Promise<void>,
 ): Promise<Result> {
   const ended = new AbortController();
   let cause: Holdup | undefined;
   async function watch(): Promise<never> {
     for (;;) {
       await sleep(LOOK_EVERY_MS, undefined, { signal: ended.signal });
-      cause ??= await sessionBeforeReaders(coordinator, pid);
+      cause ??= (await sessionBeforeReaders(coordinator, pid)) ?? (await sessionInDeadlock(coordinator, pid));
       // A cancel that arrives between two statements is lost.
       if (cause) await coordinator.execute('SELECT pg_cancel_backend($1)', [pid]);
+      await onLook?.();
     }
   }
   // If the coordinator's session is lost, the checks before the commit say so.

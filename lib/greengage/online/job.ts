@@ -4,6 +4,7 @@ import type { Location } from '../../topology/model/topology.js';
 import type { Dialect } from '../cluster/dialect.js';
 import type { Holdup, MoveGate, Resize, ResizeOptions, ResizeOutcome } from '../cluster/redistribution.js';
 import { Busy } from '../resize/blockers.js';
+import type { Patience } from './patience.js';
 
 /** The transactions that one step waits for. */
 export interface Barrier {
@@ -23,6 +24,7 @@ export interface Progress {
   /** The `version` of each member that has been moved. */
   readonly moved: readonly string[];
   readonly barrier?: Barrier;
+  readonly patience?: Patience;
   /** Columns of a random table that have proved to have nulls. */
   readonly withNulls?: readonly string[];
   /** The OIDs of the members whose rows have been packed together after an expand. */
@@ -46,13 +48,13 @@ export interface OnlineJob extends CatalogReader {
   readonly segmentCount: number;
   /** How long to queue behind a table's writers before giving way. */
   readonly lockTimeoutMs: number;
-  /** In its place, while several tables are being locked. */
-  readonly togetherTimeoutMs?: number;
-  /** Takes only the steps that move no row. */
+  /** In its place for one step: shorter while several tables are being locked, and longer as patience.ts says. */
+  readonly writersTimeoutMs?: number;
+  /** Takes only the steps that move no row, and wait for no lock for long. */
   readonly stopsAtMoves?: boolean;
   readonly gate: MoveGate;
   /** Told of the sessions that a step is staying for. */
-  readonly onWait?: (oid: number, holdup: Holdup) => void;
+  readonly onWait?: (holdup: Holdup) => void;
   readonly signal: AbortSignal;
   readonly log: Log;
   readonly progress: {

@@ -27,33 +27,43 @@ export function hashesLeadingTo(segments: number): number[] {
   return range(segments).map((segment) => found.get(segment)!);
 }
 
-/** SQL for the top 31 bits of `factor * h + offset` modulo 2^64. With |h| at most 2^31, no bigint overflows. */
-function topBits(factor: bigint, offset: bigint): string {
-  const low = BigInt.asIntN(32, factor);
-  const high = BigInt.asIntN(32, (factor - low) >> 32n);
-  const carry = `((h * (${low})::int8 + ${BigInt.asUintN(32, offset)}) >> 32)`;
-  return `(((h * (${high})::int8 + ${carry} + ${offset >> 32n}) & 4294967295) >> 1)`;
-}
+/** Up to here the jumps' outcomes can be listed, in 2^(segments - 1) cases. */
+const MOST_SEGMENTS_TO_LIST = 8;
 
 /**
- * PL/pgSQL that computes `segmentOf` for the unsigned hash $1. It runs for every row, and its cost is the number of
- * statements, so the loop is unrolled and each jump finds its state straight from the hash.
+ * SQL for how far each jump stretches, straight from the unsigned hash $1. Its state is `factor * $1 + offset` modulo 2^64,
+ * whose upper half is worked out in two parts, so that no bigint overflows.
  */
-export function segmentOfBody(segments: number): string {
-  const jumps: string[] = [];
+function stretches(jumps: number): string[] {
   let factor = 1n;
-  // `h` is the hash less 2^31, which the offset makes up for.
-  let offset = 1n << 31n;
-  let segment = '0::float8';
-  for (const jump of range(Math.min(segments, MOST_JUMPS))) {
+  let offset = 0n;
+  return range(jumps).map(() => {
     factor = BigInt.asUintN(64, factor * MULTIPLIER);
     offset = BigInt.asUintN(64, offset * MULTIPLIER + 1n);
-    const next = jump % 2 === 0 ? 'even' : 'odd';
-    jumps.push(
-      `${next} := floor((${segment} + 1) * (2147483648::float8 / (${topBits(factor, offset)} + 1)));`,
-      `IF ${next} >= ${segments} THEN RETURN ${segment}::int; END IF;`,
-    );
-    segment = next;
-  }
-  return `DECLARE h int8 := $1 - 2147483648; even float8; odd float8;\nBEGIN\n${jumps.join('\n')}\nEND`;
+    const low = BigInt.asIntN(32, factor);
+    const high = BigInt.asIntN(32, (factor - low) >> 32n);
+    const carry = `(($1 * (${low})::int8 + ${BigInt.asUintN(32, offset)}) >> 32)`;
+    const upperHalf = `$1 * (${high})::int8 + ${carry}${offset >> 32n ? ` + ${offset >> 32n}` : ''}`;
+    return `(4294967296::float8 / (((${upperHalf}) & 4294967294) + 2))`;
+  });
+}
+
+/** One expression, which evaluates each jump once. */
+function listedJumps(segments: number, from: number, [stretch, ...later]: readonly string[]): string {
+  const landings = range(segments - 1 - from).map((step) => from + 1 + step);
+  if (landings.length === 0) return String(from);
+  const cases = landings.map((to) => `WHEN ${to} THEN ${listedJumps(segments, to, later)}`);
+  return `CASE floor(${from > 0 ? `${from + 1} * ` : ''}${stretch}) ${cases.join(' ')} ELSE ${from} END`;
+}
+
+/** PL/pgSQL that computes `segmentOf` for the unsigned hash $1. It runs for every row, and each statement in it is dear. */
+export function segmentOfBody(segments: number): string {
+  const jumps = stretches(Math.min(segments, MOST_JUMPS));
+  if (segments <= MOST_SEGMENTS_TO_LIST) return `BEGIN RETURN ${listedJumps(segments, 0, jumps)}; END`;
+  const variable = (jump: number): string => (jump < 0 ? '0::float8' : jump % 2 === 0 ? 'even' : 'odd');
+  const statements = jumps.flatMap((stretch, jump) => [
+    `${variable(jump)} := floor((${variable(jump - 1)} + 1) * ${stretch});`,
+    `IF ${variable(jump)} >= ${segments} THEN RETURN ${variable(jump - 1)}::int; END IF;`,
+  ]);
+  return `DECLARE even float8; odd float8;\nBEGIN\n${statements.join('\n')}\nEND`;
 }

@@ -71,7 +71,7 @@ export async function lockOutWriters(job: OnlineJob, holder: Session, scope: Sco
   const pid = await queryValue<number>(
     holder,
     [
-      lockTimeout(job.togetherTimeoutMs ?? job.lockTimeoutMs),
+      lockTimeout(job.writersTimeoutMs ?? job.lockTimeoutMs),
       ...lockStatements(membersOf(scope)),
       lockTimeout(job.lockTimeoutMs),
       'SELECT pg_backend_pid()',
@@ -89,9 +89,14 @@ export async function withoutWriters<Result>(
 ): Promise<Result> {
   const { session } = job;
   return inTransaction(session, async () => {
-    await session.execute('SET LOCAL gp_autostats_mode = none; SET LOCAL gp_select_invisible = off');
+    const pid = await queryValue<number>(
+      session,
+      'SET LOCAL gp_autostats_mode = none; SET LOCAL gp_select_invisible = off; SELECT pg_backend_pid()',
+    );
     const restoreEventTriggers = await silenceEventTriggers(session);
-    const pid = await lockOutWriters(job, session, scope);
+    const tellOfWriters = async (): Promise<void> =>
+      job.onWait?.(await writersOf(job.coordinator, membersOf(scope), pid));
+    await givingWay(job.coordinator, pid, () => lockOutWriters(job, session, scope), tellOfWriters);
     const result = await givingWay(job.coordinator, pid, work);
     await restoreEventTriggers();
     await requireUnchanged(job, pid, scope);
@@ -101,7 +106,7 @@ export async function withoutWriters<Result>(
 }
 
 /** Who writes to the members, or changes them. */
-export async function writersOf(coordinator: Session, members: readonly Member[]): Promise<Holdup> {
-  const condition = `${IS_RELATION_LOCK} AND l.relation = ANY ($1::oid[]) AND l.mode <> 'AccessShareLock'`;
+export async function writersOf(coordinator: Session, members: readonly Member[], ownPid = 0): Promise<Holdup> {
+  const condition = `${IS_RELATION_LOCK} AND l.relation = ANY ($1::oid[]) AND l.mode <> 'AccessShareLock' AND l.pid <> ${ownPid}`;
   return holdupBy(await lockHolders(coordinator, condition, [members.map(({ oid }) => oid)]), 'a lock for writing');
 }

@@ -9,7 +9,7 @@ import { inTransaction, queryValue } from '../../postgres/session.js';
 import { lockTimeout } from '../resize/blockers.js';
 import { asPlainTables } from '../resize/plain-tables.js';
 import { executeOnUsersPath } from '../resize/search-path.js';
-import { outcomeOf } from './advance.js';
+import { outcomeOf, withPatience } from './advance.js';
 import { progressOf, takeCensus, waitAtBarrier } from './barriers.js';
 import { CATALOG_EDITS, arrayOf, flagsEverywhere, setPolicies } from './catalog-edits.js';
 import { givingWay } from './giving-way.js';
@@ -144,8 +144,8 @@ export async function reclaimSpace(job: OnlineJob, oid: number): Promise<OnlineO
   const tree = (await readTrees(job, [oid])).get(oid);
   if (!tree) return { state: 'dropped' };
   try {
-    return await reclaimTree(job, oid, tree.members);
+    return await reclaimTree(await withPatience(job, oid), oid, tree.members);
   } catch (error) {
-    return (await outcomeOf(job, tree.members, error)) ?? RESTLESS;
+    return (await outcomeOf(job, oid, tree.members, error)) ?? RESTLESS;
   }
 }

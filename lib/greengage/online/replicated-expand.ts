@@ -82,7 +82,7 @@ async function awaitBarrier(job: OnlineJob, pid: number, oids: readonly number[]
   async function hasPassed(): Promise<boolean> {
     const { blockers, barrier: next } = checkBarrier(barrier, await takeCensus(coordinator));
     barrier = next;
-    job.onWait?.(oids[0]!, describeBlockers(barrier, blockers));
+    job.onWait?.(describeBlockers(barrier, blockers));
     const queued = await coordinator.query<{ oid: number }>(
       `SELECT relation AS oid FROM pg_locks WHERE NOT granted AND ${IS_RELATION_LOCK} AND relation = ANY ($1::oid[])`,
       [oids],

@@ -265,6 +265,39 @@ test('a move gives way to a TRUNCATE that has a reader behind it', async () => {
   await mover.finish([name], 4);
 });
 
+test.each(['plain', 'tree'])(
+  '%s moves though write transactions overlap, and each outlasts the lock timeout',
+  async (shape) => {
+    const name = await create(shape);
+    let [isWriting, written] = [true, 0];
+    const writers = [0, 1500].map(async (delayMs) => {
+      const writer = await connect(`SELECT pg_sleep(${delayMs / 1000})`);
+      while (isWriting) {
+        await writer.execute(
+          `INSERT INTO ${name} SELECT -id, id % 3, 0 FROM generate_series(1, 3) id; SELECT pg_sleep(3)`,
+        );
+        written += 3;
+      }
+    });
+    await user.execute('SELECT pg_sleep(2)');
+    await mover.finish([name], 4).finally(() => (isWriting = false));
+    await Promise.all(writers);
+    expect(await count(user, name)).toBe(ROWS + written);
+    await expectPlaced(user, name);
+  },
+);
+
+test('a writer that holds one leaf and comes to need the table is not made a victim of deadlock', async () => {
+  const name = await create('tree');
+  const writer = await connect('BEGIN', 'LOCK TABLE tree_1_prt_3 IN ROW EXCLUSIVE MODE');
+  const moving = mover.step([name], 4, { lockTimeoutMs: 60_000 });
+  await fixture.untilWaitingForLock(cluster, 'ggflow test');
+  await writer.execute('SELECT pg_sleep(1.2); INSERT INTO tree VALUES (0, 0, 0)');
+  expect(await moving).toEqual({ [name]: busyWith('need of another') });
+  await writer.execute('COMMIT');
+  await mover.finish([name], 4);
+});
+
 test('in the end nothing of ours is left', async () => {
   const name = await create('plain');
   const copier = await connect('BEGIN', `SELECT count(*) FROM ${name}`);
