@@ -4,7 +4,7 @@ import { pollUntil } from '../../lib/base/poll.js';
 import type { Holdup } from '../../lib/greengage/cluster/redistribution.js';
 import { prepareDatabasesInUse } from '../../lib/greengage/online/preparation.js';
 import { alignNewTables } from '../../lib/greengage/resize/new-tables.js';
-import { NOW, flushingOlderTransactions, olderTransactions } from '../../lib/greengage/resize/older-transactions.js';
+import { NOW, olderTransactions } from '../../lib/greengage/resize/older-transactions.js';
 import { resumeOrca, suspendOrca } from '../../lib/greengage/resize/orca.js';
 import { addSegments } from '../../lib/greengage/resize/segment-addition.js';
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
@@ -12,6 +12,7 @@ import { queryValue } from '../../lib/postgres/session.js';
 import { isOpen } from '../../lib/topology/run/progress.js';
 import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
+import { startFlusher } from './flusher.js';
 import { consultOperator, lockTimeoutMs, type Operator } from './operator.js';
 import { moveTables, resizeOf, tableTask, type TablesResult } from './tables.js';
 
@@ -51,17 +52,17 @@ async function redistributeTables(
 }
 
 /** The departing segments are stopped next, and would take these with them. */
-async function awaitOlderTransactions({ cluster }: RunAttempt, operator: Operator): Promise<void> {
+async function awaitOlderTransactions(attempt: RunAttempt, operator: Operator): Promise<void> {
+  const { cluster } = attempt;
   if (!cluster.tables.hasOnlineMethod) return;
   const since = await queryValue<string>(cluster.session, NOW);
+  startFlusher(attempt, since);
   async function haveEnded(): Promise<boolean> {
     const holdup = await olderTransactions(cluster.session, since, 'cluster');
     if (holdup) await heldUp(operator, 'the stop of the departing segments', holdup);
     return !holdup;
   }
-  await flushingOlderTransactions(cluster, since, () =>
-    pollUntil(haveEnded, { signal: cluster.signal, intervalMs: 2000, waitingFor: 'older transactions to end' }),
-  );
+  await pollUntil(haveEnded, { signal: cluster.signal, intervalMs: 2000, waitingFor: 'older transactions to end' });
 }
 
 /** Tables that were born since the last scan are shrunk on the spot. */
@@ -100,8 +101,11 @@ async function add(attempt: RunAttempt, operator: Operator, wasHeldUp: boolean):
   const { segments } = step.action;
   const what = counted(segments.length, 'new primary or mirror', 'new primaries and mirrors');
   cluster.log('INFO', `Setting up ${what} with gpexpand`);
-  const onRegistered = async (): Promise<void> =>
-    prepareDatabasesInUse(cluster, tableTask(attempt, operator, await queryValue(cluster.session, NOW)));
+  async function onRegistered(): Promise<void> {
+    const now = await queryValue<string>(cluster.session, NOW);
+    startFlusher(attempt, now);
+    await prepareDatabasesInUse(cluster, tableTask(attempt, operator, now));
+  }
   await addSegments(cluster, segments, operator.settings(), onRegistered);
   await ledger.apply(['add']);
   await resumeOrca(cluster);

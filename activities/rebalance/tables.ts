@@ -9,13 +9,13 @@ import { listTablesInTransit, removeTransitSchemas } from '../../lib/greengage/o
 import type { TableTask } from '../../lib/greengage/online/job.js';
 import { readTableOrder } from '../../lib/greengage/planning/input-files.js';
 import { otherUtilities } from '../../lib/greengage/preflight/other-utilities.js';
-import { flushingOlderTransactions } from '../../lib/greengage/resize/older-transactions.js';
 import { resumingOrcaDuring } from '../../lib/greengage/resize/orca.js';
 import { readTableProgress, tableQueue } from '../../lib/ledger/table-queue.js';
 import { refillQueue, workThroughQueue, type TableWork } from '../../lib/ledger/table-work.js';
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { isFinished } from '../../lib/topology/run/progress.js';
 import type { RunAttempt } from './attempt.js';
+import { startFlusher } from './flusher.js';
 import { lockTimeoutMs, type Operator } from './operator.js';
 
 export type TablesResult =
@@ -113,9 +113,8 @@ export async function moveTables(attempt: RunAttempt, operator: Operator, second
   const { cluster } = attempt;
   const work = await tableWork(attempt, operator, secondsLeft ?? undefined);
   const { growth } = work.task();
-  const move = (): Promise<TablesResult> => workOnce(work, operator.settings().tableOrder);
-  if (!growth || !cluster.tables.hasOnlineMethod) return resumingOrcaDuring(cluster, move);
-  return resumingOrcaDuring(cluster, () => flushingOlderTransactions(cluster, growth.at, move));
+  if (growth) startFlusher(attempt, growth.at);
+  return resumingOrcaDuring(cluster, () => workOnce(work, operator.settings().tableOrder));
 }
 
 async function restoreKeys(attempt: RunAttempt, operator: Operator): Promise<void> {

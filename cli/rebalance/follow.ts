@@ -3,6 +3,7 @@ import { WorkflowFailedError } from '@temporalio/client';
 import { CancelledFailure, TerminatedFailure } from '@temporalio/common';
 import type { RebalanceResult } from '../../activities/rebalance/messages.js';
 import { Refusal } from '../../lib/base/errors.js';
+import { withoutAges } from '../../lib/greengage/resize/blockers.js';
 import { readPlan } from '../../lib/ledger/runs.js';
 import { ensureService, isLocalServiceDown, localProcesses, wasStopped } from '../../workers/temporal.js';
 import type { RebalanceInput, RebalanceStatus } from '../../workflows/rebalance/contracts.js';
@@ -44,8 +45,6 @@ const needsPerson = ({ phase, approval, failures, rollbackRequested }: Rebalance
   !rollbackRequested &&
   ((phase === 'awaitingApproval' && approval !== undefined) || (phase === 'parked' && failures.length > 0));
 
-const withoutAges = (blocker = ''): string => blocker.replace(/ for \d+:\d\d:\d\d/g, '');
-
 /** Tells the terminal each piece of news once: a new plan, a blocker, or the refusal of a rollback. */
 function newsTeller(terminal: Terminal, input: RebalanceInput): (status: RebalanceStatus) => Promise<void> {
   let shownPlan: string | undefined;
@@ -58,7 +57,7 @@ function newsTeller(terminal: Terminal, input: RebalanceInput): (status: Rebalan
       if (record && status.stepsDone === 0) terminal.print(`${renderPlanText(record.plan).trimEnd()}\n`);
       shownPlan = planId;
     }
-    if (blocker && withoutAges(blocker) !== withoutAges(last?.blocker))
+    if (blocker && withoutAges(blocker) !== withoutAges(last?.blocker ?? ''))
       terminal.say('WARNING', `Held up by: ${blocker}`);
     if (rollbackRefusal && rollbackRefusal !== last?.rollbackRefusal) terminal.say('WARNING', rollbackRefusal);
     last = status;

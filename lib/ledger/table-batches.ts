@@ -4,11 +4,9 @@
 // barrier or declare a policy, and should not wait for that. So one more lane, the *clerk*, takes only such steps. It has the
 // tables that are waiting, and the partitioned tables that have not begun: those must all be in transit early, or they
 // could not take the new tables of a nightly load.
-import type { QueuedRelation } from './table-queue.js';
+import { MOST_BYTES_TOGETHER, type QueuedRelation } from './table-queue.js';
 
-/** Small tables share transactions, and so each one's writers wait for all. */
 export const MOST_TABLES_TOGETHER = 20;
-export const MOST_BYTES_TOGETHER = 16 * 2 ** 20;
 
 export const needsNoLane = ({ state, kind, progress }: QueuedRelation): boolean =>
   progress ? state === 'busy' : kind === 'partitioned';

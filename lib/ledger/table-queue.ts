@@ -2,7 +2,11 @@
 import type { Database } from '../greengage/cluster/catalog.js';
 import type { Relation } from '../greengage/cluster/redistribution.js';
 import type { Progress } from '../greengage/online/job.js';
+import { withoutAges } from '../greengage/resize/blockers.js';
 import { queryValue, type Session } from '../postgres/session.js';
+
+/** Small tables share transactions, and so each one's writers wait for all. */
+export const MOST_BYTES_TOGETHER = 16 * 2 ** 20;
 
 /** One row of the queue. Its lane changes it, and saves it now and then. */
 export interface QueuedRelation extends Relation {
@@ -64,7 +68,15 @@ const KEY = {
   relation_oid: ['oid', ({ oid }: Keyed) => oid],
 } as const;
 
+/** What is worth a write. Under a long report, a thousand tables may wait for hours, and the old rows could not be pruned. */
+function newsOf({ state, detail, failures, movedBytes, originalKey, progress }: QueuedRelation): string {
+  const notes = progress && { ...progress, barrier: progress.barrier && { ...progress.barrier, since: '' } };
+  return JSON.stringify([state, withoutAges(detail ?? ''), failures, movedBytes, originalKey, notes]);
+}
+
 export function tableQueue(session: Session, planId: string) {
+  const savedNews = new WeakMap<QueuedRelation, string>();
+
   async function update({ sql, values }: ReturnType<typeof rowsOf>, changes: string): Promise<void> {
     if (values[0]!.length === 0) return;
     await session.execute(
@@ -75,16 +87,21 @@ export function tableQueue(session: Session, planId: string) {
   }
 
   async function dueOf(condition: string, order: string, ...values: number[]): Promise<QueuedRelation[]> {
-    const rows = await session.query<QueuedRelation>(
+    const rows = await session.query<QueuedRelation & { isStale: boolean }>(
       `SELECT database_oid AS "databaseOid", database, relation_oid AS oid, name, bytes, kind, leaf_bytes AS "leafBytes", rank,
               state, detail, failures, coalesce(seconds, 0) AS seconds, moved_bytes AS "movedBytes",
-              original_key AS "originalKey", progress::json
+              original_key AS "originalKey", progress::json, retry_at < now() - interval '1 minute' AS "isStale"
          FROM ggrebalance.relation
         WHERE plan_id = $1 AND state IN ('pending', 'busy') AND coalesce(retry_at <= now(), true) AND ${condition}
         ORDER BY ${order} LIMIT $2`,
       [planId, ...values],
     );
-    return rows.map((row) => ({ ...row, kind: row.kind ?? undefined, leafBytes: row.leafBytes ?? undefined }));
+    return rows.map(({ isStale, ...row }) => {
+      const relation = { ...row, kind: row.kind ?? undefined, leafBytes: row.leafBytes ?? undefined };
+      // Now and then a row is written anyway, which sends it to the back of the queue.
+      if (!isStale) savedNews.set(relation, newsOf(relation));
+      return relation;
+    });
   }
 
   return {
@@ -149,14 +166,15 @@ export function tableQueue(session: Session, planId: string) {
     },
 
     /**
-     * Up to `limit` that need a lane, and as many that do not. Within a rank, those that have begun come first, and then the
-     * largest, so that the work does not end on one long table. `maxBytes` is the most that one transaction may move.
+     * Up to `limit` that need a lane, and as many that do not. Within a rank, the small ones come first: they take no time,
+     * and one may be kept for exchanges with a partitioned table, which needs them at its own size. Then come those that have
+     * begun, and then the largest, so that the work does not end on one long table. `maxBytes` is for one transaction.
      */
     due: async (limit: number, maxBytes: number): Promise<QueuedRelation[]> => [
       ...(await dueOf(NEEDS_NO_LANE, 'retry_at NULLS FIRST, database_oid', limit)),
       ...(await dueOf(
         `${NEEDS_NO_LANE} IS NOT TRUE AND (coalesce(leaf_bytes, bytes) <= $3 OR moved_bytes >= bytes)`,
-        'rank, retry_at NULLS FIRST, progress IS NULL, database_oid, bytes DESC',
+        `rank, retry_at NULLS FIRST, bytes > ${MOST_BYTES_TOGETHER}, progress IS NULL, database_oid, bytes DESC`,
         limit,
         maxBytes,
       )),
@@ -193,9 +211,11 @@ export function tableQueue(session: Session, planId: string) {
         planId,
       ]),
 
-    save: (relations: readonly QueuedRelation[], workedSeconds: number): Promise<void> =>
-      update(
-        rowsOf(relations, {
+    async save(relations: readonly QueuedRelation[], workedSeconds: number): Promise<void> {
+      const news = new Map(relations.map((relation) => [relation, newsOf(relation)]));
+      const changed = relations.filter((relation) => news.get(relation) !== savedNews.get(relation));
+      await update(
+        rowsOf(changed, {
           ...KEY,
           state: ['text', ({ state }) => state],
           detail: ['text', ({ detail }) => detail],
@@ -208,7 +228,9 @@ export function tableQueue(session: Session, planId: string) {
         `state = new.state, detail = new.detail, failures = new.failures, seconds = new.seconds, moved_bytes = new.moved_bytes,
          original_key = new.original_key, progress = new.progress, worked_seconds = ${workedSeconds},
          retry_at = CASE new.state WHEN 'busy' THEN ${RETRY_AFTER} END`,
-      ),
+      );
+      for (const relation of changed) savedNews.set(relation, news.get(relation)!);
+    },
 
     async reopenFailed(): Promise<void> {
       await session.execute(

@@ -239,6 +239,13 @@ describe('other sessions', () => {
     });
   });
 
+  test('a table that becomes a partition just before its lock is left to its tree', async () => {
+    await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601))');
+    const exchange = () => user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (1) WITH TABLE t');
+    expect(await shrink(intercept(session, once(/LOCK TABLE/, exchange)))).toEqual({ state: 'dropped' });
+    expect(await stateOf('tree')).toEqual(WHOLE);
+  });
+
   test('a table that takes the name just before the lock is left alone', async () => {
     const swap = () => user.execute('ALTER TABLE t RENAME TO renamed').then(() => createFilled('t'));
     expect(await shrink(intercept(session, once(/LOCK TABLE/, swap)))).toEqual({ state: 'done' });

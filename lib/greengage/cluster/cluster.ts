@@ -34,6 +34,7 @@ export interface Cluster extends ClusterSessions, Required<ClusterOptions> {
   /** The coordinator's system identifier, which a standby shares. */
   readonly identity: string;
   readonly coordinatorDir: string;
+  readonly platform: Platform;
   readonly gphome: string;
   readonly dialect: Dialect;
   readonly hosts: Hosts;
@@ -115,6 +116,7 @@ export async function openCluster(
       dialect,
       identity: await readIdentity(session),
       coordinatorDir: await queryValue(session, 'SHOW data_directory'),
+      platform,
       gphome: platform.gphome,
       hosts: platform.hosts,
       tables: platform.redistribution(dialect),

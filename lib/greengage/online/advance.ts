@@ -175,7 +175,7 @@ async function stepReplicated(job: OnlineJob, oids: readonly number[], outcomes:
 
 /**
  * Brings tables nearer to the job's size. They share transactions, and so each one's writers wait for all: pass a large
- * table by itself. `oids` are not partitions. Safe to repeat, and to kill.
+ * table by itself. One that has become a partition counts as dropped. Safe to repeat, and to kill.
  */
 export async function advance(job: OnlineJob, oids: readonly number[]): Promise<Outcomes> {
   const outcomes: Outcomes = new Map();

@@ -7,7 +7,7 @@
 // A trigger is not told what a command is about, so it looks for the two names in the text. If it finds none, the command
 // fails as it would have. If it finds the wrong ones, a table enters transit for nothing, and is brought back like any other.
 import type { Session } from '../../postgres/session.js';
-import { IS_IN_TRANSIT, SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
+import { SCHEMA, TRANSIT_CLASSES } from '../resize/transit-schema.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
 import { ensureObjects, eventTrigger, plpgsql } from './schema.js';
 import { OWN_KEY } from './transit-classes.js';
@@ -20,6 +20,11 @@ const keyOf = (relation: string): string =>
   `ARRAY(SELECT quote_ident(attname) || ' ' || class FROM ${SCHEMA}.own_key(${relation})
            JOIN pg_attribute ON attrelid = ${relation} AND attnum = number ORDER BY place)`;
 
+/** SQL for the `Routes` of a row of gp_distribution_policy. Null at rest. */
+const routesOf = (policy: string): string =>
+  `(SELECT obj_description(oid, 'pg_opclass')::json -> 'routes' FROM (${TRANSIT_CLASSES}) classes
+     WHERE oid = ${policy}.distclass[array_upper(${policy}.distclass, 1)])`;
+
 /** Anybody may call it. The lock shows the caller's right to the table, and that the table has no older plan. */
 const ADOPT = plpgsql({
   name: 'adopt',
@@ -27,13 +32,14 @@ const ADOPT = plpgsql({
   returns: 'void',
   runsAs: 'superuser',
   isPublic: true,
-  body: `DECLARE wanted record; own record; routes json; strays text; segments int; numbers text; are_null text; has_nulls boolean;
+  body: `DECLARE wanted record; own record; routes json; own_routes json; own_segments int; strays text; segments int; numbers text; are_null text; has_nulls boolean;
     BEGIN
       SELECT * INTO wanted FROM gp_distribution_policy WHERE localoid = parent;
       SELECT * INTO own FROM gp_distribution_policy WHERE localoid = newcomer AND policytype = 'p'
-         AND numsegments <= wanted.numsegments AND NOT ${IS_IN_TRANSIT};
-      SELECT obj_description(oid, 'pg_opclass')::json -> 'routes' INTO routes FROM (${TRANSIT_CLASSES}) classes
-       WHERE oid = wanted.distclass[array_upper(wanted.distclass, 1)];
+         AND numsegments <= wanted.numsegments;
+      routes := ${routesOf('wanted')};
+      own_routes := ${routesOf('own')};
+      IF own.distclass::text = wanted.distclass::text AND own.numsegments = wanted.numsegments THEN RETURN; END IF;
       IF own.localoid IS NULL OR routes IS NULL OR ${keyOf('parent')} IS DISTINCT FROM ${keyOf('newcomer')}
          OR (SELECT relkind FROM pg_class WHERE oid = newcomer) <> 'r'
          OR EXISTS (SELECT 1 FROM pg_inherits WHERE newcomer IN (inhrelid, inhparent))
@@ -45,8 +51,11 @@ const ADOPT = plpgsql({
       IF NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = newcomer AND (indisunique OR indisexclusion)) THEN
         strays := routes ->> 'strays';
       END IF;
-      IF NOT (CASE strays WHEN 'anywhere' THEN true WHEN 'departing' THEN own.numsegments >= segments
-              ELSE own.numsegments = segments AND (routes #>> '{writes,column}') IS NULL END)
+      own_segments := coalesce((own_routes #>> '{writes,segments}')::int, own.numsegments);
+      IF NOT (CASE strays WHEN 'anywhere' THEN true
+              WHEN 'departing' THEN own_segments >= segments AND (own_routes #>> '{writes,column}') IS NULL
+                                    AND (own_routes ->> 'strays') IS DISTINCT FROM 'anywhere'
+              ELSE own_routes IS NULL AND own_segments = segments AND (routes #>> '{writes,column}') IS NULL END)
       THEN RETURN; END IF;
 
       SELECT string_agg(mine.attnum::text, ' ' ORDER BY at), string_agg(format('%I IS NULL', mine.attname), ' AND ')

@@ -60,7 +60,7 @@ function listedJumps(segments: number, from: number, [stretch, ...later]: readon
 export function segmentOfBody(segments: number): string {
   const jumps = stretches(Math.min(segments, MOST_JUMPS));
   if (segments <= MOST_SEGMENTS_TO_LIST) return `BEGIN RETURN ${listedJumps(segments, 0, jumps)}; END`;
-  const variable = (jump: number): string => (jump < 0 ? '0::float8' : jump % 2 === 0 ? 'even' : 'odd');
+  const variable = (jump: number): string => (jump < 0 ? '0::float8' : ['even', 'odd'][jump % 2]!);
   const statements = jumps.flatMap((stretch, jump) => [
     `${variable(jump)} := floor((${variable(jump - 1)} + 1) * ${stretch});`,
     `IF ${variable(jump)} >= ${segments} THEN RETURN ${variable(jump - 1)}::int; END IF;`,

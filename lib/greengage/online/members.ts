@@ -85,12 +85,12 @@ export interface Tree {
   readonly externals: readonly number[];
 }
 
-/** Each root with its partitions. Roots that are gone or external are left out. */
+/** Each root with its partitions. Roots that are gone or external are left out, and those that have become partitions. */
 export async function readTrees(job: CatalogReader, roots: readonly number[]): Promise<Map<number, Tree>> {
   if (roots.length === 0) return new Map();
   const links = await job.coordinator.query<{ root: number; oid: number }>(
     `WITH RECURSIVE tree (root, oid, depth) AS (
-       SELECT oid, oid, 0 FROM pg_class WHERE oid = ANY ($1::oid[])
+       SELECT oid, oid, 0 FROM pg_class c WHERE oid = ANY ($1::oid[]) AND NOT (${job.dialect.relations.isPartition})
        UNION ALL SELECT root, c.oid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = tree.oid
                    JOIN pg_class c ON c.oid = inhrelid WHERE ${job.dialect.relations.isPartition})
      SELECT root, oid FROM tree ORDER BY depth, oid`,

@@ -3,8 +3,8 @@
 // For the INSERT, the move's transaction gives the table the policy that it is heading for, so that the server itself
 // routes the rows. It takes that back before the DELETE, and no other session ever sees it.
 import { inTransaction, queryValue } from '../../postgres/session.js';
+import { copyRows } from '../resize/departing-rows.js';
 import { asPlainTables } from '../resize/plain-tables.js';
-import { executeOnUsersPath } from '../resize/search-path.js';
 import { flagsEverywhere, setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { withoutWriters } from './locks.js';
@@ -115,7 +115,7 @@ export async function moveParts(
     await asPlainTables(flagsEverywhere(session), moved, async () => {
       const copied: number[] = [];
       await session.execute(setPolicies(policiesForCopy, 'for plans'));
-      for (const batch of batches) copied.push(await executeOnUsersPath(session, copyStatement(job, batch)));
+      for (const batch of batches) copied.push(await copyRows(session, batch.member.name, copyStatement(job, batch)));
       await session.execute(setPolicies(policiesAfter, turned.some(Boolean) ? 'for good' : 'for plans'));
       for (const [at, batch] of batches.entries()) await deleteOriginals(job, batch, copied[at]!);
     });

@@ -155,7 +155,7 @@ async function describeTables(job: CatalogReader, roots: readonly number[]) {
   return tables;
 }
 
-/** `roots` are not partitions. Tables that are gone or external are left out. Call outside a transaction. */
+/** Tables that are gone, external or partitions are left out. Call outside a transaction. */
 export const readTables = (job: CatalogReader, roots: readonly number[]) =>
   inTransaction(job.coordinator, async () => {
     // No lock is held, so only one snapshot makes the several catalogs agree.

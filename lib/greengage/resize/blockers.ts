@@ -29,6 +29,9 @@ export const DESCRIBE_SESSION = `format('pid %s (user %s, database %s%s, %s)', a
   ', application ' || nullif(a.application_name, ''),
   coalesce(a.state, 'starting') || coalesce(' for ' || date_trunc('second', clock_timestamp() - a.xact_start), ''))`;
 
+/** For telling whether a description has any news. */
+export const withoutAges = (text: string): string => text.replace(/ for \d+:\d\d:\d\d/g, '');
+
 const blockerColumns = (began: string): string =>
   `a.pid, ${isoTime(began)} AS began, ${DESCRIBE_SESSION} AS description`;
 

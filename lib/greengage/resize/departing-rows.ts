@@ -1,5 +1,5 @@
 import { codeOf, messageOf } from '../../base/errors.js';
-import { queryValue } from '../../postgres/session.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import type { TreeMember } from './relations.js';
 import type { RelationResize } from './resize.js';
 import { executeOnUsersPath } from './search-path.js';
@@ -38,6 +38,16 @@ async function insertStatement(job: RelationResize, member: TreeMember): Promise
             UNION ALL SELECT ${list('unknown', 'text')} FROM (${nothing}) nothing) departing`;
 }
 
+/** Runs the INSERT that copies a table's rows to their new places. Its checks are hidden by then, but not a leaf's bounds. */
+export const copyRows = (session: Session, table: string, insert: string): Promise<number> =>
+  executeOnUsersPath(session, insert).catch((error: unknown) => {
+    if (!MISFIT_ERRORS.includes(codeOf(error) ?? '')) throw error;
+    throw new Error(
+      `${table} holds rows outside its partition's bounds, as after EXCHANGE PARTITION WITHOUT VALIDATION: ` +
+        `${messageOf(error)}. Move them to the partition they belong in, then retry.`,
+    );
+  });
+
 /** Copies the departing rows to their new places in one pass. Call it once the policy has its new size. */
 export async function copyDepartingRows(job: RelationResize, member: TreeMember, expected: number): Promise<void> {
   const { session, segmentCount } = job;
@@ -49,12 +59,6 @@ export async function copyDepartingRows(job: RelationResize, member: TreeMember,
   if (!new RegExp(`Redistribute Motion \\d+:${segmentCount} `).test(plan)) {
     throw undone(`the server's plan does not send its rows to the first ${segmentCount} segments`);
   }
-  const inserted = await executeOnUsersPath(session, insert).catch((error: unknown) => {
-    if (member.partitioning !== 'part' || !MISFIT_ERRORS.includes(codeOf(error) ?? '')) throw error;
-    throw new Error(
-      `${member.name} holds rows outside its partition's bounds, as after EXCHANGE PARTITION WITHOUT VALIDATION: ` +
-        `${messageOf(error)}. Move them to the partition they belong in, then retry.`,
-    );
-  });
+  const inserted = await copyRows(session, member.name, insert);
   if (inserted !== expected) throw undone(`${inserted} of its ${expected} departing rows arrived`);
 }

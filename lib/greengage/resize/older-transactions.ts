@@ -1,16 +1,16 @@
 // A transaction keeps the number of segments that it began with. It cannot read a table that spans more, and fails if one
 // of its segments is stopped. So after a change of size, the next steps wait for the older transactions that are at work.
-import { messageOf } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { withSession, type Session } from '../../postgres/session.js';
-import type { Database } from '../cluster/catalog.js';
+import { noneIfDropped } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Blocker, Holdup } from '../cluster/redistribution.js';
 import { BLOCKING_TRANSACTION, IS_OTHER_SESSION, holdupBy, isoTime } from './blockers.js';
 import { connectDatabase } from './databases.js';
+import { databasesInUse } from './session-caches.js';
 
-const LOOK_EVERY_MS = 100;
+const LOOK_EVERY_MS = 50;
 
 const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
 /** One that has been left open with no snapshot could keep us for ever, and has no report to lose. */
@@ -33,7 +33,7 @@ export async function olderTransactions(
 }
 
 /** See session-caches.ts. Such a transaction fills its session's caches for the old size again, each time that it is flushed. */
-async function flushAfterEach(cluster: Cluster, session: Session, since: string, isWanted: () => boolean) {
+async function flushAfterEach(cluster: Cluster, session: Session, since: string): Promise<void> {
   let open = Infinity;
   async function flushIfNeeded(): Promise<boolean> {
     const [now] = await session.query<{ open: number; readsExternal: boolean }>(
@@ -45,32 +45,19 @@ async function flushAfterEach(cluster: Cluster, session: Session, since: string,
     );
     if (now!.open < open || now!.readsExternal) await cluster.tables.invalidateCaches(session);
     open = now!.open;
-    return open === 0 || !isWanted();
+    return open === 0;
   }
-  await pollUntil(flushIfNeeded, { intervalMs: LOOK_EVERY_MS, signal: cluster.signal });
+  await pollUntil(flushIfNeeded, { intervalMs: LOOK_EVERY_MS });
 }
 
-/** Runs `work`, and meanwhile sees that the sessions of older transactions keep nothing of the old size. */
-export async function flushingOlderTransactions<Result>(
-  cluster: Cluster,
-  since: string,
-  work: () => Promise<Result>,
-): Promise<Result> {
-  let isWorking = true;
-  const databases = await cluster.session.query<Pick<Database, 'oid' | 'name'>>(
-    `SELECT DISTINCT datid AS oid, datname AS name FROM pg_stat_activity a WHERE ${IS_OLDER}`,
-    [since],
+/** Sees that the sessions of older transactions keep nothing of the old size. Returns once they have all ended. */
+export async function flushAfterOlderTransactions(cluster: Cluster, since: string): Promise<void> {
+  const open = (name: string): Promise<Session> => cluster.connectInUtilityMode(name);
+  await Promise.all(
+    (await databasesInUse(cluster)).map((database) =>
+      withSession(connectDatabase(cluster, database, open), (session) => flushAfterEach(cluster, session, since)).catch(
+        noneIfDropped,
+      ),
+    ),
   );
-  const flushing = databases.map((database) =>
-    withSession(
-      connectDatabase(cluster, database, (name) => cluster.connectInUtilityMode(name)),
-      (session) => flushAfterEach(cluster, session, since, () => isWorking),
-    ).catch((error) => cluster.log('DEBUG', `The sessions of ${database.name} were not flushed: ${messageOf(error)}`)),
-  );
-  try {
-    return await work();
-  } finally {
-    isWorking = false;
-    await Promise.all(flushing);
-  }
 }

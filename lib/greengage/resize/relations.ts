@@ -111,11 +111,12 @@ export async function unmovableRelations(
   return rows.map(({ relation }) => relation);
 }
 
-/** The table `oid` and its partitions. Empty if it is gone. */
+/** The table `oid` and its partitions. Empty if it is gone, or has become a partition, which only moves with its tree. */
 export async function readTree(session: Session, dialect: Dialect, resize: Resize, oid: number): Promise<TreeMember[]> {
   const tree = await session.query<{ oid: number }>(
     `WITH RECURSIVE tree (oid) AS (
-       SELECT $1::oid UNION ALL SELECT child FROM tree JOIN (${partitionLinks(dialect)}) links ON parent = tree.oid)
+       SELECT oid FROM pg_class c WHERE oid = $1 AND NOT (${dialect.relations.isPartition})
+       UNION ALL SELECT child FROM tree JOIN (${partitionLinks(dialect)}) links ON parent = tree.oid)
      SELECT oid FROM tree`,
     [oid],
   );

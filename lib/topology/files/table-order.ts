@@ -30,7 +30,8 @@ const plain = (name: string): string => name.replace(/["“”]/g, '').toLowerCa
 /** `*` stands for any text. */
 function matches(pattern: string, name: string): boolean {
   const pieces = pattern.split('*');
-  const [first, last] = [pieces[0]!, pieces.at(-1)!];
+  const first = pieces[0]!;
+  const last = pieces.at(-1)!;
   if (!name.startsWith(first)) return false;
   let at = first.length;
   for (const piece of pieces.slice(1, -1)) {

@@ -1,5 +1,6 @@
 // Tables that are created, and partitions that are changed, while a resize goes on.
 import { afterEach, describe, expect, test } from '@jest/globals';
+import { advance } from '../../../lib/greengage/online/advance.js';
 import { dropTransitSchema, tablesInTransit } from '../../../lib/greengage/online/clean-up.js';
 import { allowExchanges } from '../../../lib/greengage/online/exchanges.js';
 import { steerNewTables } from '../../../lib/greengage/online/new-tables.js';
@@ -127,3 +128,32 @@ test('a table that was loaded before the resize is exchanged in with its strays,
   await mover.finish([name, 'public.stage'], 4);
   for (const table of [name, 'stage']) await expectPlaced(user, table);
 });
+
+test.each([
+  [6, 4],
+  [4, 6],
+])(
+  'a table in transit from %i to %i segments can be exchanged in, and then moves only with its tree',
+  async (from, to) => {
+    const tree = await create('tree');
+    await user.execute(`DROP TABLE IF EXISTS kept; CREATE TABLE kept (LIKE tree) DISTRIBUTED BY (id);
+                      INSERT INTO kept SELECT id, 0, 1 FROM generate_series(1001, 1100) id`);
+    await mover.finish([tree, 'public.kept'], from);
+    await allowExchanges(mover.session);
+    const oid = await queryValue(user, `SELECT 'kept'::regclass::oid`);
+    const treeReport = await holdSnapshot();
+    await mover.step([tree], to);
+    const keptReport = await holdSnapshot();
+    expect(await mover.step(['public.kept'], to)).toEqual({ 'public.kept': busyWith('a snapshot') });
+
+    await user.execute('ALTER TABLE tree EXCHANGE PARTITION FOR (0) WITH TABLE kept');
+    expect((await advance(mover.job(to), [oid])).get(oid)).toEqual({ state: 'dropped' });
+    await treeReport.execute('COMMIT');
+    expect(await mover.step([tree], to)).toEqual({ [tree]: busyWith('a snapshot') });
+    expect(await count(keptReport, 'tree WHERE day = 0')).toBe(100);
+    await keptReport.execute('COMMIT');
+    await mover.finish([tree, 'public.kept'], to);
+    expect(await count(user, 'tree')).toBe((ROWS * 2) / 3 + 100);
+    await expectPlaced(user, tree);
+  },
+);

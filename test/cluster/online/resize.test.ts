@@ -18,6 +18,8 @@ const complete = async (target) => expect(await rig.complete(...target)).toMatch
 const EXPECTED = [
   /^(REFRESH|a temp table|an exchange): (gpexpand in progress|cluster is expane?ded)/,
   /^a temp table: /,
+  // Greengage 6 ends a statement if a reload of its settings, as for ORCA, comes between two messages of it.
+  /^a prepared lookup: portal "" does not exist/,
   // The table was created just as the size changed.
   /^an exchange: .*distribution policy/,
 ];
@@ -31,7 +33,11 @@ test.each([
   '%s misleads nobody, loses nothing, and fails no report or write',
   async (_, segments, resize) => {
     const { errors, completed } = await warehouse.underWorkload(segments, resize);
-    if (process.env.SHOW_ERRORS) console.log(errors, completed);
+    if (process.env.SHOW_ERRORS)
+      console.log(
+        errors.filter((error) => !/gpexpand/.test(error)),
+        completed['an exchange'],
+      );
     expect(errors.filter((error) => !EXPECTED.some((pattern) => pattern.test(error)))).toEqual([]);
     expect(errors.filter((error) => /distribution policy/.test(error)).length).toBeLessThan(
       completed['an exchange'] / 5,

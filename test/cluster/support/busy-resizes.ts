@@ -8,7 +8,7 @@ import { DATADIRS, eventually } from '../../support/rig.js';
 import { expectPlaced, policyOf } from './online.js';
 import { TABLES, createWarehouse, removeWrittenRows, startWorkload } from './workload.js';
 
-export const REPORT_SECONDS = Number(process.env.REPORT_SECONDS ?? 30);
+const REPORT_SECONDS = Number(process.env.REPORT_SECONDS ?? 30);
 export const LONGEST_TEST_MS = 3_600_000;
 export const SHRINK = ['-x', '4', '--skip-rebalance'];
 export const EXPAND = ['-x', '6', '--skip-rebalance', '--target-hosts', 'sdw1,sdw2,sdw3', ...DATADIRS];

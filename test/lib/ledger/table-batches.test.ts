@@ -2,13 +2,13 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { sum } from '../../../lib/base/collections.js';
 import {
-  MOST_BYTES_TOGETHER,
   MOST_TABLES_TOGETHER,
   needsNoLane,
   putBack,
   takeForClerk,
   takeForLane,
 } from '../../../lib/ledger/table-batches.js';
+import { MOST_BYTES_TOGETHER } from '../../../lib/ledger/table-queue.js';
 
 const table = (oid, facts = {}) => ({
   oid,
