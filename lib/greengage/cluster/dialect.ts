@@ -54,6 +54,8 @@ export interface Dialect {
 
   /** Whether an INSERT runs a volatile function over each segment's copy of a replicated table, and keeps them all. */
   readonly multipliesReplicatedRows: boolean;
+  /** Whether a new segment can start from a base backup of a coordinator that was committing. Cloudberry's has not been tried. */
+  readonly replaysCoordinatorCommits: boolean;
   /** Whether the moves that edit the catalog, the online method and the shrink in place, have been run on it. */
   readonly areCatalogEditsTested: boolean;
 }
@@ -100,6 +102,7 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
     externalTable: 'EXTERNAL TABLE',
   },
 
+  replaysCoordinatorCommits: true,
   areCatalogEditsTested: true,
 };
 
@@ -134,6 +137,7 @@ export const VERSION_7: Dialect = {
   },
 
   multipliesReplicatedRows: false,
+  replaysCoordinatorCommits: false,
   areCatalogEditsTested: true,
 };
 
@@ -143,6 +147,7 @@ const CLOUDBERRY: Dialect = {
   ownSettings: { ...VERSION_7.ownSettings, idle_session_timeout: '0' },
   amendUtilityOptions: amendKeywordOptions('pgdb'),
   relations: { ...VERSION_7.relations, isReadableInPlace: 'false' },
+  replaysCoordinatorCommits: true,
   areCatalogEditsTested: false,
 };
 

@@ -10,6 +10,7 @@ import { stopServer } from '../cluster/servers.js';
 import { awaitUtility, runUtility, scratchFolder } from '../cluster/utility.js';
 import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from '../mirrors/gprecoverseg.js';
 import { recloseDatabases, withDatabasesOpen } from './databases.js';
+import { gpexpandAmendments } from './gpexpand-amendments.js';
 import { flushSessionCaches } from './session-caches.js';
 
 /** The application_name of a gpexpand that we run. */
@@ -20,21 +21,6 @@ const INPUT = 'segments';
 const STATUS_FILE = 'gpexpand.status';
 const CATALOG_BACKUP = 'gpexpand.gp_segment_configuration';
 const SYNC_TIMEOUT_MS = 600_000;
-
-/**
- * The set-up ends by listing every table for a phase that we never run. On the way it locks each partitioned table against
- * all use, with no timeout, so readers would queue behind it and a report. This gives that step no database to visit.
- */
-const SKIP_TABLES = `import sys
-def skipping_tables(list_databases):
-    return lambda conn: [] if sys._getframe(1).f_code.co_name == 'prepare_schema' else list_databases(conn)
-def amended(options, amend=amended):
-    # The module cannot be imported this early, but is there by the first connection.
-    catalog = sys.modules.get('gppylib.db.catalog')
-    if catalog and not hasattr(catalog, 'skips_tables'):
-        catalog.skips_tables = True
-        catalog.getDatabaseList = skipping_tables(catalog.getDatabaseList)
-    return amend(options)`;
 
 const readIfPresent = (file: string): Promise<string | undefined> =>
   readFile(file, 'utf8').catch((error: unknown) => {
@@ -127,7 +113,7 @@ async function runSetUp(
     tendingSessions(
       cluster,
       onRegistered,
-      runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files, prelude: SKIP_TABLES }),
+      runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files, prelude: gpexpandAmendments(cluster.dialect) }),
     ),
   );
   return report;

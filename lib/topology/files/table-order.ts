@@ -20,8 +20,8 @@ interface Entry {
   readonly index: number;
 }
 
-const ENTRY = /^(.*[^\s,;|])[\s,;|]+"?([+-]?\d{1,9})"?$/;
-const HEADING = /^"?(fq_name|name|pattern|table(_?name)?s?)"?([\s,;|]+"?(rank|order|priority)"?)?$/i;
+const ENTRY = /^(.*[^\s,;|])[\s,;|]+"?([+-]?\d{1,9})(?:\.0+)?"?$/;
+const HEADING = /^"?(fq_name|name|pattern|table(_?name)?s?)"?([\s,;|]+"?(rank|order|priority)"?)?[\s,;|]*$/i;
 const MOST_CHARACTERS = 400;
 
 /** Only the order depends on it, so neither case nor quotes count. */

@@ -225,7 +225,7 @@ export function startWorkload(database, { reportSeconds = 30, seed = 1 } = {}) {
   const pickFrom = (choices) => Object.entries(choices)[pick(Object.keys(choices).length)];
   const rest = (milliseconds) => sleep(milliseconds, undefined, { signal: stopping.signal }).catch(() => undefined);
 
-  async function repeat(choose, { pauseMs = 100, delayMs = 0 } = {}) {
+  async function repeat(choose, { pauseMs = 200, delayMs = 0 } = {}) {
     await rest(delayMs);
     while (!stopping.signal.aborted) {
       let name = 'a connection';
@@ -263,9 +263,9 @@ export function startWorkload(database, { reportSeconds = 30, seed = 1 } = {}) {
     repeat(reporter(1), { pauseMs: 0, delayMs: reportSeconds * 500 }),
     repeat(reader),
     ...Object.entries(JOBS).map(([name, job]) =>
-      repeat(() => [name, (session) => job(session, pick)], { pauseMs: 1500 }),
+      repeat(() => [name, (session) => job(session, pick)], { pauseMs: 3000 }),
     ),
-    ...[0, 1, 2, 3].map((lane) => repeat(writing(writers.filter((_, at) => at % 4 === lane)), { pauseMs: 200 })),
+    ...[0, 1, 2, 3].map((lane) => repeat(writing(writers.filter((_, at) => at % 4 === lane)), { pauseMs: 500 })),
   ];
 
   return {

@@ -31,6 +31,7 @@ test.each([
   'fq_name,rank\r\npublic.items,1\r\narchive.*,9\r\n,\r\n',
   '"table";"rank"\n"public.items";"1"\n"archive.*";"9"\n',
   '# nightly\npublic.items\t1\t\n\narchive.*   9  # cold\n',
+  'table,rank,\npublic.items,1.0,\narchive.*,9.0,\n',
   'public.items|1\narchive.*|9',
 ])('%j is read as people save it', (text) => {
   const order = ordered(text);
