@@ -2,7 +2,9 @@
 import { mkdtemp, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
+import { isAlive } from '../../../lib/base/daemon.js';
 import { seeThrough } from '../../chaos/operator.js';
 import { eventually, openRig } from '../../support/rig.js';
 import { crash, pairOf } from '../../support/runs.js';
@@ -35,21 +37,36 @@ async function completeWithPrimaryKilled(target) {
     .then(() => pairOf(rig, 1))
     .then(({ primary }) => crash(rig, primary));
   const parks = await seeThrough(rig, [...target, ...QUICK], { settled: () => killed, onPark: () => undefined });
-  expect(parks).toContain('topology');
+  // If the tables finish on the promoted mirror, the run does not park, and ends by saying that a segment is down.
+  expect(parks).toEqual(expect.arrayContaining([expect.stringMatching(/^(topology|incomplete)$/)]));
 }
 
-const MOVE = ['after a copy', 'after a delete', 'within a declaration', 'while a guard is posted'];
-const WIDENING = ['after a copy to a new segment', 'after a vacuum'];
+/** The command that follows a run gives up on a worker that keeps dying, so this starts it again, as a service manager would. */
+async function withWorkerRestarted(resize) {
+  let isResizing = true;
+  async function restart() {
+    for (; isResizing; await sleep(1000)) {
+      const pid = await rig.pidOf('worker').catch(() => undefined);
+      if (pid && !isAlive(pid)) await rig.ggflow('resume');
+    }
+  }
+  await Promise.all([restart(), resize().finally(() => (isResizing = false))]);
+}
 
+const MOVE = ['after a copy', 'after a delete', 'within a declaration'];
+const SHRINKING = [...MOVE, 'while a guard is posted'];
+const EXPANDING = [...SHRINKING, 'after a copy to a new segment', 'after a vacuum'];
+
+// A rollback may come before the replicated table's turn.
 test.each([
   ['a shrink that is rolled back', 6, () => warehouse.rollBackFromTheMiddle([...SHRINK, ...QUICK], 4), MOVE],
-  ['a shrink that loses a primary', 4, () => completeWithPrimaryKilled(SHRINK), MOVE],
+  ['a shrink that loses a primary', 4, () => completeWithPrimaryKilled(SHRINK), SHRINKING],
   ['an expand that is rolled back', 4, () => warehouse.rollBackFromTheMiddle([...EXPAND, ...QUICK], 6), MOVE],
-  ['an expand that loses a primary', 6, () => completeWithPrimaryKilled(EXPAND), [...MOVE, ...WIDENING]],
+  ['an expand that loses a primary', 6, () => completeWithPrimaryKilled(EXPAND), EXPANDING],
 ])(
   '%s misleads nobody and loses nothing, though its worker dies in each state',
   async (_, segments, resize, moments) => {
-    await warehouse.underWorkload(segments, resize);
+    await warehouse.underWorkload(segments, () => withWorkerRestarted(resize));
     const deaths = await readdir(folder);
     expect(deaths).toEqual(expect.arrayContaining(moments));
     expect(deaths.filter((name) => name.startsWith('classes')).length).toBeGreaterThan(8);
