@@ -108,8 +108,10 @@ test('a set-up killed while it copies the coordinator is started again', async (
   expect([segmentCount(await topology()), await gpexpandState()]).toEqual([5, []]);
 });
 
-test('partition leaves that the set-up made random get their key back', async () => {
+test('the set-up leaves partitions alone, and leaves that release 0.1.0 had it make random get their key back', async () => {
   const key = `SELECT distkey::text FROM gp_distribution_policy WHERE localoid = 'kinds.part_external_1_prt_inside'::regclass`;
+  expect(await inDatabase((user) => queryValue(user, key))).toBe('1');
+  await inDatabase((user) => user.execute('ALTER TABLE kinds.part_external EXPAND PARTITION PREPARE'));
   expect(await inDatabase((user) => queryValue(user, key))).toBe('');
   await fixture.resizeEveryDatabase(cluster, expandTo(5));
   expect(await inDatabase(fingerprint)).toEqual(before);

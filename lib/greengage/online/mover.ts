@@ -5,6 +5,7 @@ import type { Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Relation } from '../cluster/redistribution.js';
 import { connectBeside, connectDatabase } from '../resize/databases.js';
+import { lockedByOlder } from '../resize/older-transactions.js';
 import { readTree } from '../resize/relations.js';
 import { analyze } from '../resize/resize.js';
 import { IS_IN_TRANSIT } from '../resize/transit-schema.js';
@@ -65,6 +66,14 @@ async function tidyUp(job: OnlineJob, task: TableTask, { oid, bytes }: Relation)
 async function moveBatch(cluster: Cluster, job: OnlineJob, task: TableTask, relations: readonly Relation[]) {
   const { session, gate } = job;
   const outcomes = new Map<number, TableOutcome>(await heldByTransfer(session, relations));
+  if (task.growth && cluster.tables.hasOnlineMethod && !task.onlyRestoresKeys) {
+    const locked = await lockedByOlder(
+      job.coordinator,
+      task.growth.at,
+      relations.map(({ oid }) => oid),
+    );
+    for (const [oid, holdup] of locked) outcomes.set(oid, { state: 'busy', ...holdup });
+  }
   const free = relations.filter(({ oid }) => !outcomes.has(oid));
   const holdup = await prepareDatabase(cluster, session, task, true);
   if (holdup) return new Map(relations.map(({ oid }) => [oid, { state: 'busy', ...holdup } as const]));
