@@ -40,7 +40,7 @@ const POINTS = [
   ['toasted', '^DROP FUNCTION', 'process'],
   ['parent', '^COMMIT', 'process'],
   ['partitioned', '^COMMIT', 'session'],
-  ['partitioned', 'EXPAND TABLE', 'process'],
+  ['partitioned', 'REORGANIZE = true. DISTRIBUTED', 'process'],
   ['stale', 'EXPAND TABLE', 'session'],
 ];
 const delays = fc.sample(fc.noBias(fc.nat(15)), { seed: SEED, numRuns: POINTS.length });
@@ -49,13 +49,17 @@ test.each(POINTS.map((point, index) => [...point, delays[index]]))(
   'a move of %s killed at /%s/ (%s, after %i ms) loses nothing, and can be repeated',
   async (table, at, target, delayMs) => {
     const oid = await queryValue<number>(user, 'SELECT $1::regclass::oid', [`kinds.${table}`]);
-    const [first, second] = /EXPAND/.test(at) ? [shrinkTo(4), expandTo(6)] : [expandTo(6), shrinkTo(4)];
+    const [first, second] = /EXPAND|DISTRIBUTED/.test(at) ? [shrinkTo(4), expandTo(6)] : [expandTo(6), shrinkTo(4)];
     const session = await cluster.connect(DATABASE);
     const resize = (to) => cluster.tables.resize(cluster, session, oid, to, fixture.OPTIONS);
     expect(await resize(first)).toEqual({ state: 'done' });
     await runKill({ at, target, delayMs, table: { database: DATABASE, oid, resize: second } });
-    expect(await fingerprint(user)).toEqual(before);
+    const { checksums, catalog } = await fingerprint(user);
+    expect(checksums).toEqual(before.checksums);
+    // An expand that goes leaf by leaf has left the others random.
+    if (!/DISTRIBUTED/.test(at)) expect(catalog).toEqual(before.catalog);
     expect(await resize(second)).toEqual({ state: 'done' });
+    expect(await fingerprint(user)).toEqual(before);
     await session.close();
   },
 );

@@ -33,11 +33,6 @@ test.each([
   '%s misleads nobody, loses nothing, and fails no report or write',
   async (_, segments, resize) => {
     const { errors, completed } = await warehouse.underWorkload(segments, resize);
-    if (process.env.SHOW_ERRORS)
-      console.log(
-        errors.filter((error) => !/gpexpand/.test(error)),
-        completed['an exchange'],
-      );
     expect(errors.filter((error) => !EXPECTED.some((pattern) => pattern.test(error)))).toEqual([]);
     expect(errors.filter((error) => /distribution policy/.test(error)).length).toBeLessThan(
       completed['an exchange'] / 5,
