@@ -8,7 +8,7 @@ import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tabl
 import { distrustRetiredHosts } from '../../lib/greengage/preflight/access-rules.js';
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { recloseDatabases } from '../../lib/greengage/resize/databases.js';
-import { resumeOrca } from '../../lib/greengage/resize/orca.js';
+import { tidyConfig } from '../../lib/greengage/resize/orca.js';
 import { clearActivity } from '../../lib/ledger/run-watch.js';
 import { lineageOf, setPlanState, type PlanState } from '../../lib/ledger/runs.js';
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
@@ -117,8 +117,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       await restTableWork(attempt);
       const faults = await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
-      const suspended = await resumeOrca(cluster);
-      if (suspended) cluster.log('WARNING', suspended);
+      for (const line of await tidyConfig(cluster)) cluster.log('WARNING', line);
       cluster.log(
         faults.length > 0 ? 'WARNING' : 'INFO',
         [`${reason}${faults.length > 0 ? '' : ', with every mirror in sync'}`, ...faults].join('\n'),
@@ -134,7 +133,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       await restTableWork(attempt);
       await awaitEveryMirror(cluster);
       await recloseDatabases(cluster);
-      const suspended = await resumeOrca(cluster);
+      const inConfig = await tidyConfig(cluster);
       const topology = await probeTopology(cluster);
       const slots: string[] = [];
       for (const content of unsettledContents(steps.filter(({ action }) => action.kind === 'moves'))) {
@@ -164,7 +163,7 @@ export const summaryActivities = (dependencies: Dependencies) => ({
         ...leftoversOf(steps),
         ...(left ? [left] : []),
         ...inTransit,
-        ...(suspended ? [`${suspended} A bare ggrebalance finishes the tables and turns it on.`] : []),
+        ...inConfig,
         ...backupAdvice(steps),
         ...unmirroredLines(steps),
         ...notes,

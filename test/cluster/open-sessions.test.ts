@@ -1,5 +1,7 @@
 // Sessions that stay open through a resize, with plans and table descriptions from before it.
-import { readFile } from 'node:fs/promises';
+import { execFile } from 'node:child_process';
+import { readFile, writeFile } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
 import { queryValue, withSession } from '../../lib/postgres/session.js';
@@ -20,6 +22,7 @@ const WAYS = {
   function: (table, id) => [`SET shop.id = ${id}; SELECT put_${table}()`, 'EXECUTE find'],
 };
 
+const run = promisify(execFile);
 const withOrca = testIf(SERVER.usesOrca, 'this server has no ORCA');
 let rig, config;
 const sessions = [];
@@ -107,7 +110,7 @@ withOrca(
     const [locker, waiter] = [await connect(), await connect()];
     const pid = await queryValue(waiter, 'SELECT pg_backend_pid()');
     await locker.execute('SELECT pg_advisory_lock(1)');
-    const waiting = waiter.execute('SELECT pg_advisory_lock(1)');
+    const waiting = waiter.execute('SELECT pg_advisory_lock(1); SELECT pg_advisory_unlock(1)');
     await rig.complete(...EXPAND, '--detach');
     const { blocker } = await eventually('the expand waits', () => rig.query().then((now) => now.blocker && now));
     expect(blocker).toMatch(new RegExp(`^pid ${pid} .*before ORCA was suspended`));
@@ -115,12 +118,45 @@ withOrca(
 
     await rig.succeed('cancel');
     await eventually('ORCA is back', isOrcaOn);
-    await rig.untilPhase('finished');
-    expect(await readConfig()).toBe(config);
     await locker.close();
     await waiting;
+    await rig.untilPhase('finished');
+    expect(await readConfig()).toBe(config);
   },
 );
+
+withOrca('transactions that have yet to read a table keep their snapshots over both reloads', async () => {
+  const [writer, locker, waiter] = [await connect(), await connect(), await connect()];
+  await writer.execute('CREATE TABLE arrivals (id int) DISTRIBUTED BY (id)');
+  async function begin() {
+    const session = await connect();
+    await session.execute('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    await writer.execute('INSERT INTO arrivals SELECT generate_series(1, 100)');
+    return () => queryValue(session, 'SELECT count(*)::int FROM arrivals').finally(() => session.execute('COMMIT'));
+  }
+  await locker.execute('SELECT pg_advisory_lock(1)');
+  const waiting = waiter.execute('SELECT pg_advisory_lock(1); SELECT pg_advisory_unlock(1)');
+  const [countEarly, countLate] = [await begin(), await begin()];
+  await rig.complete(...EXPAND, '--detach');
+  await eventually('the expand waits', async () => (await rig.query()).blocker);
+  expect(await countEarly()).toBe(0);
+
+  // A server that starts meanwhile must not meet the settings that are held.
+  const check = 'cd / && postgres -D "$(dirname "$1")" -C DateStyle';
+  const afterRestart = `${await rig.value('SHOW config_file')}.test`;
+  await writeFile(afterRestart, (await readConfig()).replace(/\/proc\/\d+/, `/proc/${process.pid}`));
+  const { stdout } = await run('sh', ['-c', `${check} --config_file="$1"; rm "$1"`, 'sh', afterRestart]);
+  expect(stdout).toMatch(/^iso, mdy/i);
+
+  const countBetween = await begin();
+  await rig.succeed('cancel');
+  await eventually('ORCA is back', isOrcaOn);
+  expect([await countLate(), await countBetween()]).toEqual([100, 200]);
+  await locker.close();
+  await waiting;
+  await rig.untilPhase('finished');
+  expect(await readConfig()).toBe(config);
+});
 
 test('open sessions lose and miss no row in an expand, before their tables move or after', async () => {
   const readers = await openReaders('before_expand');
@@ -129,6 +165,8 @@ test('open sessions lose and miss no row in an expand, before their tables move 
     clients.push(await openClient(way, `by_${way}`));
     clients.push(await openClient(way, `insisting_${way}`, INSIST));
   }
+  const tuned = `${INSIST}; SET optimizer_enable_motions = on; SET optimizer_enable_dml = on`;
+  if (SERVER.usesOrca) clients.push(await openClient('plain', 'tuned', tuned));
   const late = await openClient('prepared', 'late', INSIST);
   const everyone = [...clients, late];
   await writeAndCheck(everyone);

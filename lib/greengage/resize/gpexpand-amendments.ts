@@ -1,4 +1,5 @@
 // Python that changes two steps of gpexpand's set-up, which work only on a quiet cluster.
+import { MARK } from '../cluster/coordinator-config.js';
 import type { Dialect } from '../cluster/dialect.js';
 
 /**
@@ -22,6 +23,7 @@ const RECOVER_TEMPLATE = `
         take_backup(self, *args, **named)
         if caller() != '_create_template': return
         folder = sys._getframe(1).f_locals['self'].tempDir
+        subprocess.run(['sed', '-i', '/${MARK}/d', folder + '/postgresql.conf'], check=True)
         settings = ['gp_role=utility', 'gp_contentid=-1', 'archive_mode=off', 'shared_buffers=32MB', 'shared_preload_libraries=',
                     'gp_resource_manager=queue']
         subprocess.run(['postgres', '--single', '-D', folder] + ['-c' + each for each in settings] + ['template1'], input=b'', check=True)

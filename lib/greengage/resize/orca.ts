@@ -19,17 +19,28 @@ import { queryValue, withSession } from '../../postgres/session.js';
 import { segmentCount } from '../../topology/model/topology.js';
 import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { readOwnLines, writeOwnLines } from '../cluster/coordinator-config.js';
+import { readOwnState, writeOwnLines } from '../cluster/coordinator-config.js';
 import type { Blocker, Holdup } from '../cluster/redistribution.js';
 import { awaitUtility } from '../cluster/utility.js';
 import { BLOCKING_TRANSACTION, holdupBy } from './blockers.js';
 import { connectDatabase } from './databases.js';
+import { endReload, reload } from './reload.js';
 import { isSetUpUnfinished } from './segment-addition.js';
 import { databasesInUse, flushSessionCaches } from './session-caches.js';
 
-/** Many sessions set `optimizer` themselves. Without these, ORCA finds no plan for them either, and falls back. */
-const ABILITIES = ['optimizer_enable_motions', 'optimizer_enable_dml', 'optimizer_enable_ctas'];
-const RELOAD_TIMEOUT_MS = 10_000;
+/**
+ * Many sessions set `optimizer` themselves. Without the next three, ORCA finds no plan for them either, and falls back. For one
+ * that turns those on too, it looks at each table afresh.
+ */
+const SUSPENDED = [
+  'optimizer',
+  'optimizer_enable_motions',
+  'optimizer_enable_dml',
+  'optimizer_enable_ctas',
+  'optimizer_metadata_caching',
+];
+/** How long the end of a run waits to tidy up after a reload. */
+const LAST_WAIT_MS = 60_000;
 const RESUME_EVERY_MS = 3000;
 
 /** Conditions on the pg_stat_activity row `a`, where $1 is when the wait began. */
@@ -46,17 +57,10 @@ interface Suspension {
   readonly wait?: { readonly for: keyof typeof OLDER; readonly since: string };
 }
 
-async function readSuspension(cluster: Cluster): Promise<Suspension | undefined> {
-  const state = (await readOwnLines(cluster)).find((line) => line.startsWith('# {'));
-  return state === undefined ? undefined : (JSON.parse(state.slice(2)) as Suspension);
-}
+const readSuspension = (cluster: Cluster): Promise<Suspension | undefined> => readOwnState(cluster, 'ORCA');
 
-const writeSuspension = (cluster: Cluster, suspension: Suspension): Promise<void> =>
-  writeOwnLines(cluster, [
-    '# ORCA is suspended while segments are added.',
-    `# ${JSON.stringify(suspension)}`,
-    ...['optimizer', ...ABILITIES].map((name) => `${name} = off`),
-  ]);
+const writeSuspension = (cluster: Cluster, state: Suspension): Promise<void> =>
+  writeOwnLines(cluster, 'ORCA', { state, settings: SUSPENDED.map((name) => `${name} = off`) });
 
 const hasOrca = ({ session }: Cluster): Promise<boolean> =>
   queryValue(session, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'optimizer' AND boot_val = 'on'`);
@@ -83,30 +87,24 @@ async function olderSessions(cluster: Cluster, suspension: Suspension, kind: key
   return older;
 }
 
-/** The postmaster signals every open session before it starts another, so a new session vouches for them all. */
-async function reloadUntilOff(cluster: Cluster): Promise<void> {
+async function turnOff(cluster: Cluster, suspension: Suspension): Promise<void> {
+  await reload(cluster, SUSPENDED, () => writeSuspension(cluster, suspension));
+  const abilities = SUSPENDED.slice(1);
   const sql = `SELECT bool_and(current_setting(name) = 'off') FROM unnest($1::text[]) name`;
-  const isOff = (): Promise<boolean> =>
-    withSession(cluster.connect(), (session) => queryValue(session, sql, [ABILITIES]));
-  await cluster.session.execute('SELECT pg_reload_conf()');
-  if (await pollUntil(isOff, { timeoutMs: RELOAD_TIMEOUT_MS, signal: cluster.signal })) return;
-  throw new Refusal(
-    "ORCA could not be suspended, and would lose rows as segments are added. Check the coordinator's log for errors " +
-      `in postgresql.conf, and remove any other setting of ${ABILITIES.join(', ')}.`,
-  );
+  if (!(await withSession(cluster.connect(), (session) => queryValue(session, sql, [abilities]))))
+    throw new Refusal(
+      `ORCA could not be suspended, and would lose rows as segments are added. Remove any other setting of ${abilities.join(', ')}.`,
+    );
+  cluster.log('INFO', 'ORCA is suspended until every session knows of the new segments');
 }
 
 /** Steps 1 and 2. Returns who is in the way, if it must be called again before segments are added. */
 export async function suspendOrca(cluster: Cluster): Promise<Holdup | undefined> {
   if (!(await hasOrca(cluster))) return undefined;
   await awaitUtility(cluster);
-  let suspension = await readSuspension(cluster);
-  if (!suspension) {
-    suspension = { segments: await countSegments(cluster) };
-    await writeSuspension(cluster, suspension);
-    cluster.log('INFO', 'ORCA is suspended until every session knows of the new segments');
-  }
-  if (!suspension.wait) await reloadUntilOff(cluster);
+  const suspension = (await readSuspension(cluster)) ?? { segments: await countSegments(cluster) };
+  if (!suspension.wait) await turnOff(cluster, suspension);
+  await endReload(cluster);
   const older = await olderSessions(cluster, suspension, 'statements');
   if (older.length > 0) return holdupBy(older, 'a statement that began before ORCA was suspended');
   await flushSessionCaches(cluster);
@@ -124,18 +122,39 @@ export async function resumeOrca(cluster: Cluster, hasEveryTableMoved = false): 
     if (older.length > 0) return `ORCA stays suspended for ${blocker}.`;
   }
   await flushSessionCaches(cluster);
-  await writeOwnLines(cluster, []);
-  await cluster.session.execute('SELECT pg_reload_conf()');
+  try {
+    await reload(cluster, SUSPENDED, () => writeOwnLines(cluster, 'ORCA'));
+  } catch (error) {
+    if (error instanceof Refusal) return `ORCA stays suspended. ${error.message}`;
+    throw error;
+  }
   cluster.log('INFO', 'ORCA is no longer suspended');
   return undefined;
+}
+
+/** For a run that rests or ends. Returns what it leaves in postgresql.conf, and why. */
+export async function tidyConfig(cluster: Cluster): Promise<string[]> {
+  const suspended = await resumeOrca(cluster);
+  let held: string | undefined;
+  await pollUntil(async () => !(held = await endReload(cluster)), {
+    timeoutMs: LAST_WAIT_MS,
+    signal: cluster.signal,
+    waitingFor: 'transactions from before a reload to end',
+  });
+  return [
+    ...(suspended ? [`${suspended} It comes back once the run, or a bare ggrebalance, has finished the tables.`] : []),
+    ...(held ? [held] : []),
+  ];
 }
 
 /** Moving tables may take days, and those that have moved should not do without ORCA for as long. */
 export async function resumingOrcaDuring<Result>(cluster: Cluster, work: () => Promise<Result>): Promise<Result> {
   let isWorking = true;
-  const resuming = pollUntil(async () => !isWorking || !(await resumeOrca(cluster)), {
-    intervalMs: RESUME_EVERY_MS,
-  }).catch((error) => cluster.log('WARNING', `ORCA stays suspended for now: ${messageOf(error)}`));
+  const isDone = async (): Promise<boolean> =>
+    !isWorking || ![await resumeOrca(cluster), await endReload(cluster)].some(Boolean);
+  const resuming = pollUntil(isDone, { intervalMs: RESUME_EVERY_MS }).catch((error) =>
+    cluster.log('WARNING', `ORCA stays suspended for now: ${messageOf(error)}`),
+  );
   try {
     return await work();
   } finally {
