@@ -57,6 +57,7 @@ export const sandboxTables: Redistribution = {
   check: () => Promise.resolve(),
   unmovable: () => Promise.resolve([]),
   invalidateCaches: () => Promise.resolve(),
+  startFlusher: () => Promise.resolve({ closeGate: () => Promise.resolve(), dismiss: () => undefined }),
   temporaryTableOwners: () => Promise.resolve([]),
 
   // Sizes are nominal, a page for each segment: the coordinator does not know the real ones.

@@ -12,7 +12,6 @@ import { queryValue } from '../../lib/postgres/session.js';
 import { isOpen } from '../../lib/topology/run/progress.js';
 import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
-import { startFlusher } from './flusher.js';
 import { consultOperator, lockTimeoutMs, type Operator } from './operator.js';
 import { moveTables, resizeOf, tableTask, type TablesResult } from './tables.js';
 
@@ -56,7 +55,6 @@ async function awaitOlderTransactions(attempt: RunAttempt, operator: Operator): 
   const { cluster } = attempt;
   if (!cluster.tables.hasOnlineMethod) return;
   const since = await queryValue<string>(cluster.session, NOW);
-  startFlusher(attempt, since);
   async function haveEnded(): Promise<boolean> {
     const holdup = await olderTransactions(cluster.session, since, 'cluster');
     if (holdup) await heldUp(operator, 'the stop of the departing segments', holdup);
@@ -103,7 +101,6 @@ async function add(attempt: RunAttempt, operator: Operator, wasHeldUp: boolean):
   cluster.log('INFO', `Setting up ${what} with gpexpand`);
   async function onRegistered(): Promise<void> {
     const now = await queryValue<string>(cluster.session, NOW);
-    startFlusher(attempt, now);
     await prepareDatabasesInUse(cluster, tableTask(attempt, operator, now));
   }
   await addSegments(cluster, segments, operator.settings(), onRegistered);

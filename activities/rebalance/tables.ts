@@ -15,7 +15,6 @@ import { refillQueue, workThroughQueue, type TableWork } from '../../lib/ledger/
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { isFinished } from '../../lib/topology/run/progress.js';
 import type { RunAttempt } from './attempt.js';
-import { startFlusher } from './flusher.js';
 import { lockTimeoutMs, type Operator } from './operator.js';
 
 export type TablesResult =
@@ -112,8 +111,6 @@ async function workOnce(work: TableWork, orderFile?: string): Promise<TablesResu
 export async function moveTables(attempt: RunAttempt, operator: Operator, secondsLeft?: number): Promise<TablesResult> {
   const { cluster } = attempt;
   const work = await tableWork(attempt, operator, secondsLeft ?? undefined);
-  const { growth } = work.task();
-  if (growth) startFlusher(attempt, growth.at);
   return resumingOrcaDuring(cluster, () => workOnce(work, operator.settings().tableOrder));
 }
 

@@ -1,9 +1,11 @@
 // Sessions that stay open through a resize, with plans and table descriptions from before it.
 import { execFile } from 'node:child_process';
 import { readFile, writeFile } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
+import { IS_CATALOG_LOCKED } from '../../lib/greengage/resize/blockers.js';
 import { queryValue, withSession } from '../../lib/postgres/session.js';
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { expectCatalogClean } from '../support/checks.js';
@@ -86,6 +88,23 @@ async function openReaders(table) {
   }
   await expectEachSegmentRead(readers, segmentCount(await rig.topology()));
   return readers;
+}
+
+/** Reads an external table without a pause during `work`. Each segment says how many shares there are. */
+async function whileReading(table, work) {
+  await (
+    await connect()
+  ).execute(`CREATE EXTERNAL WEB TABLE ${table} (shares int) EXECUTE 'echo $GP_SEGMENT_COUNT' FORMAT 'text'`);
+  const select = `SELECT count(*) || ' of ' || max(shares) FROM ${table}`;
+  const answers = new Set();
+  let isWorking = true;
+  async function read(query) {
+    const session = await connect();
+    await session.execute(`SET optimizer = off; PREPARE shares AS ${select}`);
+    while (isWorking) answers.add(await queryValue(session, query));
+  }
+  await Promise.all([read(select), read('EXECUTE shares'), work().finally(() => (isWorking = false))]);
+  return [...answers].toSorted();
 }
 
 beforeAll(async () => {
@@ -199,7 +218,21 @@ test('open sessions lose and miss no row in an expand, before their tables move 
 
 test('open sessions read each share of an external table once after a shrink', async () => {
   const readers = await openReaders('before_shrink');
-  expect(await rig.complete(...SHRINK)).toMatchObject({ outcome: 'done' });
+  const shrink = async () => expect(await rig.complete(...SHRINK)).toMatchObject({ outcome: 'done' });
+  expect(await whileReading('during_shrink', shrink)).toEqual(['6 of 6', '8 of 8']);
   await expectEachSegmentRead(readers, 6);
   await expectCatalogClean(rig, DATABASE);
+});
+
+test('sessions read each share of an external table once though the worker dies while gpexpand runs', async () => {
+  const answers = await whileReading('during_expand', async () => {
+    await rig.complete(...EXPAND, '--detach', '--worker-timeout', '4');
+    await eventually('gpexpand has locked the catalog', () => rig.value(`SELECT ${IS_CATALOG_LOCKED}`));
+    process.kill(await rig.pidOf('worker'), 'SIGKILL');
+    await eventually('the segments are there', async () => segmentCount(await rig.topology()) === 8);
+    await eventually('the catalog is free', () => rig.value(`SELECT NOT ${IS_CATALOG_LOCKED}`));
+    await sleep(1000);
+  });
+  expect(answers).toEqual(['6 of 6', '8 of 8']);
+  expect(await rig.complete()).toMatchObject({ outcome: 'done' });
 });

@@ -9,6 +9,7 @@ import { connectDatabase } from '../../lib/greengage/resize/databases.js';
 import { unmovableRelations } from '../../lib/greengage/resize/relations.js';
 import { serverRedistribution } from '../../lib/greengage/resize/server.js';
 import { inTransaction, queryValue, withSession } from '../../lib/postgres/session.js';
+import { eventually } from '../support/rig.js';
 import { SERVER, testIf } from '../support/server.js';
 import { requireDisposable } from './support/disposable.js';
 import { createEveryKind, expectLookupsWork, fingerprint } from './support/every-kind.js';
@@ -347,6 +348,29 @@ describe('other sessions', () => {
     expect(await stateOf('other')).toEqual(WHOLE);
     await user.execute('COMMIT');
     expect(await stateOf('t')).toEqual(SHRUNK);
+  });
+
+  test('a tree with too many leaves to guard waits for the database, and a new connection for its commit', async () => {
+    await createFilled('tree', 'DISTRIBUTED BY (id) PARTITION BY RANGE (id) (START (1) END (601) EVERY (15))');
+    const tree = await oidOf('tree');
+    expect(await shrink(session, {}, tree)).toMatchObject({
+      state: 'busy',
+      blocker: expect.stringMatching(/application shop.*a connection to the database/),
+    });
+    await user.close();
+    let counting;
+    async function connect() {
+      counting = withSession(connectUser(DATABASE), (late) =>
+        queryValue(late, `${COUNT_LATE.replace('FROM t', 'FROM tree_1_prt_40')}; SELECT count_late()`),
+      );
+      await sleep(500);
+    }
+    await eventually('the tree moves', async () => {
+      return (await shrink(intercept(session, once(/^COMMIT/, connect)), {}, tree)).state === 'done';
+    });
+    expect(await counting).toBe('15');
+    user = await connectUser(DATABASE);
+    expect(await stateOf('tree')).toEqual(SHRUNK);
   });
 
   test("other tables' DDL does not wait for a shrink in place", async () => {

@@ -66,6 +66,14 @@ export type ResizeOutcome =
   /** Call again later. */
   | ({ readonly state: 'busy' } & Holdup);
 
+/** Flushes open sessions' caches when the number of segments changes, even if this process has died by then. */
+export interface Flusher {
+  /** Under the catalog lock, for a change that comes at once. No session learns of it until it has been flushed. */
+  closeGate(): Promise<void>;
+  /** Any change has been made by now. */
+  dismiss(): void;
+}
+
 /** The table operations that differ between servers. Each session is connected to the relation's database. */
 export interface Redistribution {
   /** Whether tables can move by lib/greengage/online. */
@@ -86,6 +94,8 @@ export interface Redistribution {
   ): Promise<ResizeOutcome>;
   /** Makes the database's other sessions drop their plans, and whatever else depends on the number of segments. */
   invalidateCaches(session: Session): Promise<unknown>;
+  /** Call before the number of segments changes. */
+  startFlusher(workDir: string): Promise<Flusher>;
   /** The sessions whose temp tables span more than `segmentCount` segments. One that has ended has the pid 0. */
   temporaryTableOwners(session: Session, segmentCount: number): Promise<Blocker[]>;
 }

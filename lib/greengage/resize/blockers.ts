@@ -72,5 +72,8 @@ export const lockHolders = (session: Session, condition: string, values?: readon
 export const catalogLockHolders = (session: Session): Promise<Blocker[]> =>
   lockHolders(session, `l.locktype = 'userlock'`);
 
+/** SQL for whether a change of size has that lock. */
+export const IS_CATALOG_LOCKED = `EXISTS (SELECT 1 FROM pg_locks WHERE locktype = 'userlock' AND mode = 'AccessExclusiveLock')`;
+
 export const catalogHoldup = async (session: Session): Promise<Holdup> =>
   holdupBy(await catalogLockHolders(session), 'uncommitted catalog changes');

@@ -1,19 +1,13 @@
 // A transaction keeps the number of segments that it began with. It cannot read a table that spans more, and fails if one
 // of its segments is stopped. So after a change of size, the next steps wait for the older transactions that are at work.
 import { groupBy } from '../../base/collections.js';
-import { pollUntil } from '../../base/poll.js';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
-import { withSession, type Session } from '../../postgres/session.js';
-import { noneIfDropped } from '../cluster/catalog.js';
-import type { Cluster } from '../cluster/cluster.js';
+import type { Session } from '../../postgres/session.js';
 import type { Blocker, Holdup } from '../cluster/redistribution.js';
 import { BLOCKING_TRANSACTION, IS_OTHER_SESSION, holdupBy, isoTime } from './blockers.js';
-import { connectDatabase } from './databases.js';
-import { databasesInUse } from './session-caches.js';
 
-const LOOK_EVERY_MS = 50;
-
-const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
+/** SQL for whether the pg_stat_activity row `a` is in a transaction that began before $1. */
+export const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
 /** One that has been left open with no snapshot could keep us for ever, and has no report to lose. */
 const IS_AT_WORK = `(a.backend_xmin IS NOT NULL OR a.state_change > clock_timestamp() - interval '5 seconds')`;
 
@@ -47,34 +41,4 @@ export async function lockedByOlder(
     [since, oids],
   );
   return new Map([...groupBy(holders, ({ oid }) => oid)].map(([oid, group]) => [oid, holdupBy(group, CAUSE)]));
-}
-
-/** See session-caches.ts. Such a transaction fills its session's caches for the old size again, each time that it is flushed. */
-async function flushAfterEach(cluster: Cluster, session: Session, since: string): Promise<void> {
-  let open = Infinity;
-  async function flushIfNeeded(): Promise<boolean> {
-    const [now] = await session.query<{ open: number; readsExternal: boolean }>(
-      `SELECT count(*)::int AS open, bool_or(a.pid IN (
-                SELECT pid FROM pg_locks JOIN pg_class c ON c.oid = relation
-                 WHERE ${IS_RELATION_LOCK} AND ${cluster.dialect.relations.isExternal})) AS "readsExternal"
-         FROM pg_stat_activity a WHERE ${IS_OLDER} AND a.datname = current_database()`,
-      [since],
-    );
-    if (now!.open < open || now!.readsExternal) await cluster.tables.invalidateCaches(session);
-    open = now!.open;
-    return open === 0;
-  }
-  await pollUntil(flushIfNeeded, { intervalMs: LOOK_EVERY_MS });
-}
-
-/** Sees that the sessions of older transactions keep nothing of the old size. Returns once they have all ended. */
-export async function flushAfterOlderTransactions(cluster: Cluster, since: string): Promise<void> {
-  const open = (name: string): Promise<Session> => cluster.connectInUtilityMode(name);
-  await Promise.all(
-    (await databasesInUse(cluster)).map((database) =>
-      withSession(connectDatabase(cluster, database, open), (session) => flushAfterEach(cluster, session, since)).catch(
-        noneIfDropped,
-      ),
-    ),
-  );
 }

@@ -15,7 +15,7 @@ import { Busy, isLockFailure, lockTimeout } from './blockers.js';
 import { silenceEventTriggers } from './event-triggers.js';
 import { lockMismatch, lockTree, treeLockHolders } from './locks.js';
 import { readTree, readTreeMembers, type TreeMember } from './relations.js';
-import { awaitNoSnapshots, withSentries } from './snapshots.js';
+import { withSentries } from './snapshots.js';
 
 export interface RelationResize extends Resize, ResizeOptions {
   readonly session: Session;
@@ -177,8 +177,6 @@ export async function resizeRelation(
           signal.throwIfAborted();
         });
       if (method.isPreparation || !tree.some((member) => member.holdsRows)) return transaction();
-      // A snapshot that would undo the move at its end is cheaper to find now.
-      await awaitNoSnapshots(job);
       await withSentries(job, tree, transaction);
     }
     try {

@@ -9,6 +9,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import { stopServer } from '../cluster/servers.js';
 import { awaitUtility, runUtility, scratchFolder } from '../cluster/utility.js';
 import { isSafeForUtilities, recoverMirrors, runningRecovery, type RecoveryOptions } from '../mirrors/gprecoverseg.js';
+import { IS_CATALOG_LOCKED } from './blockers.js';
 import { recloseDatabases, withDatabasesOpen } from './databases.js';
 import { gpexpandAmendments } from './gpexpand-amendments.js';
 import { flushSessionCaches } from './session-caches.js';
@@ -51,7 +52,7 @@ async function readTablespaces(cluster: Cluster): Promise<{ oid: number; name: s
   return withSession(cluster.connectSegment(model), (session) => session.query(sql));
 }
 
-/** gpexpand goes on for long after it has told the sessions of the new segments, and they cannot wait for its end. */
+/** gpexpand goes on for long after it has told the sessions of the new segments, and `onRegistered` cannot wait for its end. */
 async function tendingSessions<Result>(cluster: Cluster, onRegistered: () => Promise<void>, setUp: Promise<Result>) {
   let isRunning = true;
   async function tend(): Promise<void> {
@@ -59,9 +60,8 @@ async function tendingSessions<Result>(cluster: Cluster, onRegistered: () => Pro
       (await readStatus(cluster))?.includes('UPDATE_CATALOG_DONE') ?? false;
     await pollUntil(async () => !isRunning || (await isRegistered()), { intervalMs: 20 });
     if (!isRunning) return;
-    await flushSessionCaches(cluster);
     // The catalog lock is released a moment later.
-    const isLocked = `SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'userlock' AND mode = 'AccessExclusiveLock'`;
+    const isLocked = `SELECT ${IS_CATALOG_LOCKED}`;
     await pollUntil(async () => !isRunning || !(await queryValue(cluster.session, isLocked)), { intervalMs: 50 });
     if (isRunning) await onRegistered();
   }
@@ -109,13 +109,14 @@ async function runSetUp(
     if (occupied) throw new Refusal(`${formatLocation(segment)} is not empty. Move its contents away, then retry.`);
   }
   const args = ['-i', INPUT, '-s', ...(hbaHostnames ? ['--hba-hostnames'] : [])];
+  const flusher = await cluster.tables.startFlusher(cluster.workDir);
   const { report } = await withDatabasesOpen(cluster, () =>
     tendingSessions(
       cluster,
       onRegistered,
       runUtility(cluster, { ...GPEXPAND, key: 'expand', args, files, prelude: gpexpandAmendments(cluster.dialect) }),
     ),
-  );
+  ).finally(() => flusher.dismiss());
   return report;
 }
 

@@ -24,7 +24,7 @@ import { queryValue, withSession, type Session } from '../../postgres/session.js
 import { segmentCount as countSegments } from '../../topology/model/topology.js';
 import { listDatabases, readTopology, type Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Holdup } from '../cluster/redistribution.js';
+import type { Flusher, Holdup } from '../cluster/redistribution.js';
 import { catalogHoldup, catalogLockHolders, holdupBy, isLockFailure, lockTimeout } from './blockers.js';
 import { connectDatabase, recloseDatabases } from './databases.js';
 import { flushSessionCaches } from './session-caches.js';
@@ -101,7 +101,7 @@ async function prove(cluster: Cluster, opened: ReadonlyMap<number, Session>, seg
  * a session that missed the bump would create tables on the removed segments. A second session queues for the lock
  * and inherits it. Each has its bump in the message already sent, so either one is enough, even if this process dies.
  */
-async function commitAndBump(cluster: Cluster, holder: Session, heir: Session): Promise<void> {
+async function commitAndBump(cluster: Cluster, holder: Session, heir: Session, flusher: Flusher): Promise<void> {
   const pid = await queryValue<number>(heir, 'SELECT pg_backend_pid()');
   let ended = false;
   const inherited = heir.execute(`SELECT gp_expand_lock_catalog(); ${BUMP}`).finally(() => {
@@ -120,6 +120,7 @@ async function commitAndBump(cluster: Cluster, holder: Session, heir: Session): 
     throw new Error('The catalog lock was lost before the segments were removed. Nothing changed; try again.');
   }
   await cluster.guard();
+  await flusher.closeGate();
   await holder.execute(`COMMIT; ${BUMP}`);
   await inherited;
 }
@@ -130,6 +131,7 @@ async function removeUnderLock(
   segmentCount: number,
   lockTimeoutMs: number,
 ): Promise<RemovalOutcome | undefined> {
+  const flusher = await cluster.tables.startFlusher(cluster.workDir);
   return withSession(cluster.connect(), (heir) =>
     withSession(cluster.connect(), async (holder) => {
       await holder.execute('SET allow_system_table_mods = on');
@@ -141,17 +143,17 @@ async function removeUnderLock(
         await resetNewTableWidth(holder);
         // The session that holds the lock deletes, so the delete cannot outlive the proof.
         await holder.execute('DELETE FROM gp_segment_configuration WHERE content >= $1', [segmentCount]);
-        await commitAndBump(cluster, holder, heir);
+        await commitAndBump(cluster, holder, heir, flusher);
         return undefined;
       } catch (error) {
         if (!isLockFailure(error)) throw error;
-        return { state: 'busy', ...(await catalogHoldup(cluster.session)) };
+        return { state: 'busy', ...(await catalogHoldup(cluster.session)) } as const;
       } finally {
         // Closing would release the lock too, but only after this function has returned.
         await holder.execute('ROLLBACK').catch(() => undefined);
       }
     }),
-  );
+  ).finally(() => flusher.dismiss());
 }
 
 /**

@@ -3,6 +3,7 @@ import type { Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
 import type { Redistribution } from '../cluster/redistribution.js';
 import { connectBeside } from './databases.js';
+import { startFlusher } from './flusher/start.js';
 import { pendingRelations, temporaryTableOwners, unmovableRelations } from './relations.js';
 import { resizeRelation, type ResizeMethod } from './resize.js';
 import { invalidatingSql } from './session-caches.js';
@@ -38,6 +39,7 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
         : resizeRelation(job, oid, await shrinkMethod(session));
     },
     invalidateCaches: (session) => session.execute(invalidatingSql(dialect)),
+    startFlusher,
     temporaryTableOwners,
   };
 }

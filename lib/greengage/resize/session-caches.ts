@@ -13,16 +13,20 @@ export async function databasesInUse({ session }: Cluster): Promise<Database[]> 
 }
 
 /**
- * Changes nothing, but the server tells every session that it did. An operator's update drops all plans and ORCA's
- * cache. A policy's drops its table's description, and one that comes and goes unseen is in nobody's way.
+ * Changes nothing, but the server tells every session that the policies of the tables `c` did, which drops their descriptions
+ * and plans. A policy that comes and goes unseen is in nobody's way.
  */
-export const invalidatingSql = ({ relations }: Dialect): string =>
+export const forgettingTablesSql = (condition: string): string =>
   `SET allow_system_table_mods = on;
-   UPDATE pg_operator SET oprname = oprname WHERE oid = '=(int,int)'::regoperator;
    INSERT INTO gp_distribution_policy (localoid, policytype, numsegments, distkey, distclass)
    SELECT c.oid, 'p', 0, '', '' FROM pg_class c
-    WHERE ${relations.isExternal} AND c.oid NOT IN (SELECT localoid FROM gp_distribution_policy);
+    WHERE ${condition} AND NOT EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) ORDER BY c.oid;
    DELETE FROM gp_distribution_policy WHERE numsegments = 0`;
+
+/** An operator's update drops all plans and ORCA's cache as well. */
+export const invalidatingSql = ({ relations }: Dialect): string =>
+  `${forgettingTablesSql(relations.isExternal)};
+   UPDATE pg_operator SET oprname = oprname WHERE oid = '=(int,int)'::regoperator`;
 
 /** Makes every open session forget those. It works in utility mode, which the catalog lock does not stop. */
 export async function flushSessionCaches(cluster: Cluster): Promise<void> {

@@ -48,6 +48,7 @@ export async function createWarehouse(session) {
     CREATE TABLE first_day AS SELECT * FROM sales WHERE day = 0 DISTRIBUTED BY (id);
     CREATE MATERIALIZED VIEW archive AS SELECT * FROM orders DISTRIBUTED BY (id);
     CREATE MATERIALIZED VIEW summary AS SELECT * FROM events DISTRIBUTED BY (id);
+    CREATE EXTERNAL WEB TABLE shares (readers int) EXECUTE 'echo $GP_SEGMENT_COUNT' FORMAT 'text';
     CREATE FUNCTION answers(seconds float8, queries text[]) RETURNS SETOF text STABLE LANGUAGE plpgsql AS $$
       DECLARE query text; answer text;
       BEGIN
@@ -117,6 +118,11 @@ const READS = {
     await pipeline(session.client.query(copyTo(`COPY ${copied} TO STDOUT`)), sink);
     requireAnswer(`COPY ${copied}`, text.split('\n').filter((id) => id && Number(id) <= ROWS).length, ROWS);
   },
+};
+
+/** Each segment reads its own share of an external table, as with PXF, and says how many shares there are. */
+const LOADS = {
+  'an external table': (session) => ask(session, 'SELECT count(*) - max(readers) FROM shares', 0),
 };
 
 const JOBS = {
@@ -262,6 +268,7 @@ export function startWorkload(database, { reportSeconds = 30, seed = 1 } = {}) {
     repeat(reporter(0), { pauseMs: 0 }),
     repeat(reporter(1), { pauseMs: 0, delayMs: reportSeconds * 500 }),
     repeat(reader),
+    repeat(() => pickFrom(LOADS), { pauseMs: 1000 }),
     ...Object.entries(JOBS).map(([name, job]) =>
       repeat(() => [name, (session) => job(session, pick)], { pauseMs: 3000 }),
     ),
@@ -277,7 +284,7 @@ export function startWorkload(database, { reportSeconds = 30, seed = 1 } = {}) {
         for (const source of SOURCES)
           await ask(session, verdict(source)).catch((error) => seen.wrongAnswers.push(error.message));
       });
-      const kinds = [REPORTS, READS, JOBS].flatMap(Object.keys).concat(writers.map(({ name }) => name));
+      const kinds = [REPORTS, READS, LOADS, JOBS].flatMap(Object.keys).concat(writers.map(({ name }) => name));
       return { ...seen, neverCompleted: kinds.filter((kind) => !seen.completed[kind]) };
     },
   };

@@ -1,0 +1,34 @@
+// Starts the flusher, which is a process of its own: gpexpand changes the cluster's size whether or not the worker lives.
+import { spawn } from 'node:child_process';
+import { mkdir, open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import type { Flusher } from '../../cluster/redistribution.js';
+
+const PROGRAM = fileURLToPath(new URL('program.js', import.meta.url));
+
+export async function startFlusher(workDir: string): Promise<Flusher> {
+  await mkdir(workDir, { recursive: true });
+  const logFile = join(workDir, 'flusher.log');
+  const log = await open(logFile, 'a');
+  const child = spawn(process.execPath, [PROGRAM], { detached: true, stdio: ['pipe', 'pipe', log.fd] });
+  const [requests, replies] = [child.stdin!, child.stdout!];
+  for (const emitter of [child, requests]) emitter.on('error', () => undefined);
+  child.unref();
+  const lines = createInterface(replies)[Symbol.asyncIterator]();
+  async function awaitReply(): Promise<void> {
+    if ((await lines.next()).done) throw new Error(`Open sessions cannot be told of a change of size. See ${logFile}.`);
+  }
+  await Promise.all([log.close(), awaitReply()]);
+  return {
+    closeGate() {
+      requests.write('gate\n');
+      return awaitReply();
+    },
+    dismiss() {
+      requests.end('dismissed\n');
+      replies.destroy();
+    },
+  };
+}
