@@ -5,7 +5,7 @@ const LAYERS = {
   'cli/': ['services', 'iceberg', 'rebalance', 'shared'],
   'workflows/': ['rebalance', 'transfer', 'shared'],
   'activities/': ['rebalance', 'transfer', 'shared'],
-  'lib/': ['gateway', 'transfer', 'ledger', 'greengage', 'iceberg', 'postgres', 'topology', 'base'],
+  'lib/': ['gateway', 'transfer', 'ledger', 'greengage', 'iceberg', 'postgres', 'topology', 'notify', 'base'],
   'lib/gateway/': ['pxf', 'gpfdist', 'attached', 'shared', 'http'],
   'lib/transfer/': ['publication', 'load', 'insert', 'merge', 'once', 'writer', 'types'],
   'lib/greengage/': ['planning', 'preflight', 'online', 'resize', 'mirrors', 'staging', 'cluster'],
@@ -44,8 +44,8 @@ export default {
     { ...forbid('no cycle of folders', {}, { circular: true }), scope: 'folder' },
     forbid('every import resolves', {}, { couldNotResolve: true }),
     forbid(
-      'iceberg, topology and postgres import only base',
-      { path: '^lib/(iceberg|topology|postgres)/' },
+      'iceberg, topology, postgres and notify import only base',
+      { path: '^lib/(iceberg|topology|postgres|notify)/' },
       { pathNot: '^lib/($1|base)/', dependencyTypes: ['local'] },
     ),
     forbid(

@@ -4,7 +4,7 @@ SEEDS ?= 1-63
 SHARD ?= 1/1
 
 LONG = sandbox-only/docs sandbox-only/many-tables sandbox-only/windows scenarios/rebalance/hosts scenarios/rebalance/dead-host \
-	scenarios/rebalance/interruptions \
+	scenarios/rebalance/interruptions scenarios/rebalance/paging \
 	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
@@ -12,7 +12,7 @@ export OLD_HDFS ?= 2.7.7 3.1.2
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -45,6 +45,11 @@ test: build tools pyiceberg
 
 test-long: build tools
 	$(JEST) --maxWorkers 3 $(LONG)
+
+test-alerts:
+	@scripts/promtool.sh
+	promtool check rules monitoring/alerts.yml
+	promtool test rules test/monitoring/alerts.test.yml
 
 test-install: build tools
 	$(JEST) --selectProjects install

@@ -48,7 +48,16 @@ function requests(segments: number, hosts: number): [string, Shape, Target, Surv
   const some = (count: number): string[] => range(count).map((index) => hostName(7 * index));
   const random = seededRandom(hosts);
   const bytesByContent = new Map(range(segments).map((content) => [content, (900 + random(200)) * 1e9]));
+  // Racks of eight hosts in a row, as a ring of mirrors is usually cabled. The fresh hosts are twice the size if weighted.
+  const racked = range(hosts + 8).map((index) => ({ host: hostName(index), rack: String(index >> 3) }));
+  const weighted = racked.map((line, index) =>
+    index < hosts ? line : { ...line, rack: String(index % 4), weight: 2 },
+  );
   return [
+    ['racks, remove 1 host', 'grouped', { removeHosts: some(1), hostsInfo: racked }],
+    ['racks, remove 1 host', 'spread', { removeHosts: some(1), hostsInfo: racked }],
+    ['racks, add 8 large hosts', 'grouped', { addHosts: fresh(8), hostsInfo: weighted }],
+    ['racks, add 8 large hosts', 'spread', { addHosts: fresh(8), hostsInfo: weighted }],
     ['add 1 host', 'grouped', { addHosts: fresh(1) }],
     ['remove 10 hosts', 'grouped', { removeHosts: range(10).map((index) => hostName(4 * index)) }],
     ['add 7 hosts', 'grouped', { addHosts: fresh(7) }],

@@ -2,7 +2,13 @@ import { Command } from 'commander';
 import { packageVersion } from '../lib/base/programs.js';
 import { addCompletionCommand } from './completion.js';
 import { addIcebergCommands } from './iceberg/commands.js';
-import { addControlCommands, addScheduleCommands, addStatusCommand, defineRebalance } from './rebalance/commands.js';
+import {
+  addControlCommands,
+  addReportCommand,
+  addScheduleCommands,
+  addStatusCommand,
+  defineRebalance,
+} from './rebalance/commands.js';
 import {
   addDoctorCommand,
   addGatewayCommand,
@@ -22,6 +28,7 @@ export function ggflowProgram(): Command {
 
   defineRebalance(program.command('rebalance'));
   addStatusCommand(program);
+  addReportCommand(program);
   addControlCommands(program);
   addScheduleCommands(program);
   addIcebergCommands(program);

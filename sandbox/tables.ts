@@ -1,6 +1,7 @@
 import { codeOf } from '../lib/base/errors.js';
 import { OPEN_GATE, type Redistribution, type Relation } from '../lib/greengage/cluster/redistribution.js';
 import { holdupBy, lockHolders } from '../lib/greengage/resize/blockers.js';
+import { verifying } from '../lib/greengage/resize/verification.js';
 import { inTransaction } from '../lib/postgres/session.js';
 
 /**
@@ -57,6 +58,7 @@ export const sandboxTables: Redistribution = {
   check: () => Promise.resolve(),
   unmovable: () => Promise.resolve([]),
   invalidateCaches: () => Promise.resolve(),
+  walPosition: () => Promise.resolve(undefined),
   startFlusher: () => Promise.resolve({ closeGate: () => Promise.resolve(), dismiss: () => undefined }),
   temporaryTableOwners: () => Promise.resolve([]),
 
@@ -70,22 +72,28 @@ export const sandboxTables: Redistribution = {
       [segmentCount],
     ),
 
-  async resize(_cluster, session, oid, { segmentCount }, { lockTimeoutMs, analyze, gate = OPEN_GATE }) {
+  async resize({ log }, session, oid, { segmentCount }, { lockTimeoutMs, analyze, gate = OPEN_GATE, ...options }) {
     const [table] = await session.query<{ name: string }>(
       'SELECT oid::regclass::text AS name FROM pg_class WHERE oid = $1',
       [oid],
     );
     if (!table) return { state: 'dropped' };
-    const move = (onLocked: () => void): Promise<void> =>
+    const move = (onLocked: () => void): Promise<() => void> =>
       inTransaction(session, async () => {
         await session.execute(`SELECT set_config('lock_timeout', $1, true)`, [String(lockTimeoutMs)]);
         await session.execute(`LOCK TABLE ${table.name}`);
         onLocked();
-        await session.execute('SELECT sandbox.resize($1::oid, $2)', [oid, segmentCount]);
+        const onCommit = await verifying(
+          { session, log, ...options },
+          [{ oid, name: table.name, sources: [table.name, table.name] }],
+          () => session.execute('SELECT sandbox.resize($1::oid, $2)', [oid, segmentCount]),
+        );
         if (analyze) await session.execute(`ANALYZE ${table.name}`);
+        return onCommit;
       });
     try {
-      await gate([{ oid, share: 1 }], move);
+      const onCommit = await gate([{ oid, share: 1 }], move);
+      onCommit();
       return { state: 'done' };
     } catch (error) {
       if (!TRY_LATER.includes(codeOf(error) ?? '')) throw error;

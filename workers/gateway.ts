@@ -29,7 +29,8 @@ export interface GatewaySetup extends Pick<ListenOptions, 'host' | 'port' | 'tls
 /** Temporal may have lost its state meanwhile. */
 const SCHEDULE_TRUSTED_MS = 600_000;
 
-const log: Log = (level, message) => console.error(`${new Date().toISOString()} ${level} ${message}`);
+const log: Log = (level, message) =>
+  console.error(`${new Date().toISOString()} ggflow-gateway[${process.pid}] ${level} ${message}`);
 
 /** Gives a client, and starts the local server and worker again if they have crashed. */
 function temporalLink(home: ClusterHome): () => Promise<Client> {

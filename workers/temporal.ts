@@ -1,8 +1,6 @@
 // Finds the cluster's Temporal service: the configured one, or else a local one that is started on demand.
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
-import { createServer, type AddressInfo } from 'node:net';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -10,13 +8,14 @@ import { Client, Connection } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { lock } from 'proper-lockfile';
 import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/base/daemon.js';
-import { Refusal, messageOf } from '../lib/base/errors.js';
+import { messageOf } from '../lib/base/errors.js';
 import { tailOf } from '../lib/base/log.js';
 import { pollUntil } from '../lib/base/poll.js';
-import { programFolders } from '../lib/base/programs.js';
 import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
+import { forgetNotifySettings, handOverNotifySettings, withoutNotifySettings } from '../lib/notify/settings.js';
 import { recordCutOffRequests } from './cut-off.js';
 import { currentPlatform, type ClusterHome } from './home.js';
+import { readPorts, serverDaemon as server, startServer } from './local-server.js';
 
 export interface TemporalService {
   readonly connectionOptions: ReturnType<typeof loadClientConnectConfig>['connectionOptions'];
@@ -25,22 +24,11 @@ export interface TemporalService {
   readonly webUi?: string;
 }
 
-interface Ports {
-  readonly grpc: number;
-  readonly ui: number;
-}
-
-export const LOCAL_SERVER_IS_OPEN =
-  "The local Temporal server has no login, so any user of this machine can act as the cluster's owner through it. " +
-  'If others log in here, set TEMPORAL_ADDRESS to a service with TLS client certificates or an API key.';
-
 /** Any new connection on the machine may take a port between the server's choosing it and binding it. */
 const START_TRIES = 3;
 
-const server = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'temporal' });
 const worker = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'worker' });
 const stopMark = ({ folder }: ClusterHome): string => join(folder, 'stopped');
-const portsFile = ({ folder }: ClusterHome): string => join(folder, 'ports.json');
 
 /** A sandbox never uses one, since it might be production's. */
 export function configuredService(): TemporalService | undefined {
@@ -48,11 +36,6 @@ export function configuredService(): TemporalService | undefined {
   const { connectionOptions, namespace = 'default' } = loadClientConnectConfig();
   return connectionOptions.address ? { connectionOptions, namespace } : undefined;
 }
-
-export const findTemporalCli = (): string | undefined =>
-  programFolders()
-    .map((folder) => join(folder, 'temporal'))
-    .find(existsSync);
 
 export async function connectClient({ connectionOptions, namespace }: TemporalService): Promise<Client> {
   try {
@@ -69,50 +52,11 @@ export async function connectClient({ connectionOptions, namespace }: TemporalSe
   }
 }
 
-/** The ports it had before, if they are free, so that what people have noted down stays true. */
-async function choosePorts(before?: Ports): Promise<Ports> {
-  const hold = async (port: number) => {
-    const listener = createServer().listen(port, '127.0.0.1');
-    await once(listener, 'listening');
-    return listener;
-  };
-  const held = await Promise.all([before?.grpc, before?.ui].map((port) => hold(port ?? 0).catch(() => hold(0))));
-  const [grpc, ui] = held.map((listener) => (listener.address() as AddressInfo).port);
-  await Promise.all(held.map((listener) => once(listener.close(), 'close')));
-  return { grpc: grpc!, ui: ui! };
-}
-
-const readPorts = (home: ClusterHome): Promise<Ports | undefined> =>
-  readFile(portsFile(home), 'utf8')
-    .then((text) => JSON.parse(text) as Ports)
-    .catch(() => undefined);
-
-async function startServer(home: ClusterHome): Promise<void> {
-  const temporal = findTemporalCli();
-  if (!temporal)
-    throw new Refusal(
-      `Temporal's CLI is not on PATH. Run "ggflow tools --temporal-only", or set TEMPORAL_ADDRESS to a running service.`,
-    );
-  const before = await readPorts(home);
-  if (!before && !process.env.GGFLOW_SANDBOX) process.stderr.write(formatLogEntry('WARNING', LOCAL_SERVER_IS_OPEN));
-  const ports = await choosePorts(before);
-  if (ports.grpc !== before?.grpc) await stopDaemon(worker(home));
-  await writeFile(portsFile(home), JSON.stringify(ports));
-  const flags = [
-    '--ip',
-    '127.0.0.1',
-    '--port',
-    String(ports.grpc),
-    '--ui-port',
-    String(ports.ui),
-    '--db-filename',
-    'temporal.db',
-  ];
-  await startDaemon(server(home), temporal, ['server', 'start-dev', ...flags]);
-}
-
 async function localService(home: ClusterHome, tries = START_TRIES): Promise<TemporalService> {
-  if (!daemonPid(server(home))) await startServer(home);
+  if (!daemonPid(server(home))) {
+    const before = await readPorts(home);
+    if ((await startServer(home)).grpc !== before?.grpc) await stopDaemon(worker(home));
+  }
   const { grpc, ui } = (await readPorts(home))!;
   const service = {
     connectionOptions: { address: `127.0.0.1:${grpc}` },
@@ -154,6 +98,7 @@ async function noteCutOffRequests(service: TemporalService): Promise<void> {
 
 /** Starts the local server if that is the one to use, and with `withWorker` its worker. Both outlive this process. */
 export async function ensureService(home: ClusterHome, withWorker: boolean): Promise<TemporalService> {
+  if (withWorker) await handOverNotifySettings(home.folder);
   const configured = configuredService();
   if (configured) return configured;
   const release = await lock(home.folder, {
@@ -162,7 +107,7 @@ export async function ensureService(home: ClusterHome, withWorker: boolean): Pro
   });
   try {
     if (withWorker) await rm(stopMark(home), { force: true });
-    const hasRunBefore = existsSync(portsFile(home));
+    const hasRunBefore = (await readPorts(home)) !== undefined;
     const wasDown = !daemonPid(server(home)) || (withWorker && !daemonPid(worker(home)));
     const service = await localService(home);
     if (hasRunBefore && wasDown) await noteCutOffRequests(service);
@@ -176,7 +121,8 @@ export async function ensureService(home: ClusterHome, withWorker: boolean): Pro
         {
           // Otherwise each thread that compresses keeps a heap of its own.
           MALLOC_ARENA_MAX: '2',
-          ...process.env,
+          // Those that were handed over can change while it runs.
+          ...withoutNotifySettings(process.env),
           GGFLOW_CLUSTER_HOME: JSON.stringify(home),
         },
       );
@@ -209,5 +155,6 @@ export const wasStopped = (home: ClusterHome): boolean => !configuredService() &
 /** Returns whether anything was running. */
 export async function stopLocalService(home: ClusterHome): Promise<boolean> {
   await writeFile(stopMark(home), '');
+  await forgetNotifySettings(home.folder);
   return [await stopDaemon(worker(home)), await stopDaemon(server(home))].includes(true);
 }

@@ -9,6 +9,7 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { rebalanceActivities } from '../activities/rebalance/index.js';
+import { notifyActivities } from '../activities/shared/notify.js';
 import { insertActivities, writerActivities } from '../activities/transfer/insert.js';
 import { loadActivities, readerActivities } from '../activities/transfer/load.js';
 import { publishActivities } from '../activities/transfer/publish.js';
@@ -18,6 +19,7 @@ import { packageVersion } from '../lib/base/programs.js';
 import { removeDeadScratch } from '../lib/base/scratch.js';
 import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/shared/queues.js';
 import { currentPlatform, sqlOnlyPlatform, type ClusterHome } from './home.js';
+import { publishMetrics } from './metrics.js';
 import type { TemporalService } from './temporal.js';
 
 export const WORKFLOW_BUNDLE = fileURLToPath(new URL('./workflow-bundle.js', import.meta.url));
@@ -67,6 +69,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
   const queues: WorkerOptions[] = [];
   if (home && platform) {
     const client = new Client({ connection, namespace });
+    if (metrics) void publishMetrics(client, Runtime.instance().metricMeter);
     const cluster = { platform, identity: home.identity };
     queues.push({
       taskQueue: TASK_QUEUE,
@@ -76,6 +79,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...insertActivities(cluster),
         ...loadActivities(cluster),
         ...publishActivities(cluster),
+        ...notifyActivities(client, home.folder),
       },
       // Publications that wait their turn hold a slot each, and a sweep starts hundreds. A rebalance must get past them.
       maxConcurrentActivityTaskExecutions: 1000,

@@ -1,5 +1,6 @@
 export { icebergInsert, icebergMerge } from './transfer/insert.js';
 export { icebergLoad } from './transfer/load.js';
 export { icebergPublish, icebergSweep } from './transfer/publish.js';
+export { notify } from './shared/notify.js';
 export { rebalance } from './rebalance/rebalance.js';
 export { rebalanceWindow } from './rebalance/window.js';

@@ -2,12 +2,11 @@
 import type { Client } from '@temporalio/client';
 import { Refusal, StalePlan, messageOf } from '../../lib/base/errors.js';
 import { adminLog } from '../../lib/greengage/cluster/admin-log.js';
-import { withDeadHosts, type Cluster, type Platform } from '../../lib/greengage/cluster/cluster.js';
+import { withDeadHosts, withPlansDeadHosts, type Cluster, type Platform } from '../../lib/greengage/cluster/cluster.js';
 import { raiseFence } from '../../lib/greengage/cluster/utility.js';
 import { readLease, readPlan, type PlanRecord } from '../../lib/ledger/runs.js';
 import { migrateLedger } from '../../lib/ledger/schema.js';
 import { readSteps, stepLedger, type StepLedger } from '../../lib/ledger/steps.js';
-import { deadHostsIn, namesOf } from '../../lib/topology/model/dead-hosts.js';
 import type { StepProgress } from '../../lib/topology/run/progress.js';
 import type { Settings } from '../../lib/topology/run/settings.js';
 import { onCluster, type ActivityPolicy, type Caller, type WorkerCluster } from '../shared/on-cluster.js';
@@ -66,7 +65,7 @@ export async function loadRunAttempt(cluster: Cluster, planId: string): Promise<
   const record = await readPlan(cluster.session, planId);
   return {
     ...record,
-    cluster: withDeadHosts(cluster, namesOf(record.plan.before, deadHostsIn(record.plan))),
+    cluster: withPlansDeadHosts(cluster, record.plan),
     steps: await readSteps(cluster.session, record),
     ledger: stepLedger(cluster.session, planId),
   };

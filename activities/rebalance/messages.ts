@@ -25,6 +25,8 @@ export interface Decision {
 export interface StandingOrders {
   readonly settings: Settings;
   readonly endOrders: readonly EndOrder[];
+  /** Whether the run shows that something holds it up. */
+  readonly isBlocked?: boolean;
 }
 
 export interface ApprovalRequest {

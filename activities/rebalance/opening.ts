@@ -4,13 +4,21 @@ import { Refusal, codeOf, messageOf } from '../../lib/base/errors.js';
 import { counted } from '../../lib/base/phrases.js';
 import { parseEnd } from '../../lib/base/time.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
-import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
+import { withPlansDeadHosts, type Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { asksFor, readPlanFile, readTableOrder, readTarget } from '../../lib/greengage/planning/input-files.js';
 import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
 import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
 import { requireEveryContent } from '../../lib/greengage/preflight/lost-contents.js';
 import { preflight, requireQuietCluster } from '../../lib/greengage/preflight/preflight.js';
-import { insertPlan, isResumable, latestPlan, readLease, saveSettings, setPlanState } from '../../lib/ledger/runs.js';
+import {
+  insertPlan,
+  isResumable,
+  latestPlan,
+  readLease,
+  saveSettings,
+  setPlanState,
+  withForgottenHardware,
+} from '../../lib/ledger/runs.js';
 import { DROP_LEDGER } from '../../lib/ledger/schema.js';
 import { readSteps, stepLedger } from '../../lib/ledger/steps.js';
 import { tableQueue } from '../../lib/ledger/table-queue.js';
@@ -31,6 +39,7 @@ import {
 } from './attempt.js';
 import { driftIn } from './drift.js';
 import { acquireLease, checkLease } from './lease.js';
+import { recordEstimate } from './measuring.js';
 import type { PlanRequest, RebalanceResult } from './messages.js';
 import { firstLines, leftoversOf } from './summary.js';
 
@@ -129,7 +138,7 @@ export function openingActivities(dependencies: Dependencies) {
             );
         }
         if (plan.stages.length === 0) await preflight(cluster, plan, options);
-        else await saveDraft(cluster, planId, plan);
+        else await saveDraft(cluster, planId, withForgottenHardware(plan, await latestPlan(cluster.session)));
         return firstLines(stepsOf(plan).map(describeStep));
       }),
 
@@ -162,6 +171,7 @@ export function openingActivities(dependencies: Dependencies) {
           if (inheritsTables) await stepLedger(session, planId).begin(['tables']);
         });
         await rm(draftFile(planId));
+        await recordEstimate(withPlansDeadHosts(cluster, plan), planId, plan, caller.settings);
         const { copies, rounds } = totalsOf(plan);
         const what = undoes ? `the rollback of ${undoes}` : 'a new plan';
         cluster.log(

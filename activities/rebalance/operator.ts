@@ -12,6 +12,8 @@ export interface Operator {
   /** As of the watch's last publication. */
   settings(): Settings;
   readonly watch: RunWatch;
+  /** For a wait that the activity sits out. It has the run show the blocker, unless it shows one already. */
+  showBlocker(blocker: string): Promise<void>;
 }
 
 export const lockTimeoutMs = ({ lockTimeout }: Settings): number => Math.ceil(lockTimeout * 1000);
@@ -23,13 +25,17 @@ export async function consultOperator(
 ): Promise<Operator> {
   const handle = client.workflow.getHandle(Context.current().info.workflowExecution!.workflowId);
   let orders: StandingOrders = { settings: run.settings, endOrders: [] };
+  const soon = <Result>(call: () => Promise<Result>): Promise<Result | undefined> =>
+    client.connection.withDeadline(Date.now() + ANSWER_WITHIN_MS, call).catch(() => undefined);
   async function readRules() {
-    orders = await client.connection
-      .withDeadline(Date.now() + ANSWER_WITHIN_MS, () => handle.query<StandingOrders>('standingOrders'))
-      .catch(() => orders);
+    orders = (await soon(() => handle.query<StandingOrders>('standingOrders'))) ?? orders;
+    if (orders.isBlocked && watch.isMoving()) await soon(() => handle.signal('heldUp'));
     const seconds = delaySeconds(String(orders.settings.endBlockersAfter));
     return { afterMs: seconds && seconds * 1000, orders: orders.endOrders };
   }
-  const watch = await openWatch(cluster, run.planId, lockTimeoutMs(run.settings), readRules);
-  return { settings: () => orders.settings, watch };
+  async function showBlocker(blocker: string): Promise<void> {
+    if (!orders.isBlocked) await soon(() => handle.signal('heldUp', blocker));
+  }
+  const watch: RunWatch = await openWatch(cluster, run.planId, lockTimeoutMs(run.settings), readRules);
+  return { settings: () => orders.settings, watch, showBlocker };
 }

@@ -12,6 +12,7 @@ import { queryValue } from '../../lib/postgres/session.js';
 import { isOpen } from '../../lib/topology/run/progress.js';
 import { withRun, type Dependencies, type RunAttempt, type RunCaller } from './attempt.js';
 import { requireFreshPlan } from './drift.js';
+import { recordCopies } from './measuring.js';
 import { consultOperator, lockTimeoutMs, type Operator } from './operator.js';
 import { moveTables, resizeOf, tableTask, type TablesResult } from './tables.js';
 
@@ -57,8 +58,10 @@ async function awaitOlderTransactions(attempt: RunAttempt, operator: Operator): 
   const since = await queryValue<string>(cluster.session, NOW);
   async function haveEnded(): Promise<boolean> {
     const holdup = await olderTransactions(cluster.session, since, 'cluster');
-    if (holdup) await heldUp(operator, 'the stop of the departing segments', holdup);
-    return !holdup;
+    if (!holdup) return true;
+    await heldUp(operator, 'the stop of the departing segments', holdup);
+    await operator.showBlocker(holdup.blocker);
+    return false;
   }
   await pollUntil(haveEnded, { signal: cluster.signal, intervalMs: 2000, waitingFor: 'older transactions to end' });
 }
@@ -105,6 +108,7 @@ async function add(attempt: RunAttempt, operator: Operator, wasHeldUp: boolean):
   }
   await addSegments(cluster, segments, operator.settings(), onRegistered);
   await ledger.apply(['add']);
+  await recordCopies(attempt, 'add', segments);
   await resumeOrca(cluster);
   return {};
 }

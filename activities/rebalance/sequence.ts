@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import { tailOf } from '../../lib/base/log.js';
 import { formatDuration } from '../../lib/base/time.js';
+import { moveMethodOf } from '../../lib/greengage/mirrors/mirror-move.js';
 import { tableQueue } from '../../lib/ledger/table-queue.js';
 import type { Choice } from '../../lib/topology/run/defaults.js';
 import { leastSecondsFor, nextBatch } from '../../lib/topology/run/pacing.js';
@@ -49,7 +50,7 @@ function failureOf(step: StepProgress): Failure {
 }
 
 export const bytesPerSecond = ({ maxRate, moveMethod }: Settings): number | undefined =>
-  maxRate && moveMethod === 'staged' ? maxRate * 1e6 : undefined;
+  maxRate && moveMethod !== 'gprecoverseg' ? maxRate * 1e6 : undefined;
 
 function workOf({ cluster, plan, steps }: RunAttempt, settings: Settings, secondsLeft = Infinity): NextWork {
   if (!steps.some(isOpen)) return { kind: 'finished' };
@@ -73,7 +74,8 @@ function workOf({ cluster, plan, steps }: RunAttempt, settings: Settings, second
   }
   if (action.kind === 'tables') return { kind: 'tables', direction: action.direction };
   if (action.kind !== 'moves') return { kind: action.kind };
-  return { kind: 'moves', stepIds: nextBatch(fitting, expectedTopology(plan, steps), settings).map(({ id }) => id) };
+  const pace = { ...settings, moveMethod: moveMethodOf(settings, cluster.dialect) };
+  return { kind: 'moves', stepIds: nextBatch(fitting, expectedTopology(plan, steps), pace).map(({ id }) => id) };
 }
 
 export const sequenceActivities = (dependencies: Dependencies) => ({

@@ -29,7 +29,7 @@ const startedAfter = ({ session }: Cluster, time: number): Promise<boolean> =>
 async function settle(attempt: RunAttempt, step: StepProgress, settings: Settings): Promise<boolean> {
   const { cluster, ledger } = attempt;
   if (step.action.kind === 'moves') {
-    const arrived = await abandonMove(cluster, moveTask(attempt, step), moveOptions(settings));
+    const arrived = await abandonMove(cluster, moveTask(attempt, step), moveOptions(attempt.cluster, settings));
     await ledger.regainMirror([step.id]);
     return arrived;
   }

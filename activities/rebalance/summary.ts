@@ -1,4 +1,3 @@
-import { groupBy, sum } from '../../lib/base/collections.js';
 import { messageOf } from '../../lib/base/errors.js';
 import { probeTopology, readTopology } from '../../lib/greengage/cluster/catalog.js';
 import { withDeadHosts, type Cluster } from '../../lib/greengage/cluster/cluster.js';
@@ -9,6 +8,7 @@ import { distrustRetiredHosts } from '../../lib/greengage/preflight/access-rules
 import { standbyFaults } from '../../lib/greengage/preflight/health.js';
 import { recloseDatabases } from '../../lib/greengage/resize/databases.js';
 import { tidyConfig } from '../../lib/greengage/resize/orca.js';
+import { saveSummary } from '../../lib/ledger/run-record.js';
 import { clearActivity } from '../../lib/ledger/run-watch.js';
 import { lineageOf, setPlanState, type PlanState } from '../../lib/ledger/runs.js';
 import { actingPairs } from '../../lib/topology/model/acting-pairs.js';
@@ -17,11 +17,11 @@ import { arrivalsOf, movesOf } from '../../lib/topology/model/plan.js';
 import type { Topology } from '../../lib/topology/model/topology.js';
 import { healthFaultsOf } from '../../lib/topology/run/drift.js';
 import {
-  contentsOf,
   describeStep,
   isFinished,
   isMidResize,
   isRebuild,
+  unmirroredSecondsOf,
   unsettledContents,
   type StepProgress,
 } from '../../lib/topology/run/progress.js';
@@ -47,18 +47,10 @@ export function leftoversOf(steps: readonly StepProgress[]): string[] {
   return [...moves, ...(isMidResize(steps) ? ['Tables are spread over differing numbers of segments.'] : [])];
 }
 
-function unmirroredLines(steps: readonly StepProgress[]): string[] {
-  const byContent = groupBy(
-    steps.filter(({ unmirroredSeconds }) => unmirroredSeconds),
-    (step) => contentsOf(step)[0]!,
+const unmirroredLines = (steps: readonly StepProgress[]): string[] =>
+  unmirroredSecondsOf(steps).map(
+    ({ content, seconds }) => `Content ${content} was unmirrored for ${seconds.toFixed(1)} s.`,
   );
-  return [...byContent]
-    .sort(([a], [b]) => a - b)
-    .map(
-      ([content, list]) =>
-        `Content ${content} was unmirrored for ${sum(list.map((step) => step.unmirroredSeconds!)).toFixed(1)} s.`,
-    );
-}
 
 const awaitEveryMirror = async (cluster: Cluster): Promise<string[]> => [
   ...(await awaitSync(cluster, [...actingPairs(await readTopology(cluster.session)).keys()])).values(),
@@ -158,16 +150,16 @@ export const summaryActivities = (dependencies: Dependencies) => ({
       const notes = steps.flatMap(({ note }) => note?.split('\n') ?? []);
       const left =
         state === 'cancelled' && isMidResize(steps) ? await describeUnmovedTables(cluster, attempt.plan) : undefined;
-      const summary = [
+      const advice = [
         ...faults,
         ...leftoversOf(steps),
         ...(left ? [left] : []),
         ...inTransit,
         ...inConfig,
         ...backupAdvice(steps),
-        ...unmirroredLines(steps),
-        ...notes,
       ];
+      const summary = [...advice, ...unmirroredLines(steps), ...notes];
+      await saveSummary(cluster.session, run.planId, [...advice, ...notes]);
       if (state !== 'replaced')
         cluster.log(faults.length > 0 ? 'WARNING' : 'INFO', [...summary, HEADLINES[outcome]].join('\n'));
       return { outcome, planId: run.planId, summary: firstLines(summary) };

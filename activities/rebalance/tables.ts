@@ -15,6 +15,7 @@ import { refillQueue, workThroughQueue, type TableWork } from '../../lib/ledger/
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { isFinished } from '../../lib/topology/run/progress.js';
 import type { RunAttempt } from './attempt.js';
+import { countingWal } from './measuring.js';
 import { lockTimeoutMs, type Operator } from './operator.js';
 
 export type TablesResult =
@@ -28,7 +29,7 @@ export const resizeOf = ({ plan }: RunAttempt): Resize => plan.stages.find((stag
 
 /** `addedAt` is when this run's segments were added, if it has added any. */
 export function tableTask(attempt: RunAttempt, { settings }: Pick<Operator, 'settings'>, addedAt?: string): TableTask {
-  const { analyze, tableMethod } = settings();
+  const { analyze, verify, tableMethod } = settings();
   return {
     resize: resizeOf(attempt),
     // An activity that release 0.1.0 has scheduled names no method.
@@ -36,6 +37,7 @@ export function tableTask(attempt: RunAttempt, { settings }: Pick<Operator, 'set
     growth: addedAt ? { at: addedAt, from: segmentCount(attempt.plan.before) } : undefined,
     lockTimeoutMs: lockTimeoutMs(settings()),
     analyze,
+    verify,
   };
 }
 
@@ -111,7 +113,7 @@ async function workOnce(work: TableWork, orderFile?: string): Promise<TablesResu
 export async function moveTables(attempt: RunAttempt, operator: Operator, secondsLeft?: number): Promise<TablesResult> {
   const { cluster } = attempt;
   const work = await tableWork(attempt, operator, secondsLeft ?? undefined);
-  return resumingOrcaDuring(cluster, () => workOnce(work, operator.settings().tableOrder));
+  return countingWal(attempt, () => resumingOrcaDuring(cluster, () => workOnce(work, operator.settings().tableOrder)));
 }
 
 async function restoreKeys(attempt: RunAttempt, operator: Operator): Promise<void> {

@@ -27,7 +27,7 @@ export const defineRebalance = (command: Command): Command =>
     .option('-T, --duration <h[:m[:s]]>', 'pause after this long')
     .option('-E, --end <time>', "pause at 'YYYY-MM-DD hh:mm:ss'")
     .option('-r, --rollback', 'undo the current or the last run')
-    .option('-c, --clean', 'drop the ledger of a finished run')
+    .option('-c, --clean', 'drop the ledger, with the reports and rates of finished runs')
     .option('--detach', 'return once the run has passed preflight')
     .option('--take-over', 'continue a run whose Temporal service is lost')
     .addHelpText(
@@ -42,10 +42,26 @@ export const defineRebalance = (command: Command): Command =>
 export function addStatusCommand(program: Command): void {
   program
     .command('status')
-    .description('Show the phase, each step, the time left, and what the rebalance waits for.')
+    .description(
+      'Show the phase, each step, the time left, and what the rebalance waits for; also Iceberg jobs and schedules.',
+    )
     .option('--json', 'print it as JSON')
-    .addHelpText('after', example('ggflow status --json'))
+    .option('--check', 'print one line, and exit 0 (OK), 1 (warning), 2 (critical) or 3 (unknown)')
+    .addHelpText('after', example('ggflow status --json', 'ggflow status --check'))
     .action(onDemand(async () => (await import('./status.js')).showStatus));
+}
+
+export function addReportCommand(program: Command): void {
+  program
+    .command('report')
+    .description(
+      'Print the record of a rebalance in Markdown: what was planned and done, at what cost, and who decided.',
+    )
+    .argument('[plan]', "a run's id (default: the latest)")
+    .option('--list', 'list the runs that the ledger has')
+    .option('--json', 'print it as JSON')
+    .addHelpText('after', example('ggflow report', 'ggflow report --list'))
+    .action(onDemand(async () => (await import('./report.js')).showReport));
 }
 
 export function addControlCommands(program: Command): void {

@@ -6,7 +6,7 @@ import { ensureService } from '../../workers/temporal.js';
 import { approve, choose, pause, resume } from '../../workflows/rebalance/contracts.js';
 import { isRunning, within, type RunLink } from '../shared/run-link.js';
 import { linkTo } from './link.js';
-import { readReport } from './report.js';
+import { readReport } from './ledger-view.js';
 import { requestOf } from './request.js';
 
 const ANSWER_WITHIN_MS = 60_000;

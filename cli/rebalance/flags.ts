@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { Command, Option } from 'commander';
 import { SETTING_DEFAULTS } from '../../lib/topology/run/defaults.js';
-import { parseNumber } from '../shared/flags.js';
+import { collect, parseNumber } from '../shared/flags.js';
 
 /** The worker has another current folder. */
 const absolute = (path: string): string => resolve(path);
@@ -25,6 +25,7 @@ export const addTableFlags = (command: Command): Command =>
     )
     .option('--max-table-rate <MB/s>', 'average limit for all tables together; 0 for none', parseNumber)
     .option('--table-order <file>', 'names or patterns, each with a rank; lower ranks move first', absolute)
+    .option('--verify', "compare each table's row count and checksum before and after its move")
     .option('--end-blockers-after <time>', 'end sessions that hold the run up for h[:m[:s]], or 10m (default: off)');
 
 const addTargetFlags = (command: Command): Command =>
@@ -46,9 +47,11 @@ const addTargetFlags = (command: Command): Command =>
     .option('--remove-hosts-file <file>', 'the same, one a line')
     .option(
       '-d, --target-datadirs <primary,mirror>',
-      'directory templates, with {content} and {hostname}; needed with new hosts',
+      'directory templates, with {content} and {hostname}; needed with new hosts; repeat it for each disk',
+      collect,
     )
-    .option('--target-datadirs-file <file>', 'the same, one a line')
+    .option('--target-datadirs-file <file>', 'the same, on a line for each disk')
+    .option('--hosts-info <file>', 'CSV with a header: host, and optionally rack and weight')
     .option('--keep-roles', 'never let a mirror become the primary where it lies')
     .option('--inplace-swap-roles', 'allow both copies of a content on one host for a while')
     .option('--skip-rebalance', 'change the number of segments, and move none')
@@ -60,9 +63,10 @@ export const addRequestFlags = (command: Command): Command =>
   addTableFlags(addTargetFlags(command))
     .optionsGroup('Method:')
     .addOption(
-      new Option('--move-method <method>', 'staged copies while the old mirror serves (default: gprecoverseg)').choices(
-        ['gprecoverseg', 'staged'],
-      ),
+      new Option(
+        '--move-method <method>',
+        'staged copies while the old mirror serves (default: staged, but not on Cloudberry)',
+      ).choices(['gprecoverseg', 'staged']),
     )
     .option('--max-rate <MB/s>', 'bandwidth limit for each staged copy', parseNumber)
     .option(

@@ -13,7 +13,7 @@ import { linkTo, queryStatus, readLedger } from './link.js';
 import { consult } from './prompts.js';
 import { renderPlanText } from './render/plan-text.js';
 import { renderProgress, renderWaiting } from './render/status.js';
-import { readReport, type LedgerReport } from './report.js';
+import { readReport, type LedgerReport } from './ledger-view.js';
 import type { Terminal } from './terminal.js';
 
 const REPORT_EVERY_MS = 3000;

@@ -1,16 +1,18 @@
 import { writeFile } from 'node:fs/promises';
 import { Refusal, messageOf } from '../../lib/base/errors.js';
 import { probeTopology } from '../../lib/greengage/cluster/catalog.js';
-import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
+import { withPlansDeadHosts, type Cluster } from '../../lib/greengage/cluster/cluster.js';
 import { asksFor, readPlanFile, readTarget, readTopologyFile } from '../../lib/greengage/planning/input-files.js';
 import { planForCluster, planningOptions } from '../../lib/greengage/planning/planning.js';
 import { describeUnmovedTables } from '../../lib/greengage/planning/unmoved-tables.js';
-import { isResumable, latestPlan } from '../../lib/ledger/runs.js';
+import { forecastPlan, type Forecast } from '../../lib/ledger/forecast.js';
+import { isResumable, latestPlan, withForgottenHardware } from '../../lib/ledger/runs.js';
 import { readSteps } from '../../lib/ledger/steps.js';
 import { formatPlanFile } from '../../lib/topology/files/plan-file.js';
 import type { Plan } from '../../lib/topology/model/plan.js';
 import { planRebalance } from '../../lib/topology/planner.js';
 import { isMidResize, remainderOf } from '../../lib/topology/run/progress.js';
+import { settingsSchema, withDefaults } from '../../lib/topology/run/settings.js';
 import type { RebalanceInput } from '../../workflows/rebalance/contracts.js';
 import { lookAtCluster } from '../shared/cluster.js';
 import { printJson } from '../shared/exit.js';
@@ -43,7 +45,7 @@ async function planAfterEarlierRun(cluster: Cluster, input: RebalanceInput): Pro
   });
   const steps = earlier && isResumable(earlier) ? await readSteps(cluster.session, earlier) : [];
   if (!earlier || !isMidResize(steps)) {
-    const plan = await planLive(cluster, input);
+    const plan = withForgottenHardware(await planLive(cluster, input), earlier);
     return { shown: plan, saved: plan };
   }
   const warning = [
@@ -59,10 +61,35 @@ async function planAfterEarlierRun(cluster: Cluster, input: RebalanceInput): Pro
   return { shown: { ...shown, warnings: [...shown.warnings, warning] }, saved };
 }
 
-async function plansToShow(input: RebalanceInput, topologyFile?: string): Promise<{ shown: Plan; saved: Plan }> {
-  if (!input.plan && !topologyFile) return lookAtCluster((cluster) => planAfterEarlierRun(cluster, input));
+async function forecastOf(cluster: Cluster, plan: Plan, input: RebalanceInput): Promise<Forecast | undefined> {
+  if (input.skipResourceEstimation || plan.stages.length === 0) return undefined;
+  return forecastPlan(withPlansDeadHosts(cluster, plan), plan, withDefaults(settingsSchema.parse(input))).catch(
+    (error: unknown) => {
+      console.error(`The plan has no estimate: ${messageOf(error)}`);
+      return undefined;
+    },
+  );
+}
+
+async function plansToShow(
+  input: RebalanceInput,
+  topologyFile?: string,
+): Promise<{ shown: Plan; saved: Plan; forecast?: Forecast }> {
+  if (!input.plan && !topologyFile) {
+    return lookAtCluster(async (cluster) => {
+      const plans = await planAfterEarlierRun(cluster, input);
+      return { ...plans, forecast: await forecastOf(cluster, plans.shown, input) };
+    });
+  }
   const plan = await planOf(input, topologyFile);
-  return { shown: plan, saved: plan };
+  // A saved plan can be read anywhere, and has an estimate where its cluster is at hand.
+  const atHome = async (cluster: Cluster) =>
+    cluster.identity === plan.cluster ? forecastOf(cluster, plan, input) : undefined;
+  return {
+    shown: plan,
+    saved: plan,
+    forecast: plan.cluster ? await lookAtCluster(atHome).catch(() => undefined) : undefined,
+  };
 }
 
 async function save(file: string, text: string): Promise<void> {
@@ -74,9 +101,9 @@ async function save(file: string, text: string): Promise<void> {
 
 /** Needs no Temporal, and with a topology file no cluster. */
 export async function showPlan(input: RebalanceInput, { topology, savePlan, planSvg }: PlanFiles): Promise<void> {
-  const { shown: plan, saved } = await plansToShow(input, topology);
+  const { shown: plan, saved, forecast } = await plansToShow(input, topology);
   if (savePlan) await save(savePlan, formatPlanFile(saved));
   if (planSvg) await save(planSvg, renderPlanSvg(plan));
-  if (input.json) printJson(renderPlanJson(plan));
-  else console.log(renderPlanText(plan).trimEnd());
+  if (input.json) printJson(renderPlanJson(plan, forecast));
+  else console.log(renderPlanText(plan, forecast).trimEnd());
 }

@@ -14,28 +14,21 @@ import { proxyFaults, standbyFaults } from '../../lib/greengage/preflight/health
 import { otherUtilities } from '../../lib/greengage/preflight/other-utilities.js';
 import { unreachableHosts } from '../../lib/greengage/preflight/preflight.js';
 import { readLease } from '../../lib/ledger/runs.js';
+import { readNotifySettings } from '../../lib/notify/settings.js';
 import { dataSegments } from '../../lib/topology/model/topology.js';
 import { healthFaultsOf } from '../../lib/topology/run/drift.js';
-import { clusterHome } from '../../workers/home.js';
-import { LOCAL_SERVER_IS_OPEN, configuredService, connectClient, findTemporalCli } from '../../workers/temporal.js';
+import { admittedUids, canCloseServer } from '../../workers/closed-server.js';
+import { clusterHome, lastKnownHome } from '../../workers/home.js';
+import { LOCAL_SERVER_IS_OPEN, findTemporalCli, readPorts } from '../../workers/local-server.js';
+import { configuredService, connectClient, localProcesses } from '../../workers/temporal.js';
 import { TASK_QUEUE } from '../../workflows/shared/queues.js';
 import { lookAtCluster } from '../shared/cluster.js';
 import { EXIT, printJson } from '../shared/exit.js';
-
-interface Finding {
-  readonly check: string;
-  readonly faults: readonly string[];
-  readonly note?: string;
-}
+import { examine, type Finding } from './findings.js';
+import { examineCatalogs, examineGateways } from './lake-checks.js';
 
 const HOST_PROGRAMS = 'flock setsid ps realpath du df timeout mountpoint pg_basebackup';
 const WORKFLOW_QUEUE = 1;
-
-const examine = (check: string, look: () => Promise<readonly string[] | void>): Promise<Finding> =>
-  look().then(
-    (faults) => ({ check, faults: faults ?? [] }),
-    (error) => ({ check, faults: [messageOf(error)] }),
-  );
 
 const requireAccess = (path: string, mode: number, remedy: string): Promise<string[]> =>
   access(path, mode).then(
@@ -93,20 +86,33 @@ async function examineCluster(cluster: Cluster): Promise<Finding[]> {
         'They answer rightly, and get their keys back when the rebalance ends. A bare ggrebalance resumes it.';
       return tables.length > 0 ? [`In transit: ${listOf(tables, 50)}. ${advice}`] : [];
     }),
+    await examineGateways(cluster),
     await examine('The state folder is writable', async () => {
       await clusterHome();
     }),
   ];
 }
 
-async function examineTemporal(): Promise<Finding> {
-  const service = configuredService();
-  if (!service) {
-    const faults = findTemporalCli()
+async function whyServerIsOpen(): Promise<string | undefined> {
+  if (!(await canCloseServer())) return LOCAL_SERVER_IS_OPEN;
+  const home = await lastKnownHome().catch(() => undefined);
+  if (!home || !localProcesses(home).server || (await readPorts(home))?.isClosed) return undefined;
+  return 'The server that is running is open to other users. After "ggflow stop", the next one will be closed to them.';
+}
+
+async function examineLocalServer(): Promise<Finding> {
+  const finding = await examine('A local Temporal server can be started', async () => {
+    await admittedUids();
+    return findTemporalCli()
       ? []
       : [`Run "ggflow tools --temporal-only" to get Temporal's CLI, or set TEMPORAL_ADDRESS.`];
-    return { check: 'A local Temporal server can be started', faults, note: LOCAL_SERVER_IS_OPEN };
-  }
+  });
+  return { ...finding, note: await whyServerIsOpen() };
+}
+
+async function examineTemporal(): Promise<Finding> {
+  const service = configuredService();
+  if (!service) return examineLocalServer();
   return examine(`Temporal at ${service.connectionOptions.address} answers, and has a worker`, async () => {
     const { workflowService } = await connectClient(service);
     const { pollers } = await workflowService.describeTaskQueue({
@@ -127,6 +133,10 @@ export async function doctor({ json }: { json?: boolean }): Promise<void> {
       await execa('flock', ['--version']);
     }),
     await examineTemporal(),
+    await examine('The settings for notifications, if any, are valid', async () => {
+      await readNotifySettings();
+    }),
+    ...(await examineCatalogs()),
   ] as Finding[];
   process.exitCode = findings.some(({ faults }) => faults.length > 0) ? EXIT.failed : EXIT.done;
   if (json) return printJson(findings);

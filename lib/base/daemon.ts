@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -36,10 +36,18 @@ export function daemonPid(daemon: Daemon): number | undefined {
   }
 }
 
-export async function startDaemon(daemon: Daemon, program: string, args: string[], env = process.env): Promise<void> {
+/** It gets the `inherited` as its file descriptors from 3 on. */
+export async function startDaemon(
+  daemon: Daemon,
+  program: string,
+  args: string[],
+  env = process.env,
+  inherited: readonly number[] = [],
+): Promise<void> {
   const log = openSync(daemonLog(daemon), 'a');
   try {
-    const child = spawn(program, args, { detached: true, stdio: ['ignore', log, log], cwd: daemon.folder, env });
+    const stdio: StdioOptions = ['ignore', log, log, ...inherited];
+    const child = spawn(program, args, { detached: true, stdio, cwd: daemon.folder, env });
     if (child.pid) writeFileSync(pidFile(daemon), `${child.pid}\n${birthmark(child.pid)}\n`);
     await once(child, 'spawn');
     child.unref();

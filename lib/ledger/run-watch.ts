@@ -5,6 +5,7 @@ import type { Holdup } from '../greengage/cluster/redistribution.js';
 import { DESCRIBE_SESSION, IS_OTHER_SESSION, isoTime } from '../greengage/resize/blockers.js';
 import type { Session } from '../postgres/session.js';
 import { nextMeasure, noteBlockers, type EndRules, type KnownBlocker } from './blocker-rules.js';
+import { recordEndedSession } from './run-record.js';
 import { IS_ACTIVITY_FRESH } from './schema.js';
 
 export interface MovingTable {
@@ -68,7 +69,12 @@ export async function readActivity(session: Session, planId: string) {
   return { moving: stored?.moving ?? [], blockers };
 }
 
-async function end({ session, log }: ClusterSessions, blocker: KnownBlocker, measure: 'cancel' | 'terminate') {
+async function end(
+  { session, log }: ClusterSessions,
+  planId: string,
+  blocker: KnownBlocker,
+  measure: 'cancel' | 'terminate',
+) {
   const [ended] = await session.query<{ description: string }>(
     `SELECT ${DESCRIBE_SESSION} AS description, pg_${measure}_backend(a.pid) FROM pg_stat_activity a
       WHERE ${isBlocker('$1', '$2')} AND ${IS_OTHER_SESSION}`,
@@ -77,7 +83,9 @@ async function end({ session, log }: ClusterSessions, blocker: KnownBlocker, mea
   if (!ended) return;
   const what = measure === 'cancel' ? 'Cancelled the statement of' : 'Terminated';
   const time = formatDuration((Date.now() - blocker.since) / 1000);
-  log('WARNING', `${what} ${ended.description}. It held up ${blocker.holdsUp} for ${time}, with ${blocker.cause}.`);
+  const line = `${what} ${ended.description}. It held up ${blocker.holdsUp} for ${time}, with ${blocker.cause}.`;
+  log('WARNING', line);
+  await recordEndedSession(session, planId, blocker.pid, line);
 }
 
 /** `readRules` is asked at each publication, since a person may have changed them. */
@@ -99,7 +107,7 @@ export async function openWatch(
     for (const blocker of blockers) {
       const measure = nextMeasure(blocker, rules);
       if (!measure) continue;
-      await end(cluster, blocker, measure);
+      await end(cluster, planId, blocker, measure);
       const isIt = ({ pid, began }: KnownBlocker): boolean => pid === blocker.pid && began === blocker.began;
       blockers = blockers.map((other) => (isIt(other) ? { ...other, cancelledAt: Date.now() } : other));
     }
@@ -120,9 +128,10 @@ export async function openWatch(
       blockers = blockers.filter((blocker) => isRecent(blocker, lockTimeoutMs));
       await endBlockers({ ...rules, afterMs: isStalled ? rules.afterMs : undefined });
       const moving = moves.size > 0 || isStalled ? [...moves].flat() : lastMoved;
+      const hasMoved = moves.size > 0 || lastMoved.length > 0;
       lastMoved = [];
       await session.execute(
-        'UPDATE ggrebalance.activity SET moving = $2, blockers = $3, seen_at = now() WHERE plan_id = $1',
+        `UPDATE ggrebalance.activity SET moving = $2, blockers = $3, seen_at = now()${hasMoved ? ', moved_at = now()' : ''} WHERE plan_id = $1`,
         [planId, JSON.stringify(moving), JSON.stringify(blockers)],
       );
     },

@@ -113,7 +113,9 @@ export async function insertPlan(
   session: Session,
   { id, plan, settings, undoes, schedule }: Omit<PlanRecord, 'state'>,
 ): Promise<void> {
-  await session.execute(`UPDATE ggrebalance.plan SET state = 'replaced' WHERE state IN ('open', 'cancelled')`);
+  await session.execute(
+    `UPDATE ggrebalance.plan SET state = 'replaced', ended_at = now() WHERE state IN ('open', 'cancelled')`,
+  );
   await session.execute(`INSERT INTO ggrebalance.plan VALUES ($1, 'open', $2, $3, $4, $5)`, [
     id,
     JSON.stringify(plan),
@@ -136,4 +138,11 @@ export async function bindToSchedule(session: Session, id: string, schedule: str
 export async function isScheduleSpent(session: Session, schedule: string): Promise<boolean> {
   const sql = `SELECT count(*) > 0 AND count(*) FILTER (WHERE state = 'open') = 0 FROM ggrebalance.plan WHERE schedule = $1`;
   return (await hasLedger(session)) && queryValue(session, sql, [schedule]);
+}
+
+/** Racks and weights are not in the catalog, so a plan that is made without them may undo what an earlier one arranged. */
+export function withForgottenHardware(plan: Plan, earlier?: PlanRecord): Plan {
+  if (plan.target.hostsInfo || !earlier?.plan.target.hostsInfo || plan.stages.length === 0) return plan;
+  const warning = `Plan ${earlier.id} had --hosts-info. This one has none, and takes no account of racks or weights.`;
+  return { ...plan, warnings: [...plan.warnings, warning] };
 }

@@ -62,6 +62,15 @@ SELECT unnest(ARRAY['Plan', 'Steps Done', 'Steps Left', 'Tables Done', 'Tables L
        (SELECT plan_id, count(*) AS total, count(*) FILTER (WHERE state IN ('applied', 'done')) AS done
           FROM ggrebalance.step JOIN ggrebalance.ggflow_lease USING (plan_id) GROUP BY 1) steps`;
 
+/** What release 0.1.0 lacks for estimates and reports. A step's `bytes` are those of its copies, or for the tables their WAL. */
+const RUN_RECORD = `
+ALTER TABLE ggrebalance.plan ADD estimate text, ADD summary text, ADD ended_at timestamptz;
+ALTER TABLE ggrebalance.step ADD bytes float8;
+ALTER TABLE ggrebalance.relation ADD rows_moved float8, ADD rows_verified float8, ADD mismatches int, ADD lock_seconds float8;
+ALTER TABLE ggrebalance.activity ADD moved_at timestamptz;
+
+CREATE TABLE ggrebalance.ended_session (plan_id text, at timestamptz, pid int, what text NOT NULL, PRIMARY KEY (plan_id, at, pid))`;
+
 /**
  * On Greengage 7, gpexpand, gpbackup and gprestore put a query to this view if the schema exists, and go on only if it says
  * DONE. A plan is unfinished while it is open, or was cancelled in the middle of a resize. The ledgers of 0.1.0 lack it.
@@ -99,7 +108,7 @@ export function requireKnownVersion(version: number | undefined): void {
 }
 
 /** Each by a relation that it makes. They only add, so the format's version stays. */
-const MIGRATIONS = { activity: ONLINE_METHOD, rebalance_status: STATUS_VIEW };
+const MIGRATIONS = { activity: ONLINE_METHOD, rebalance_status: STATUS_VIEW, ended_session: RUN_RECORD };
 
 /** None if there is no ledger. */
 export async function missingMigrations(session: Session): Promise<string[]> {
@@ -126,5 +135,5 @@ export async function migrateLedger(session: Session): Promise<void> {
 /** Without CASCADE, so that nothing which a user built on the ledger goes with it. */
 export const DROP_LEDGER = `
 DROP VIEW IF EXISTS ggrebalance.rebalance_status, ggrebalance.rebalance_progress, ggrebalance.table_progress;
-DROP TABLE ggrebalance.activity, ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
+DROP TABLE ggrebalance.ended_session, ggrebalance.activity, ggrebalance.consent, ggrebalance.relation, ggrebalance.step, ggrebalance.plan, ggrebalance.ggflow_lease;
 DROP SCHEMA ggrebalance`;

@@ -55,6 +55,7 @@ export function stepLedger(session: Session, planId: string) {
       );
       return step?.at ?? undefined;
     },
+    addBytes: (id: string, bytes: number) => update([id], 'bytes = coalesce(bytes, 0) + $3', 'true', bytes),
     finish: (id: string, note?: string) => update([id], `state = 'done', note = $3`, `state = 'applied'`, note),
     /** Keeps the cause of an attempt that will be retried. */
     blame: (id: string, error: string) => update([id], 'error = $3', OPEN, error),

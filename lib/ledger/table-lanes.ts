@@ -33,20 +33,34 @@ const fullName = ({ database, name }: QueuedRelation): string => `${database}.${
 
 function batchOf({ watch, throttle, ...context }: LaneContext, relations: readonly QueuedRelation[]): Batch {
   const byOid = (oid: number): QueuedRelation => relations.find((relation) => relation.oid === oid)!;
+  const tally: NonNullable<Batch['tally']> = (oid, { lockSeconds = 0, ...counts }) => {
+    const relation = byOid(oid);
+    relation.lockSeconds = Math.max(relation.lockSeconds ?? 0, lockSeconds);
+    for (const key of Object.keys(counts) as (keyof typeof counts)[])
+      relation[key] = (relation[key] ?? 0) + counts[key]!;
+  };
   const gate: MoveGate = async (parts, move) => {
     const bytes = sum(parts.map(({ oid, share }) => byOid(oid).bytes * share));
     await throttle.take(bytes);
     const began = performance.now();
     const names = parts.map(({ oid, leaf }) => ({ table: fullName(byOid(oid)), leaf }));
     let endMoving: (() => void) | undefined;
+    let lockedAt: number | undefined;
+    function onLocked(): void {
+      lockedAt ??= performance.now();
+      endMoving ??= watch.moving(names);
+    }
     try {
-      const result = await move(() => (endMoving ??= watch.moving(names)));
+      const result = await move(onLocked);
       for (const { oid, share } of parts.filter((part) => part.share > 0)) {
         byOid(oid).movedBytes += byOid(oid).bytes * share;
         byOid(oid).seconds += (performance.now() - began) / 1000;
       }
       return result;
     } finally {
+      // What has no share either holds a lock for a moment, or is a VACUUM, which holds up no writer.
+      for (const { oid } of parts.filter(({ share }) => share > 0 && lockedAt))
+        tally(oid, { lockSeconds: (performance.now() - lockedAt!) / 1000 });
       if (endMoving) endMoving();
       else throttle.giveBack(bytes);
     }
@@ -66,7 +80,7 @@ function batchOf({ watch, throttle, ...context }: LaneContext, relations: readon
       await context.save(unrecorded.map(([oid]) => byOid(oid)));
     },
   };
-  return { relations, gate, progress, onWait: (holdup) => watch.blocked(fullName(relations[0]!), holdup) };
+  return { relations, gate, tally, progress, onWait: (holdup) => watch.blocked(fullName(relations[0]!), holdup) };
 }
 
 function record({ cluster, watch }: LaneContext, relation: QueuedRelation, outcome: TableOutcome): void {

@@ -24,6 +24,11 @@ export interface QueuedRelation extends Relation {
   originalKey: string | null;
   /** Null until the online method has begun on it, and once it is done. */
   progress: Progress | null;
+  rowsMoved?: number;
+  rowsVerified?: number;
+  mismatches?: number;
+  /** The longest that one transaction has held it. */
+  lockSeconds?: number;
 }
 
 /** A relation that has been tried and is still to do. */
@@ -69,9 +74,9 @@ const KEY = {
 } as const;
 
 /** What is worth a write. Under a long report, a thousand tables may wait for hours, and the old rows could not be pruned. */
-function newsOf({ state, detail, failures, movedBytes, originalKey, progress }: QueuedRelation): string {
+function newsOf({ state, detail, failures, movedBytes, originalKey, progress, mismatches }: QueuedRelation): string {
   const notes = progress && { ...progress, barrier: progress.barrier && { ...progress.barrier, since: '' } };
-  return JSON.stringify([state, withoutAges(detail ?? ''), failures, movedBytes, originalKey, notes]);
+  return JSON.stringify([state, withoutAges(detail ?? ''), failures, movedBytes, originalKey, notes, mismatches ?? 0]);
 }
 
 export function tableQueue(session: Session, planId: string) {
@@ -90,6 +95,7 @@ export function tableQueue(session: Session, planId: string) {
     const rows = await session.query<QueuedRelation & { isStale: boolean }>(
       `SELECT database_oid AS "databaseOid", database, relation_oid AS oid, name, bytes, kind, leaf_bytes AS "leafBytes", rank,
               state, detail, failures, coalesce(seconds, 0) AS seconds, moved_bytes AS "movedBytes",
+              rows_moved AS "rowsMoved", rows_verified AS "rowsVerified", mismatches, lock_seconds AS "lockSeconds",
               original_key AS "originalKey", progress::json, retry_at < now() - interval '1 minute' AS "isStale"
          FROM ggrebalance.relation
         WHERE plan_id = $1 AND state IN ('pending', 'busy') AND coalesce(retry_at <= now(), true) AND ${condition}
@@ -224,9 +230,14 @@ export function tableQueue(session: Session, planId: string) {
           moved_bytes: ['float8', ({ movedBytes }) => movedBytes],
           original_key: ['text', ({ originalKey }) => originalKey],
           progress: ['text', ({ progress }) => progress && JSON.stringify(progress)],
+          rows_moved: ['float8', ({ rowsMoved }) => rowsMoved],
+          rows_verified: ['float8', ({ rowsVerified }) => rowsVerified],
+          mismatches: ['int', ({ mismatches }) => mismatches],
+          lock_seconds: ['float8', ({ lockSeconds }) => lockSeconds],
         }),
         `state = new.state, detail = new.detail, failures = new.failures, seconds = new.seconds, moved_bytes = new.moved_bytes,
          original_key = new.original_key, progress = new.progress, worked_seconds = ${workedSeconds},
+         rows_moved = new.rows_moved, rows_verified = new.rows_verified, mismatches = new.mismatches, lock_seconds = new.lock_seconds,
          retry_at = CASE new.state WHEN 'busy' THEN ${RETRY_AFTER} END`,
       );
       for (const relation of changed) savedNews.set(relation, news.get(relation)!);

@@ -1,9 +1,9 @@
-import { minBy } from '../base/collections.js';
 import { Refusal } from '../base/errors.js';
 import { listOf } from '../base/phrases.js';
 import { aliasFaults, withoutAliases } from './model/aliases.js';
 import { deadHostsOf } from './model/dead-hosts.js';
-import { hostPairOf, nearestMode, pairsOf, type HostPair } from './model/layout.js';
+import { hardwareOf } from './model/hardware.js';
+import { hostPairOf, nearestMode, pairsOf } from './model/layout.js';
 import { movesOf, type Plan, type Survey, type Target } from './model/plan.js';
 import { sizesAfterResize } from './model/sizes.js';
 import { checkTarget, segmentHostsOf, targetCountOf, targetHostsOf } from './model/target.js';
@@ -34,6 +34,7 @@ async function plan(before: Topology, target: Target, survey: Survey): Promise<P
   const pairs = pairsOf(before);
   const hosts = targetHostsOf(before, target);
   const leaving = segmentHostsOf(before).filter((host) => !hosts.includes(host));
+  const hardware = hardwareOf(before, target.hostsInfo, hosts);
   const count = targetCountOf(before, target);
   const mode = pairs[0]!.mirror && (target.mirrorMode ?? nearestMode(pairs.map(hostPairOf)));
   const bytesOf = sizesAfterResize(survey, pairs.length, count);
@@ -46,19 +47,20 @@ async function plan(before: Topology, target: Target, survey: Survey): Promise<P
     hosts,
     leaving,
     mode,
+    hardware,
     bytesOf,
   });
 
-  const resources = { disks: new Disks(survey), sites: new Sites(before, target, survey), bytesOf };
+  const staying = kept.flatMap(({ content, primary, mirror }) =>
+    [primary, mirror ?? []].flat().filter(({ host }) => Object.values(layout[content]!).includes(host)),
+  );
+  const resources = { disks: new Disks(survey), sites: new Sites(before, target, survey, staying), bytesOf };
   const resize = resizeStages(before, layout, survey, resources);
-  const roomiestBesides = ({ primary, mirror }: HostPair): string =>
-    minBy(
-      [...hosts, ...leaving].filter((host) => host !== primary && host !== mirror),
-      (host) => -resources.disks.freeOn(host),
-    )!;
+  const roomiest = (): string[] => resources.disks.roomiestFirst([...hosts, ...leaving]);
+  const exposed: number[] = [];
   const journeys = kept.flatMap((pair): Journey[] => {
-    const from = hostPairOf(pair);
-    const legs = routeOf(from, layout[pair.content]!, target, () => roomiestBesides(from));
+    const { legs, sharesRack } = routeOf(hostPairOf(pair), layout[pair.content]!, target, hardware, roomiest);
+    if (sharesRack) exposed.push(pair.content);
     return pair.mirror && legs.length > 0 ? [{ ...pair, mirror: pair.mirror, legs }] : [];
   });
   const stages = [...resize, ...scheduleJourneys(journeys, resources)];
@@ -70,9 +72,16 @@ async function plan(before: Topology, target: Target, survey: Survey): Promise<P
     stages,
     optimal: movesOf(stages).length === lowerBound,
     lowerBound,
-    warnings: [...healthWarnings(before), ...warnings],
+    warnings: [...healthWarnings(before), ...warnings, ...rackWarnings(exposed), ...resources.sites.warnings()],
   };
 }
+
+const rackWarnings = (contents: readonly number[]): string[] =>
+  contents.length > 0
+    ? [
+        `Both copies of content ${listOf(contents)} are in one rack for a while. No way with --keep-roles avoids that on these hosts.`,
+      ]
+    : [];
 
 function healthWarnings(topology: Topology): string[] {
   const down = dataSegments(topology).filter(({ status }) => status === 'd');

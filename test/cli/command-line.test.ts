@@ -66,7 +66,7 @@ test.each([
   [{ plan: '/plan.json', mirrorMode: 'spread' }, '--plan cannot be used with --mirror-mode'],
   [{ verbose: true, quiet: true }, '--verbose cannot be used with --quiet'],
   [{ simpleProgress: true, noProgress: true }, '--simple-progress cannot be used with --no-progress'],
-  [{ maxRate: 10 }, '--move-method staged'],
+  [{ maxRate: 10, moveMethod: 'gprecoverseg' }, '--move-method staged'],
   [{ parallel: 97 }, '--parallel is not valid'],
   [{ duration: '1:60' }, '--duration is not valid'],
   ['spread', 'The input is not valid'],

@@ -83,9 +83,7 @@ test('after the coordinator fails in the middle of a shrink, the run resumes on 
     expect(JSON.parse(await ggflowOn('sdw5', 'rebalance', '--json', '--log-dir', SCRATCH))).toMatchObject({
       outcome: 'done',
     });
-    expect(await rig.hosts.run('sdw5', 'cat "$1/stderr"', [SCRATCH])).toMatch(
-      /WARNING.*local Temporal server has no login[^]*Resuming plan/,
-    );
+    expect(await rig.hosts.run('sdw5', 'cat "$1/stderr"', [SCRATCH])).toMatch(/Resuming plan/);
     expect(await askOn('sdw5', CHECKSUM)).toBe(checksum);
     await on('sdw5', 'gpcheckcat', 'postgres');
   } finally {

@@ -5,7 +5,7 @@ import type { ApprovalRequest, Failure, StandingOrders } from '../../activities/
 import { flag, whole } from '../../lib/base/input-fields.js';
 import { durationSeconds } from '../../lib/base/time.js';
 import { CHOICES, END_BLOCKERS } from '../../lib/topology/run/defaults.js';
-import { settingsSchema } from '../../lib/topology/run/settings.js';
+import { hostsInfoSchema, settingsSchema } from '../../lib/topology/run/settings.js';
 
 export const REBALANCE_ID = 'rebalance';
 
@@ -22,6 +22,8 @@ const target = {
   addHostsFile: text,
   removeHosts: list,
   removeHostsFile: text,
+  /** A file on the coordinator, or its lines. */
+  hostsInfo: z.union([z.string().min(1).max(4096), hostsInfoSchema]).optional(),
   targetDatadirs: list,
   targetDatadirsFile: text,
   keepRoles: flag,
@@ -89,7 +91,9 @@ export const decisionInput = z.strictObject({
 export const resumeInput = z.strictObject({ ...settingsSchema.shape, ...deadline, window: flag });
 export type ResumeInput = z.infer<typeof resumeInput>;
 
-export type Phase = 'planning' | 'running' | 'awaitingApproval' | 'parked' | 'pausing' | 'paused' | 'finished';
+export const PHASES = ['planning', 'running', 'awaitingApproval', 'parked', 'pausing', 'paused', 'finished'] as const;
+
+export type Phase = (typeof PHASES)[number];
 
 export interface RebalanceStatus {
   readonly phase: Phase;
@@ -104,6 +108,7 @@ export interface RebalanceStatus {
   readonly failures: readonly Failure[];
   /** What holds up the work, though no person is needed. */
   readonly blocker?: string;
+  readonly blockedSince?: string;
   readonly rollbackRequested: boolean;
   readonly rollbackRefusal?: string;
 }
@@ -118,3 +123,5 @@ export const choose = defineUpdate<string, [unknown]>('choose');
 export const status = defineQuery<RebalanceStatus>('status');
 /** For the run's own activities. */
 export const standingOrders = defineQuery<StandingOrders>('standingOrders');
+/** From the run's own activities, when a wait within one begins or ends. */
+export const heldUp = defineSignal<[string?]>('heldUp');

@@ -18,6 +18,7 @@ import {
   orderRollback,
   queueDecision,
   resumeRun,
+  setBlocker,
 } from './transitions.js';
 
 function checkApproval(state: RunState, raw: unknown): { allowUnloggedLoss: boolean } {
@@ -108,7 +109,9 @@ export function takeMessages(state: RunState): void {
   setHandler(contract.standingOrders, () => ({
     settings: withDefaults(state.given),
     endOrders: state.endOrders ?? [],
+    isBlocked: state.blocker !== undefined,
   }));
+  setHandler(contract.heldUp, (blocker) => setBlocker(state, typeof blocker === 'string' ? blocker : undefined));
   setHandler(contract.approveSwaps, asSignal(state, onApproval));
   setHandler(contract.decide, asSignal(state, onDecision));
   setHandler(contract.pause, () => onPause(state));

@@ -6,6 +6,7 @@ import { isApproved, mustPause, type RunState } from './state.js';
 
 export function statusOf(state: RunState): RebalanceStatus {
   const { detail, planId, isRollback, stepsDone, stepsTotal, failures, blocker, rollbackRefusal } = state;
+  const blocked = state.situations?.find(({ event }) => event === 'blocked');
   return {
     phase: state.phase === 'running' && mustPause(state) ? 'pausing' : state.phase,
     detail,
@@ -17,6 +18,7 @@ export function statusOf(state: RunState): RebalanceStatus {
     approval: isApproved(state) ? undefined : state.request,
     failures,
     blocker,
+    blockedSince: blocked && new Date(blocked.since).toISOString(),
     rollbackRequested: state.rollbackRequest !== undefined,
     rollbackRefusal,
   };

@@ -20,9 +20,9 @@ export function parseRebalanceInput(raw: unknown): RebalanceInput {
     const rival = given.has(key) && rivals.find((other) => given.has(other));
     if (rival) throw refusal(`${flagOf(key)} cannot be used with ${flagOf(rival)}. Drop one of them.`);
   }
-  if (input.maxRate && input.moveMethod !== 'staged') {
+  if (input.maxRate && input.moveMethod === 'gprecoverseg') {
     throw refusal(
-      '--max-rate limits only staged copies, since gprecoverseg has no such limit. Add --move-method staged.',
+      '--max-rate limits only staged copies, since gprecoverseg has no such limit. Use --move-method staged.',
     );
   }
   return input;

@@ -6,11 +6,13 @@ import { CancellationScope, CancelledFailure, condition, continueAsNew, workflow
 import type { RebalanceResult } from '../../activities/rebalance/messages.js';
 import type { NextWork } from '../../activities/rebalance/sequence.js';
 import { settingsSchema } from '../../lib/topology/run/settings.js';
+import { announcingEnd } from '../shared/notify.js';
 import { causeOf } from '../shared/validation.js';
 import { patiently, runOf } from './calls.js';
 import type { ResumeInput } from './contracts.js';
 import { takeMessages } from './control.js';
 import { parseRebalanceInput } from './input.js';
+import { announceSituations, describeEnd } from './notices.js';
 import { adoptRollbackPlan, openRun } from './opening.js';
 import { perform, requestApproval } from './stages.js';
 import { initialState, isInterrupted, isLeavingPlan, mustPause, secondsLeft, type RunState } from './state.js';
@@ -34,7 +36,10 @@ import {
 const EVENTS_PER_RUN = 1000;
 
 /** Takes a cluster to the shape that `input` asks for. `carried` is the state before a continue-as-new. */
-export async function rebalance(input?: unknown, carried?: RunState): Promise<RebalanceResult> {
+export const rebalance = (input?: unknown, carried?: RunState): Promise<RebalanceResult> =>
+  announcingEnd('The rebalance', () => takeToShape(input, carried), describeEnd);
+
+async function takeToShape(input?: unknown, carried?: RunState): Promise<RebalanceResult> {
   const request = parseRebalanceInput(input);
   const state = carried ?? initialState(settingsSchema.parse(request), request.cluster);
   takeMessages(state);
@@ -42,6 +47,7 @@ export async function rebalance(input?: unknown, carried?: RunState): Promise<Re
   noteAdvanceConsent(state, request, 'start');
 
   const result = await CancellationScope.nonCancellable(async () => {
+    announceSituations(state);
     const nothingToRun = carried ? undefined : await openRun(state, request);
     return nothingToRun ?? runPlan(state);
   });

@@ -6,6 +6,15 @@ import type { EndOrder } from '../../lib/ledger/blocker-rules.js';
 import type { GivenSettings } from '../../lib/topology/run/settings.js';
 import type { Phase, ResumeInput } from './contracts.js';
 
+export interface Situation {
+  readonly event: 'awaitingApproval' | 'parked' | 'blocked' | 'paused';
+  /** Tells it from another of its kind that follows at once. */
+  readonly key: string;
+  /** Epoch milliseconds. */
+  readonly since: number;
+  readonly isAnnounced?: boolean;
+}
+
 /** Plain data, since continue-as-new carries it. Its keys are in released histories, and must stay. */
 export interface RunState {
   phase: Phase;
@@ -43,6 +52,8 @@ export interface RunState {
   heldSince?: number;
   /** The latest orders to end blockers. Each is for the sessions that were in the way at its time. */
   endOrders?: EndOrder[];
+  /** What people are to be told of, for as long as each lasts. */
+  situations?: Situation[];
   /** Not yet in the ledger. */
   consents: Consent[];
 }

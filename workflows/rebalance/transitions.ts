@@ -8,7 +8,7 @@ import { settingsSchema, type GivenSettings } from '../../lib/topology/run/setti
 import { refusal } from '../shared/validation.js';
 import type { Phase, ResumeInput } from './contracts.js';
 import { showInWebUi } from './display.js';
-import { concerns, deadlineAfter, isPastDeadline, type RunState } from './state.js';
+import { concerns, deadlineAfter, isPastDeadline, type RunState, type Situation } from './state.js';
 
 // Phases
 
@@ -176,6 +176,22 @@ export function refuseRollback(state: RunState, cause: string, given: GivenSetti
   state.given = given;
   state.rollbackRefusal = cause;
   state.rollbackRequest = undefined;
+}
+
+// Notices
+
+export function noteSituations(state: RunState, present: readonly Pick<Situation, 'event' | 'key'>[]): void {
+  state.situations = present.map(
+    (now) =>
+      state.situations?.find(({ event, key }) => event === now.event && key === now.key) ?? {
+        ...now,
+        since: Date.now(),
+      },
+  );
+}
+
+export function markAnnounced(state: RunState, announced: Situation): void {
+  state.situations = state.situations?.map((each) => (each === announced ? { ...each, isAnnounced: true } : each));
 }
 
 // Who allowed what

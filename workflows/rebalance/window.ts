@@ -11,6 +11,7 @@ import type { RebalanceActivities } from '../../activities/rebalance/index.js';
 import { durationSeconds } from '../../lib/base/time.js';
 import { settingsSchema, withDefaults } from '../../lib/topology/run/settings.js';
 import { activitiesOf } from '../shared/activities.js';
+import { announcingEnd } from '../shared/notify.js';
 import { parseInput } from '../shared/validation.js';
 import { LATEST_OPENING_MS, REBALANCE_ID, resume, windowInput, type RebalanceInput } from './contracts.js';
 import type { rebalance } from './rebalance.js';
@@ -50,7 +51,10 @@ async function work(request: RebalanceInput, schedule: string, closes: number): 
 }
 
 /** Starts or resumes one rebalance, with the window's end as its deadline. */
-export async function rebalanceWindow(raw?: unknown): Promise<WindowOutcome> {
+export const rebalanceWindow = (raw?: unknown): Promise<WindowOutcome> =>
+  announcingEnd("A schedule's window", () => openWindow(raw));
+
+async function openWindow(raw?: unknown): Promise<WindowOutcome> {
   const { schedule, duration, rebalance: request } = parseInput(windowInput, raw);
   const { typedSearchAttributes, startTime, firstExecutionRunId } = workflowInfo();
   const opens = (typedSearchAttributes.get(SCHEDULED_START) ?? startTime).getTime();

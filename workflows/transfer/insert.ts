@@ -12,6 +12,7 @@ import type { Receipt } from '../../lib/transfer/once/receipt.js';
 import type { Destination } from '../../lib/transfer/once/ticketed-job.js';
 import { activitiesOf } from '../shared/activities.js';
 import { inLanes } from '../shared/lanes.js';
+import { announcingEnd, type Ending } from '../shared/notify.js';
 import { DATA_TASK_QUEUE } from '../shared/queues.js';
 import { isFailureOf, refusal } from '../shared/validation.js';
 import { REQUEST_DEFAULTS } from './defaults.js';
@@ -175,5 +176,20 @@ async function insertOrMerge(kind: InsertKind, raw: unknown): Promise<InsertResu
   return { outcome: snapshotId ? 'committed' : 'empty', ...about, snapshotId, ...counts };
 }
 
-export const icebergInsert = (input: InsertInput): Promise<InsertResult> => insertOrMerge('insert', input);
-export const icebergMerge = (input: MergeInput): Promise<InsertResult> => insertOrMerge('merge', input);
+function describeEnd({
+  outcome,
+  table,
+  addedRows = 0,
+  deletedRows = 0,
+  snapshotId,
+  warnings,
+}: InsertResult): Ending | undefined {
+  if (outcome === 'explained') return undefined;
+  const rows = `${table}: ${counted(addedRows, 'row')} added and ${deletedRows} deleted${snapshotId ? `, in snapshot ${snapshotId}` : ''}.`;
+  return { outcome, details: [rows, ...warnings] };
+}
+
+export const icebergInsert = (input: InsertInput): Promise<InsertResult> =>
+  announcingEnd('An Iceberg insert', () => insertOrMerge('insert', input), describeEnd);
+export const icebergMerge = (input: MergeInput): Promise<InsertResult> =>
+  announcingEnd('An Iceberg merge', () => insertOrMerge('merge', input), describeEnd);

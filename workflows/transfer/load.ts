@@ -2,9 +2,11 @@
 import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { LoadActivities, ReaderActivities } from '../../activities/transfer/load.js';
 import { range } from '../../lib/base/collections.js';
+import { counted } from '../../lib/base/phrases.js';
 import type { Leftovers, LoadJob, LoadOpening, LoadReceipt } from '../../lib/transfer/load/job.js';
 import { activitiesOf } from '../shared/activities.js';
 import { inLanes } from '../shared/lanes.js';
+import { announcingEnd, type Ending } from '../shared/notify.js';
 import { DATA_TASK_QUEUE } from '../shared/queues.js';
 import { DEFAULT_READERS } from './defaults.js';
 import { loadStatus, parseLoadInput, type LoadInput, type LoadResult, type LoadStatus } from './load-contracts.js';
@@ -61,7 +63,7 @@ async function carryOut(run: Run, opening: LoadOpening): Promise<LoadReceipt> {
   return opening.receipt;
 }
 
-export async function icebergLoad(raw: LoadInput): Promise<LoadResult> {
+async function load(raw: LoadInput): Promise<LoadResult> {
   const { cluster, retries, workerTimeout, ...input } = parseLoadInput(raw);
   const { requestId = workflowInfo().runId, parallel = DEFAULT_READERS } = input;
   const status: LoadStatus = { phase: 'checking', requestId, partsTotal: 0, partsDone: 0, rowsLoaded: 0, warnings: [] };
@@ -77,3 +79,11 @@ export async function icebergLoad(raw: LoadInput): Promise<LoadResult> {
   const { job, into } = opening;
   return { repeated: !job, requestId, table: input.table, into, snapshotId, rows, created, warnings: status.warnings };
 }
+
+const describeEnd = ({ table, into, rows, warnings }: LoadResult): Ending => ({
+  outcome: 'loaded',
+  details: [`${into}: ${counted(rows, 'row')} from ${table}.`, ...warnings],
+});
+
+export const icebergLoad = (input: LoadInput): Promise<LoadResult> =>
+  announcingEnd('An Iceberg load', () => load(input), describeEnd);

@@ -5,6 +5,7 @@ import type { TransferCaller } from '../../activities/transfer/policy.js';
 import type { PublishActivities } from '../../activities/transfer/publish.js';
 import type { PublicationOutcome } from '../../lib/transfer/publication/publish.js';
 import { activitiesOf } from '../shared/activities.js';
+import { announcingTrouble } from '../shared/notify.js';
 import { causeOf, parseInput } from '../shared/validation.js';
 import { publishInput, publishWorkflowId, sweepInput, type SweepInput } from './publish-contracts.js';
 
@@ -19,7 +20,7 @@ function callerFor({ cluster }: SweepInput): TransferCaller {
   return { runId, workflowId, cluster };
 }
 
-export async function icebergPublish(raw: unknown): Promise<PublicationOutcome> {
+async function publish(raw: unknown): Promise<PublicationOutcome> {
   const input = parseInput(publishInput, raw);
   const caller = callerFor(input);
   const { database, id } = input;
@@ -38,7 +39,7 @@ export async function icebergPublish(raw: unknown): Promise<PublicationOutcome> 
   return outcome;
 }
 
-export async function icebergSweep(raw: unknown): Promise<{ started: number }> {
+async function sweep(raw: unknown): Promise<{ started: number }> {
   const input = parseInput(sweepInput, raw);
   const due = await steps('Find the inserts that are due', 0).sweepOutbox(callerFor(input), input.database);
   const start = (id: string): Promise<boolean> =>
@@ -55,3 +56,9 @@ export async function icebergSweep(raw: unknown): Promise<{ started: number }> {
     );
   return { started: (await Promise.all(due.map(start))).filter(Boolean).length };
 }
+
+export const icebergPublish = (raw: unknown): Promise<PublicationOutcome> =>
+  announcingTrouble('The publication of an SQL insert', workflowInfo().workflowId, () => publish(raw));
+
+export const icebergSweep = (raw: unknown): Promise<{ started: number }> =>
+  announcingTrouble('The sweep of SQL inserts', `sweep/${sweepInput.safeParse(raw).data?.database}`, () => sweep(raw));

@@ -4,14 +4,15 @@ import { counted, listOf } from '../../../lib/base/phrases.js';
 import { formatDuration } from '../../../lib/base/time.js';
 import type { LiveBlocker } from '../../../lib/ledger/run-watch.js';
 import type { TableProgress } from '../../../lib/ledger/table-queue.js';
+import type { Overview } from '../../../workers/overview.js';
 import type { RebalanceStatus } from '../../../workflows/rebalance/contracts.js';
-import type { LedgerReport } from '../report.js';
+import type { LedgerReport } from '../ledger-view.js';
 
 const joined = (lines: readonly (string | false | undefined)[]): string[] =>
   lines.filter((line): line is string => Boolean(line));
 
 /** Table names and logs are quoted here, and must not steer the terminal. */
-const printable = (text: string): string => text.replace(/[^\P{Cc}\n]/gu, ' ');
+export const printable = (text: string): string => text.replace(/[^\P{Cc}\n]/gu, ' ');
 
 export const renderApproval = ({ round, swapCount, swaps, activeQueries, unloggedLoss }: ApprovalRequest): string =>
   printable(
@@ -95,4 +96,26 @@ export function renderProgress(status: RebalanceStatus, ledger: LedgerReport | u
     renderFigures(ledger),
     ...renderActivity(ledger).slice(0, 8),
   ]);
+}
+
+/** Iceberg jobs, SQL inserts on their way, and schedules. */
+export function renderOtherWork({ icebergJobs, cluster, schedules }: Overview): string[] {
+  const jobs = icebergJobs.map(({ workflowId, state, ageSeconds }) =>
+    state === 'running'
+      ? `  ${workflowId} has run for ${formatDuration(ageSeconds)}`
+      : `  ${workflowId} failed ${formatDuration(ageSeconds)} ago`,
+  );
+  const inserts = (cluster?.publications ?? []).map(
+    ({ database, pending, failed, oldestSeconds }) =>
+      `  ${database}: ${pending} pending and ${failed} failed, the oldest from ${formatDuration(oldestSeconds)} ago`,
+  );
+  const times = schedules.map(
+    ({ name, paused, next }) => `  ${name}: ${paused ? 'paused' : `next at ${next ?? 'no time'}`}`,
+  );
+  const groups = {
+    'Iceberg jobs:': jobs,
+    'SQL inserts, as in the view ggflow.publications:': inserts,
+    'Schedules:': times,
+  };
+  return Object.entries(groups).flatMap(([title, lines]) => (lines.length > 0 ? [title, ...lines.map(printable)] : []));
 }

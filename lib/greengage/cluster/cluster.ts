@@ -3,6 +3,8 @@ import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { openLightSession, openOwnSession, setStatements } from '../../postgres/own-settings.js';
 import { queryValue, withSession, type Session } from '../../postgres/session.js';
+import { deadHostsIn, namesOf } from '../../topology/model/dead-hosts.js';
+import type { Plan } from '../../topology/model/plan.js';
 import type { Dialect } from './dialect.js';
 import { withoutDeadHosts, type Hosts } from './hosts.js';
 import type { Redistribution } from './redistribution.js';
@@ -147,3 +149,6 @@ export const withDeadHosts = (cluster: Cluster, names: readonly string[]): Clust
   ...cluster,
   hosts: withoutDeadHosts(cluster.hosts, names),
 });
+
+export const withPlansDeadHosts = (cluster: Cluster, plan: Plan): Cluster =>
+  withDeadHosts(cluster, namesOf(plan.before, deadHostsIn(plan)));

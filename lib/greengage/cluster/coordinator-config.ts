@@ -41,7 +41,8 @@ export async function writeOwnLines(
   own?: { readonly state: object; readonly settings: readonly string[] },
 ): Promise<void> {
   await cluster.guard();
-  const [file, mark] = [await configFile(cluster), markOf(purpose)];
+  const file = await configFile(cluster);
+  const mark = markOf(purpose);
   const others = (await readLines(file)).filter((line) => !line.endsWith(mark));
   const lines = own ? [`# ${JSON.stringify(own.state)}`, ...own.settings] : [];
   await writeLines(file, [...others, ...lines.map((line) => line + mark)]);

@@ -6,6 +6,8 @@ export interface WalDialect {
   readonly folder: string;
   /** SQL for the bytes that the standby in a pg_stat_replication row has yet to replay. */
   readonly replayLag: string;
+  /** SQL for the bytes of WAL that a server has ever written. */
+  readonly position: string;
   /** Where a standby's connection is set. */
   readonly recoveryFile: string;
   /** Whether a new slot can keep WAL before a client has used it. */
@@ -58,6 +60,7 @@ export interface Dialect {
   readonly replaysCoordinatorCommits: boolean;
   /** Whether the moves that edit the catalog, the online method and the shrink in place, have been run on it. */
   readonly areCatalogEditsTested: boolean;
+  readonly areStagedMovesTested: boolean;
 }
 
 const gracePeriodSetting = 'gp_fts_mark_mirror_down_grace_period';
@@ -85,6 +88,7 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
   wal: {
     folder: 'pg_xlog',
     replayLag: 'pg_xlog_location_diff(pg_current_xlog_location(), replay_location)',
+    position: `pg_xlog_location_diff(pg_current_xlog_location(), '0/0')`,
     recoveryFile: 'recovery.conf',
     slotReservesAtOnce: false,
     withoutSlot: [],
@@ -104,6 +108,7 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
 
   replaysCoordinatorCommits: true,
   areCatalogEditsTested: true,
+  areStagedMovesTested: true,
 };
 
 export const VERSION_7: Dialect = {
@@ -117,6 +122,7 @@ export const VERSION_7: Dialect = {
   wal: {
     folder: 'pg_wal',
     replayLag: 'pg_wal_lsn_diff(pg_current_wal_lsn(), replay_lsn)',
+    position: `pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0')`,
     recoveryFile: 'postgresql.auto.conf',
     slotReservesAtOnce: true,
     withoutSlot: ['--no-slot'],
@@ -139,6 +145,7 @@ export const VERSION_7: Dialect = {
   multipliesReplicatedRows: false,
   replaysCoordinatorCommits: false,
   areCatalogEditsTested: true,
+  areStagedMovesTested: true,
 };
 
 const CLOUDBERRY: Dialect = {
@@ -149,6 +156,7 @@ const CLOUDBERRY: Dialect = {
   relations: { ...VERSION_7.relations, isReadableInPlace: 'false' },
   replaysCoordinatorCommits: true,
   areCatalogEditsTested: false,
+  areStagedMovesTested: false,
 };
 
 /** Picks the dialect from the text of `version()`. */

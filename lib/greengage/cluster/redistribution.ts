@@ -52,11 +52,21 @@ export type MoveGate = <Result>(
 
 export const OPEN_GATE: MoveGate = (_parts, move) => move(() => undefined);
 
+/** What one transaction adds to a table's record. */
+export interface Tally {
+  readonly rowsMoved?: number;
+  readonly rowsVerified?: number;
+  readonly mismatches?: number;
+  readonly lockSeconds?: number;
+}
+
 export interface ResizeOptions {
   /** How long to wait for a table's lock before giving way. */
   readonly lockTimeoutMs: number;
   readonly analyze: boolean;
+  readonly verify?: boolean;
   readonly gate?: MoveGate;
+  readonly tally?: (oid: number, tally: Tally) => void;
 }
 
 export type ResizeOutcome =
@@ -94,6 +104,8 @@ export interface Redistribution {
   ): Promise<ResizeOutcome>;
   /** Makes the database's other sessions drop their plans, and whatever else depends on the number of segments. */
   invalidateCaches(session: Session): Promise<unknown>;
+  /** The sum of the primaries' positions in their WAL. Undefined if that is not known. */
+  walPosition(session: Session): Promise<number | undefined>;
   /** Call before the number of segments changes. */
   startFlusher(workDir: string): Promise<Flusher>;
   /** The sessions whose temp tables span more than `segmentCount` segments. One that has ended has the pid 0. */

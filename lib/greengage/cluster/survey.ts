@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
 import pMap from 'p-map';
-import { entryOf, groupBy } from '../../base/collections.js';
+import { entryOf, groupBy, sum } from '../../base/collections.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
-import type { Location, Topology } from '../../topology/model/topology.js';
+import type { Location, Segment, Topology } from '../../topology/model/topology.js';
 import { DATA_DIRECTORY, type VolumeSizes } from '../../topology/review/disk-budget.js';
 import type { Cluster } from './cluster.js';
 
@@ -89,13 +89,12 @@ export async function siteFaults(cluster: Reach, sites: readonly Site[]): Promis
 /** Prints each `<location>/<dbid>`. */
 const TABLESPACES = `for link in "$dir"/pg_tblspc/*; do [ ! -L "$link" ] || readlink -- "$link"; done`;
 
-/** What a base backup of each content would copy. */
-export async function measureContents(
-  cluster: Pick<Cluster, 'hosts' | 'dialect'>,
-  topology: Topology,
-): Promise<VolumeSizes> {
+export type Copy = Pick<Segment, 'content' | 'address' | 'datadir'>;
+
+/** The bytes in each volume, added up for the copies of each content, without the folders that are `skipped`. */
+async function measure({ hosts }: Reach, copies: readonly Copy[], skipped: readonly string[]): Promise<VolumeSizes> {
   // du fails when a file vanishes under it, and still prints its total.
-  const script = `size() { du -sb --exclude=${cluster.dialect.logFolder} --exclude=backups -- "$1/" 2>/dev/null | cut -f 1 || true; }
+  const script = `size() { du -sb ${skipped.map((name) => `--exclude=${name}`).join(' ')} -- "$1/" 2>/dev/null | cut -f 1 || true; }
     while (($#)); do
       dir=$ROOT$2
       echo "$1 $(size "$dir") "
@@ -103,18 +102,33 @@ export async function measureContents(
       shift 2
     done`;
   const sizes = new Map<string, Map<number, number>>();
-  const primaries = [...actingPairs(topology).values()].map(({ primary }) => primary);
   await pMap(
-    groupBy(primaries, ({ address }) => address),
+    groupBy(copies, ({ address }) => address),
     async ([address, segments]) => {
       const args = segments.flatMap(({ content, datadir }) => [String(content), datadir]);
-      for (const line of linesOf(await cluster.hosts.run(address, script, args))) {
+      for (const line of linesOf(await hosts.run(address, script, args))) {
         const [content, bytes, ...folder] = line.split(' ');
         const volume = folder.join('') ? dirname(folder.join(' ')) : DATA_DIRECTORY;
-        entryOf(sizes, volume, () => new Map()).set(Number(content), Number(bytes));
+        const byContent = entryOf(sizes, volume, () => new Map());
+        byContent.set(Number(content), (byContent.get(Number(content)) ?? 0) + Number(bytes));
       }
     },
     { concurrency: HOSTS_AT_ONCE },
   );
   return sizes;
+}
+
+type Measurer = Pick<Cluster, 'hosts' | 'dialect'>;
+
+/** The space that a copy of each content comes to need. A base backup skips logs and backups. */
+export function measureContents(cluster: Measurer, topology: Topology): Promise<VolumeSizes> {
+  const primaries = [...actingPairs(topology).values()].map(({ primary }) => primary);
+  return measure(cluster, primaries, [cluster.dialect.logFolder, 'backups']);
+}
+
+/** What a base backup sends, by content. That is without the old WAL too. */
+export async function measureCopies(cluster: Measurer, copies: readonly Copy[]): Promise<Map<number, number>> {
+  const { logFolder, wal } = cluster.dialect;
+  const volumes = [...(await measure(cluster, copies, [logFolder, 'backups', wal.folder])).values()];
+  return new Map(copies.map(({ content }) => [content, sum(volumes.map((volume) => volume.get(content) ?? 0))]));
 }

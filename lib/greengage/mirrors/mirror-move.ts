@@ -28,6 +28,7 @@ import type { Move } from '../../topology/model/plan.js';
 import { formatLocation, sameLocation, type Segment, type Topology } from '../../topology/model/topology.js';
 import { editCatalog, probeTopology, readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
+import type { Dialect } from '../cluster/dialect.js';
 import { machineFaults } from '../cluster/machines.js';
 import { isServerRunning, startServer } from '../cluster/servers.js';
 import { siteFaults } from '../cluster/survey.js';
@@ -56,6 +57,12 @@ import {
 export interface MoveOptions extends CopyOptions {
   readonly moveMethod: 'gprecoverseg' | 'staged';
 }
+
+/** Only a staged copy can keep to a rate, so to ask for one is to ask for that. */
+export const moveMethodOf = (
+  { moveMethod, maxRate }: Partial<Pick<MoveOptions, 'moveMethod' | 'maxRate'>>,
+  { areStagedMovesTested }: Dialect,
+): MoveOptions['moveMethod'] => moveMethod ?? (areStagedMovesTested || maxRate ? 'staged' : 'gprecoverseg');
 
 /** A move, and the ledger's side of it. */
 export interface MoveTask {

@@ -38,7 +38,7 @@ export interface CatalogReader {
 }
 
 /** Work in one database. */
-export interface OnlineJob extends CatalogReader {
+export interface OnlineJob extends CatalogReader, Pick<ResizeOptions, 'verify' | 'tally'> {
   /** An ordinary session. */
   readonly session: Session;
   /** A session in utility mode, with the same application name. */

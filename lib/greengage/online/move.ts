@@ -5,6 +5,7 @@
 import { inTransaction, queryValue } from '../../postgres/session.js';
 import { copyRows } from '../resize/departing-rows.js';
 import { asPlainTables } from '../resize/plain-tables.js';
+import { verifying, type Verified } from '../resize/verification.js';
 import { flagsEverywhere, setPolicies } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { withoutWriters } from './locks.js';
@@ -23,6 +24,8 @@ export interface MovePart {
 }
 
 interface Batch extends RowChoice {
+  /** The whole table's. */
+  readonly oid: number;
   readonly member: Member;
   readonly segments: number;
 }
@@ -78,10 +81,15 @@ async function batchesOf({ session }: OnlineJob, parts: readonly MovePart[]): Pr
   for (const part of parts) {
     for (const member of membersOf(part).filter(({ holdsRows }) => holdsRows)) {
       const rows = await chooseRows(session, part.table, part.move, member);
-      if (rows) batches.push({ ...rows, member, segments: part.move.to.segments });
+      if (rows) batches.push({ ...rows, oid: part.table.members[0].oid, member, segments: part.move.to.segments });
     }
   }
   return batches;
+}
+
+/** A row that is left on a departing segment counts as lost. */
+function verifiedPartOf({ oid, member: { name }, segments }: Batch): Verified {
+  return { oid, name, sources: [`ONLY ${name}`, `ONLY ${name} WHERE gp_segment_id < ${segments}`] };
 }
 
 /** Moves the parts in one transaction. Returns how to get the `version` that a member has after it. */
@@ -109,17 +117,24 @@ export async function moveParts(
     leaves: parts.flatMap(({ leaf }) => leaf ?? []),
   };
 
-  const transaction = await withoutWriters(job, scope, async () => {
+  const copied: number[] = [];
+  async function copyAndDelete(): Promise<void> {
+    await session.execute(setPolicies(policiesForCopy, 'for plans'));
+    for (const batch of batches) copied.push(await copyRows(session, batch.member.name, copyStatement(job, batch)));
+    await session.execute(setPolicies(policiesAfter, turned.some(Boolean) ? 'for good' : 'for plans'));
+    for (const [at, batch] of batches.entries()) await deleteOriginals(job, batch, copied[at]!);
+  }
+  const { transaction, onCommit } = await withoutWriters(job, scope, async () => {
     onLocked();
     const moved = batches.map(({ member }) => member);
-    await asPlainTables(flagsEverywhere(session), moved, async () => {
-      const copied: number[] = [];
-      await session.execute(setPolicies(policiesForCopy, 'for plans'));
-      for (const batch of batches) copied.push(await copyRows(session, batch.member.name, copyStatement(job, batch)));
-      await session.execute(setPolicies(policiesAfter, turned.some(Boolean) ? 'for good' : 'for plans'));
-      for (const [at, batch] of batches.entries()) await deleteOriginals(job, batch, copied[at]!);
-    });
-    return queryValue<string>(session, 'SELECT txid_current() % 4294967296');
+    return {
+      onCommit: await verifying(job, batches.map(verifiedPartOf), () =>
+        asPlainTables(flagsEverywhere(session), moved, copyAndDelete),
+      ),
+      transaction: await queryValue<string>(session, 'SELECT txid_current() % 4294967296'),
+    };
   });
+  onCommit();
+  batches.forEach(({ oid }, at) => job.tally?.(oid, { rowsMoved: copied[at]! }));
   return ({ oid }) => `${oid}:${transaction}`;
 }

@@ -17,7 +17,10 @@ import { prepareDatabase } from './preparation.js';
 import { LEAST_BYTES_TO_RECLAIM, reclaimSpace } from './reclaim.js';
 import { readTables } from './tables.js';
 
-export interface Batch extends Pick<OnlineJob, 'progress' | 'stopsAtMoves' | 'gate' | 'onWait'> {
+/** A statement may miss that a segment has died, and by default would then keep its locks for an hour. */
+const SILENT_SEGMENT_SECONDS = 120;
+
+export interface Batch extends Pick<OnlineJob, 'progress' | 'stopsAtMoves' | 'gate' | 'tally' | 'onWait'> {
   readonly relations: readonly Relation[];
 }
 
@@ -64,7 +67,7 @@ async function tidyUp(job: OnlineJob, task: TableTask, { oid, bytes }: Relation)
 }
 
 async function moveBatch(cluster: Cluster, job: OnlineJob, task: TableTask, relations: readonly Relation[]) {
-  const { session, gate } = job;
+  const { session, gate, tally } = job;
   const outcomes = new Map<number, TableOutcome>(await heldByTransfer(session, relations));
   if (task.growth && cluster.tables.hasOnlineMethod && !task.onlyRestoresKeys) {
     const locked = await lockedByOlder(
@@ -95,7 +98,7 @@ async function moveBatch(cluster: Cluster, job: OnlineJob, task: TableTask, rela
       if (left.state !== 'done') return left;
     }
     if (task.onlyRestoresKeys) return { state: 'done' };
-    return cluster.tables.resize(cluster, session, relation.oid, task.resize, { ...task, gate });
+    return cluster.tables.resize(cluster, session, relation.oid, task.resize, { ...task, gate, tally });
   }
   for (const relation of free) {
     job.signal.throwIfAborted();
@@ -116,7 +119,10 @@ export async function openMover(cluster: Cluster, database: Pick<Database, 'oid'
     for (const each of opened) await each.close();
   };
   try {
-    if (cluster.tables.hasOnlineMethod) opened.push(await connectBeside(cluster, session));
+    if (cluster.tables.hasOnlineMethod) {
+      opened.push(await connectBeside(cluster, session));
+      await session.execute(`SET gp_interconnect_transmit_timeout = ${SILENT_SEGMENT_SECONDS}`);
+    }
     const pid = await queryValue<number>(session, 'SELECT pg_backend_pid()');
     const { dialect, signal, log } = cluster;
     const connect: OnlineJob['connect'] = (segment) =>
@@ -124,9 +130,18 @@ export async function openMover(cluster: Cluster, database: Pick<Database, 'oid'
         segment ? cluster.connectSegment(segment, name) : cluster.connect(name),
       );
     const move: Mover['move'] = (task, { relations, ...batch }) => {
-      const { lockTimeoutMs, resize } = task;
+      const { lockTimeoutMs, verify, resize } = task;
       const sessions = { session, coordinator: opened.at(-1)!, connect };
-      const job = { ...sessions, ...batch, dialect, signal, log, lockTimeoutMs, segmentCount: resize.segmentCount };
+      const job = {
+        ...sessions,
+        ...batch,
+        dialect,
+        signal,
+        log,
+        lockTimeoutMs,
+        verify,
+        segmentCount: resize.segmentCount,
+      };
       return moveBatch(cluster, job, task, relations);
     };
     return { pid, move, close };

@@ -10,6 +10,7 @@ import { lockTimeout } from '../resize/blockers.js';
 import { asPlainTables } from '../resize/plain-tables.js';
 import { executeOnUsersPath } from '../resize/search-path.js';
 import { outcomeOf, withPatience } from './advance.js';
+import { verifying, whole } from '../resize/verification.js';
 import { progressOf, takeCensus, waitAtBarrier } from './barriers.js';
 import { CATALOG_EDITS, arrayOf, flagsEverywhere, setPolicies } from './catalog-edits.js';
 import { givingWay } from './giving-way.js';
@@ -71,13 +72,13 @@ async function vacuum({ session, coordinator, lockTimeoutMs }: OnlineJob, { name
   }
 }
 
-async function packHeap(job: OnlineJob, member: Member, { needed, segments }: Waste): Promise<void> {
+async function packHeap(job: OnlineJob, oid: number, member: Member, { needed, segments }: Waste): Promise<void> {
   const { session } = job;
   const pageBytes = Number(await queryValue(session, 'SHOW block_size'));
   const ends = needed.map((bytes) => `(${Math.ceil(bytes / pageBytes)},0)`);
   const rows = `ONLY ${member.name} WHERE ctid >= (${arrayOf(ends)}::tid[])[gp_segment_id + 1]`;
   await ensureObjects(session, CATALOG_EDITS);
-  await withoutWriters(job, { leaves: [member] }, () =>
+  const repack = (): Promise<void> =>
     asPlainTables(flagsEverywhere(session), [member], async () => {
       const taken = await session.execute(
         `CREATE TEMP TABLE ggflow_tail AS SELECT * FROM ${rows} DISTRIBUTED RANDOMLY`,
@@ -95,14 +96,20 @@ async function packHeap(job: OnlineJob, member: Member, { needed, segments }: Wa
         );
       }
       await session.execute('DROP TABLE pg_temp.ggflow_tail');
-    }),
-  );
+    });
+  let lockedAt = 0;
+  const onCommit = await withoutWriters(job, { leaves: [member] }, () => {
+    lockedAt = performance.now();
+    return verifying(job, [whole(oid, member.name)], repack);
+  });
+  onCommit();
+  job.tally?.(oid, { lockSeconds: (performance.now() - lockedAt) / 1000 });
 }
 
-async function pack(job: OnlineJob, member: Member, waste: Waste): Promise<void> {
+async function pack(job: OnlineJob, oid: number, member: Member, waste: Waste): Promise<void> {
   if (!member.isAppendOptimized) {
     await vacuum(job, member);
-    return packHeap(job, member, waste);
+    return packHeap(job, oid, member, waste);
   }
   // Version 6 would drop the old files at once, under a function that has an older snapshot. Any lock puts that off.
   await inTransaction(job.coordinator, async () => {
@@ -119,7 +126,7 @@ async function reclaimTree(job: OnlineJob, oid: number, members: readonly Member
     if (job.stopsAtMoves) return { state: 'ready' };
     await job.gate([{ oid, leaf: member.oid === oid ? undefined : member.name, share: 0 }], (onLocked) => {
       onLocked();
-      return pack(job, member, waste);
+      return pack(job, oid, member, waste);
     });
     await job.progress.write(oid, { moved: [], packed: [...packed, member.oid] });
   }

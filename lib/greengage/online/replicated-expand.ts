@@ -11,6 +11,7 @@ import { inTransaction, withSession, type Session } from '../../postgres/session
 import { readTopology } from '../cluster/catalog.js';
 import { lockTimeout } from '../resize/blockers.js';
 import { asPlainTables, type FlagEditor } from '../resize/plain-tables.js';
+import { checksumOf, requireSame } from '../resize/verification.js';
 import { checkBarrier, describeBlockers, raiseBarrier, takeCensus } from './barriers.js';
 import { CATALOG_EDITS } from './catalog-edits.js';
 import { sessionBeforeReaders } from './giving-way.js';
@@ -24,7 +25,7 @@ import { ensureObjects } from './schema.js';
 const TIMEOUTS_WITHOUT_WRITERS = 12;
 
 /** Other settings could change a value on its way through text. */
-const EXACT_TEXT = `SET extra_float_digits = 3; SET xmloption = content; SET lc_monetary = 'C'`;
+const EXACT_TEXT = `SET extra_float_digits = 3; SET xmloption = content; SET lc_monetary = 'C'; SET TimeZone = UTC; SET bytea_output = hex`;
 
 /** An earlier shrink may have left a copy there. TRUNCATE would wait for every report that names the table. */
 async function copyToSegment(job: OnlineJob, source: Session, segment: Session, member: Member): Promise<void> {
@@ -47,6 +48,10 @@ async function copyToSegment(job: OnlineJob, source: Session, segment: Session, 
   await inTransaction(segment, async () => {
     await segment.execute(lockTimeout(job.lockTimeoutMs));
     await asPlainTables(editFlags, [member], replaceRows);
+    if (!job.verify) return;
+    const original = await inTransaction(source, () => checksumOf(source, `ONLY ${member.name}`));
+    requireSame(job, member, original, await checksumOf(segment, `ONLY ${member.name}`));
+    job.tally?.(member.oid, { rowsVerified: original.rows });
   });
 }
 
@@ -102,10 +107,12 @@ async function awaitBarrier(job: OnlineJob, pid: number, oids: readonly number[]
 
 export async function widenReplicated(job: OnlineJob, members: readonly Member[]): Promise<void> {
   const { session, coordinator } = job;
+  let lockedAt = 0;
   async function lockAndCopy(onLocked: () => void) {
     // A lock that is taken in utility mode stays on the coordinator, and so is not in the way of the copies.
     const pid = await lockOutWriters(job, coordinator, { leaves: members });
     onLocked();
+    lockedAt = performance.now();
     const before = await takeCensus(coordinator);
     const onNewSegments = await copyToNewSegments(job, members);
     const after = (await takeCensus(coordinator)).transactions.filter((open) => onNewSegments.has(open.session));
@@ -122,4 +129,5 @@ export async function widenReplicated(job: OnlineJob, members: readonly Member[]
     const { held } = await declareUnderLock(job, members, { session: coordinator, pid, afterwards: '' });
     await held;
   });
+  for (const { oid } of members) job.tally?.(oid, { lockSeconds: (performance.now() - lockedAt) / 1000 });
 }

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Refusal } from '../../base/errors.js';
 import { readInputFile } from '../../base/text-files.js';
+import { parseHostsInfo } from '../../topology/files/hosts-info.js';
 import { parseDatadirs, parseHostList } from '../../topology/files/lists.js';
 import { parsePlanFile } from '../../topology/files/plan-file.js';
 import { parseTableOrder, type TableOrder } from '../../topology/files/table-order.js';
@@ -20,9 +21,20 @@ const LISTS = {
 type ListKey = keyof typeof LISTS;
 
 /** A target as it is typed: each list is text, an array, or a file. */
-export type TargetInput = Omit<Target, ListKey> & { readonly [Key in ListKey]?: string | readonly string[] } & {
+export type TargetInput = Omit<Target, ListKey | 'hostsInfo'> & {
+  readonly hostsInfo?: string | Target['hostsInfo'];
+} & { readonly [Key in ListKey]?: string | readonly string[] } & {
   readonly [Key in ListKey as `${Key}File`]?: string;
 };
+
+/** The flag gives a pair each time, and a target that has been read has single directories. */
+const datadirLines = (list: readonly string[]): string =>
+  list.some((entry) => entry.includes(','))
+    ? list.join('\n')
+    : list
+        .map((entry, at) => entry + (at % 2 ? '\n' : ','))
+        .join('')
+        .trimEnd();
 
 /** Reads and checks the target among these options. It holds only what was asked for, so equal targets are equal JSON. */
 export async function readTarget(input: TargetInput): Promise<Target> {
@@ -41,9 +53,13 @@ export async function readTarget(input: TargetInput): Promise<Target> {
     const file = input[`${key}File`];
     if (list !== undefined && file !== undefined)
       throw new Refusal(`${flag} cannot be used with ${flag}-file. Drop one of them.`);
-    if (list !== undefined) target[key] = parse([list].flat().join(','), flag);
+    if (list !== undefined)
+      target[key] = parse(key === 'targetDatadirs' ? datadirLines([list].flat()) : [list].flat().join(','), flag);
     if (file !== undefined) target[key] = parse(await readInputFile(file), file);
   }
+  const { hostsInfo } = input;
+  target.hostsInfo =
+    typeof hostsInfo === 'string' ? parseHostsInfo(await readInputFile(hostsInfo), hostsInfo) : hostsInfo;
   const given: Target = Object.fromEntries(
     Object.entries(target).filter(([, value]) => value !== undefined && value !== false),
   );

@@ -44,6 +44,18 @@ async function exceptionsIn({ dialect }: Cluster, session: Session, resize: Resi
   });
 }
 
+const exceptionsOf = (cluster: Cluster, resize: Resize): Promise<{ kind: Exception[0]; table: string }[]> =>
+  acrossDatabases(cluster, async (session, database) =>
+    (await exceptionsIn(cluster, session, resize)).map(([kind, table]) => ({ kind, table: `${database}.${table}` })),
+  );
+
+/** The tables that need the locked method, or may. */
+export const lockedTables = async (cluster: Cluster, resize: Resize): Promise<string[]> =>
+  (await exceptionsOf(cluster, resize)).flatMap(({ kind, table }) => {
+    if (kind === 'nullKey') return `${table} (if its key has nulls)`;
+    return kind === 'locked' ? table : [];
+  });
+
 /** Warnings for a plan. An expand's are worked out before its segments exist, when every table is too narrow. */
 export async function tableExceptions(cluster: Cluster, resize: Resize): Promise<string[]> {
   if (!cluster.tables.hasOnlineMethod) {
@@ -51,9 +63,7 @@ export async function tableExceptions(cluster: Cluster, resize: Resize): Promise
       ? []
       : ['The online method has never been run on this kind of server, so tables move by the locked method.'];
   }
-  const exceptions = await acrossDatabases(cluster, async (session, database) =>
-    (await exceptionsIn(cluster, session, resize)).map(([kind, table]) => ({ kind, table: `${database}.${table}` })),
-  );
+  const exceptions = await exceptionsOf(cluster, resize);
   return [...groupBy(exceptions, ({ kind }) => kind)].map(
     ([kind, group]) =>
       `${EXCEPTIONS[kind]}: ${listOf(

@@ -14,6 +14,7 @@ import { machineFaults } from '../cluster/machines.js';
 import type { Resize } from '../cluster/redistribution.js';
 import { acrossHosts, siteFaults } from '../cluster/survey.js';
 import { isFoundByGprecoverseg, isSafeForUtilities } from '../mirrors/gprecoverseg.js';
+import { moveMethodOf } from '../mirrors/mirror-move.js';
 import { unloggedWarning } from '../mirrors/swap-cost.js';
 import { archiveCommandOf, archiveFaults } from './archiving.js';
 import { diskFaults } from './disk-space.js';
@@ -25,7 +26,8 @@ export interface PreflightOptions {
   readonly allowUnloggedLoss: boolean;
   readonly allowUntestedShrink: boolean;
   readonly skipResourceEstimation?: boolean;
-  readonly moveMethod: 'gprecoverseg' | 'staged';
+  readonly moveMethod?: 'gprecoverseg' | 'staged';
+  readonly maxRate?: number;
   /** A window's run waits for a backup, where a person's is refused. */
   readonly waitsForBackups?: boolean;
 }
@@ -95,7 +97,7 @@ export async function hostFaults(cluster: Cluster, plan: Plan, options: Prefligh
   const archiveCommand = await archiveCommandOf(cluster, primary);
   const resizes = plan.stages.some(({ kind }) => kind === 'tables');
   const archivers = [...arrivals, ...residents.filter(({ role }) => resizes && role === 'p')];
-  const wal = { archived: archiveCommand !== undefined, staged: options.moveMethod === 'staged' };
+  const wal = { archived: archiveCommand !== undefined, staged: moveMethodOf(options, cluster.dialect) === 'staged' };
   const settled = new Set(residents.map(({ host }) => host));
   const faults = await Promise.all([
     plan.stages.some(({ kind }) => kind !== 'swaps') ? proxyFaults(cluster) : [],
@@ -171,7 +173,7 @@ export async function preflight(anyHosts: Cluster, plan: Plan, options: Prefligh
   refuseAny([
     ...(plan.stages.length > 0 ? aliasFaults(topology) : []),
     ...(resize ? await unmovableFaults(cluster, resize) : []),
-    ...pathFaults(plan, options.moveMethod),
+    ...pathFaults(plan, moveMethodOf(options, cluster.dialect)),
     ...(await targetFaults(cluster, plan)),
     ...(await hostFaults(cluster, plan, options)),
     ...(unlogged ? [unlogged] : []),

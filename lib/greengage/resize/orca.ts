@@ -135,12 +135,12 @@ export async function resumeOrca(cluster: Cluster, hasEveryTableMoved = false): 
 /** For a run that rests or ends. Returns what it leaves in postgresql.conf, and why. */
 export async function tidyConfig(cluster: Cluster): Promise<string[]> {
   const suspended = await resumeOrca(cluster);
-  let held: string | undefined;
-  await pollUntil(async () => !(held = await endReload(cluster)), {
+  await pollUntil(async () => !(await endReload(cluster)), {
     timeoutMs: LAST_WAIT_MS,
     signal: cluster.signal,
     waitingFor: 'transactions from before a reload to end',
   });
+  const held = await endReload(cluster);
   return [
     ...(suspended ? [`${suspended} It comes back once the run, or a bare ggrebalance, has finished the tables.`] : []),
     ...(held ? [held] : []),

@@ -16,6 +16,7 @@ import { silenceEventTriggers } from './event-triggers.js';
 import { lockMismatch, lockTree, treeLockHolders } from './locks.js';
 import { readTree, readTreeMembers, type TreeMember } from './relations.js';
 import { withSentries } from './snapshots.js';
+import { verifying, whole } from './verification.js';
 
 export interface RelationResize extends Resize, ResizeOptions {
   readonly session: Session;
@@ -64,7 +65,7 @@ function changeBeforeLock(before: readonly TreeMember[], after: readonly TreeMem
   return changeOfNames(before, after) ?? (altered && `${altered.name} was altered`);
 }
 
-/** `onBegin` is called once the locks are held, when there begins to be work to lose. */
+/** `onBegin` is called once the locks are held, when there begins to be work to lose. Call what it returns after the commit. */
 async function moveTree(
   job: RelationResize,
   seen: readonly TreeMember[],
@@ -81,7 +82,14 @@ async function moveTree(
   if (changeBefore) throw new TreeChanged(changeBefore);
 
   onBegin();
-  if (tree.some((member) => member.pending)) await method.move(job, tree);
+  const moving = tree.filter(({ pending, holdsRows }) => pending && holdsRows && !method.isPreparation);
+  const onCommit = await verifying(
+    job,
+    moving.map(({ name }) => whole(tree[0]!.oid, name)),
+    async () => {
+      if (tree.some((member) => member.pending)) await method.move(job, tree);
+    },
+  );
 
   const after = await read();
   const changeDuring = changeOfNames(tree, after) ?? (await lockMismatch(session, after));
@@ -94,6 +102,7 @@ async function moveTree(
     );
   }
   await restoreEventTriggers();
+  return onCommit;
 }
 
 /** The rows have moved by now, so a failure is only worth a warning. */
@@ -166,10 +175,11 @@ export async function resizeRelation(
     if (tree.length === 0) return { state: 'dropped' };
     if (!tree.some((member) => member.pending)) return { state: 'done' };
     let began: number | undefined;
+    let onCommit: (() => void) | undefined;
     async function move(onLocked: () => void): Promise<void> {
       const transaction = (clearForCommit?: () => Promise<void>): Promise<void> =>
         inTransaction(session, async () => {
-          await moveTree(job, tree, method, read, () => {
+          onCommit = await moveTree(job, tree, method, read, () => {
             began = Date.now();
             onLocked();
           });
@@ -190,6 +200,7 @@ export async function resizeRelation(
       const blocker = `changes during each of ${attempt} tries. In the last, ${cause.message}`;
       return { state: 'busy', blocker, sessions: [] };
     }
+    onCommit?.();
     return finish(job, tree);
   }
 }

@@ -1,5 +1,5 @@
 import { Refusal } from '../../base/errors.js';
-import type { Session } from '../../postgres/session.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
 import type { Redistribution } from '../cluster/redistribution.js';
 import { connectBeside } from './databases.js';
@@ -39,6 +39,11 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
         : resizeRelation(job, oid, await shrinkMethod(session));
     },
     invalidateCaches: (session) => session.execute(invalidatingSql(dialect)),
+    walPosition: (session) =>
+      queryValue(
+        session,
+        `SELECT sum(at)::float8 FROM (SELECT ${dialect.wal.position} AS at FROM gp_dist_random('gp_id')) primaries`,
+      ),
     startFlusher,
     temporaryTableOwners,
   };

@@ -17,5 +17,5 @@ export const linesOf = (text: string): Line[] =>
     .map((line, index) => ({ number: index + 1, text: line.replace(COMMENT, '').trim() }))
     .filter((line) => line.text !== '');
 
-export const refusalAt = (source: string, line: Line, message: string): Refusal =>
+export const refusalAt = (source: string, line: Pick<Line, 'number'>, message: string): Refusal =>
   new Refusal(`${source}, line ${line.number}: ${message}`);

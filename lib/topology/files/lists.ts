@@ -1,6 +1,9 @@
+import { groupBy } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { directoryFault, formatHostEntry, malformedNameIn, parseHostEntry, type HostEntry } from '../model/names.js';
 import { linesOf, refusalAt } from './lines.js';
+
+const MOST_DISKS = 256;
 
 /** The entries of a flag's value or of a file, each with the means to refuse it. */
 function entriesOf(text: string, source: string, separator: RegExp) {
@@ -12,6 +15,7 @@ function entriesOf(text: string, source: string, separator: RegExp) {
       .filter((entry) => entry !== '')
       .map((entry) => ({
         entry,
+        line,
         refusal: (message: string) =>
           isFile ? refusalAt(source, line, message) : new Refusal(`${source}: ${message}`),
       })),
@@ -38,19 +42,23 @@ export function parseHostList(text: string, sourceName: string): string[] {
   return [...hosts.values()].map(formatHostEntry);
 }
 
-/** Reads the directory templates for primaries and for mirrors, on one line or two. */
-export function parseDatadirs(text: string, sourceName: string): [string, string] {
+/** Reads the directory templates for primaries and for mirrors: on two lines, or on one line for each disk. */
+export function parseDatadirs(text: string, sourceName: string): string[] {
   const example = 'such as /data/primary,/data/mirror';
-  const templates = entriesOf(text, sourceName, /[,;\t]/).map(({ entry, refusal }) => {
+  const entries = entriesOf(text, sourceName, /[,;\t]/);
+  const templates = entries.map(({ entry, refusal }) => {
     const fault = directoryFault(entry);
     if (fault) throw refusal(`${JSON.stringify(entry)} ${fault}. Give two paths, ${example}.`);
     return entry;
   });
-  const [primary, mirror, ...rest] = templates;
-  if (!primary || !mirror || rest.length > 0) {
+  const disks = templates.length === 2 ? [entries] : [...groupBy(entries, ({ line }) => line).values()];
+  const odd = disks.find(({ length }) => length !== 2);
+  if (odd || disks.length === 0) {
     throw new Refusal(
-      `${sourceName} needs two directories and has ${templates.length}. Give the primaries', then the mirrors', ${example}.`,
+      `${sourceName} needs two directories${disks.length > 1 ? ' for each disk' : ''} and has ${odd?.length ?? 0}. Give the primaries', then the mirrors', ${example}.`,
     );
   }
-  return [primary, mirror];
+  if (disks.length > MOST_DISKS)
+    throw new Refusal(`${sourceName} names more than ${MOST_DISKS} disks. Give those of one host.`);
+  return templates;
 }

@@ -3,6 +3,7 @@ import { Refusal, messageOf } from '../../base/errors.js';
 import { movesOf, type Plan } from '../model/plan.js';
 import { checkTarget } from '../model/target.js';
 import { pointOfNoReturn, totalsOf } from '../review/summary.js';
+import { hostsInfoSchema } from '../run/settings.js';
 import { safetyViolationsOf } from '../review/verify.js';
 
 const FORMAT = 'ggflow-plan';
@@ -54,7 +55,8 @@ const planFile = z.object({
     targetHosts: hosts,
     addHosts: hosts,
     removeHosts: hosts,
-    targetDatadirs: z.tuple([z.string(), z.string()]).optional(),
+    hostsInfo: hostsInfoSchema.optional(),
+    targetDatadirs: z.array(z.string()).min(2).optional(),
     keepRoles: flag,
     inplaceSwapRoles: flag,
     skipRebalance: flag,

@@ -24,7 +24,7 @@ export const namesOf = (topology: Topology, hosts: readonly string[]): string[] 
 ];
 
 export const onlyChangesHosts = (request: Target): boolean =>
-  Object.keys(request).every((key) => ['removeHosts', 'addHosts', 'targetDatadirs'].includes(key));
+  Object.keys(request).every((key) => ['removeHosts', 'addHosts', 'hostsInfo', 'targetDatadirs'].includes(key));
 
 /** The dead hosts that a request tells an unfinished plan of, if it asks for nothing but to remove and add hosts. */
 export function newlyDeadHosts(plan: Plan, topology: Topology, request: Target): string[] {

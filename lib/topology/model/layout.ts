@@ -1,4 +1,5 @@
 import { groupBy, sum } from '../../base/collections.js';
+import { PLAIN_HARDWARE, sharesOf, type Hardware, type Range } from './hardware.js';
 import type { MirrorMode } from './plan.js';
 import { dataSegments, type Segment, type Topology } from './topology.js';
 
@@ -41,15 +42,23 @@ export function distanceFrom(mode: MirrorMode, layout: readonly HostPair[]): num
 export const nearestMode = (layout: readonly HostPair[]): MirrorMode =>
   distanceFrom('spread', layout) < distanceFrom('grouped', layout) ? 'spread' : 'grouped';
 
-/** Whether every copy is on one of `hosts`, and those differ by at most one in each role. */
-export function isBalanced(layout: readonly HostPair[], hosts: readonly string[]): boolean {
+/** Whether every copy is on one of `hosts`, and each of those has its share in each role. */
+export function isBalanced(layout: readonly HostPair[], hosts: readonly string[], hardware = PLAIN_HARDWARE): boolean {
+  const weights = hosts.map((host) => hardware.weightOf(host));
   return (['primary', 'mirror'] as const).every((role) => {
     const placed = layout.filter((pair) => pair[role] !== undefined);
     const byHost = groupBy(placed, (pair) => pair[role]);
     const counts = hosts.map((host) => byHost.get(host)?.length ?? 0);
-    return sum(counts) === placed.length && Math.max(...counts) - Math.min(...counts) <= 1;
+    const isWithinShare = ([least, most]: Range, at: number): boolean => least <= counts[at]! && counts[at]! <= most;
+    return sum(counts) === placed.length && sharesOf(placed.length, weights).every(isWithinShare);
   });
 }
+
+/** The contents that have both copies in one rack. */
+export const contentsInOneRack = (layout: readonly HostPair[], hardware: Hardware): number[] =>
+  layout.flatMap(({ primary, mirror }, content) =>
+    mirror && hardware.rackOf(primary) === hardware.rackOf(mirror) ? content : [],
+  );
 
 /** The most primaries that each host runs when any one other host has failed. */
 export function mostPrimariesAfterFailover(topology: Topology): Map<string, number> {

@@ -2,6 +2,13 @@ import type { Location, Segment, Topology } from './topology.js';
 
 export type MirrorMode = 'grouped' | 'spread';
 
+/** A line of --hosts-info. */
+export interface HostInfo {
+  readonly host: string;
+  readonly rack?: string;
+  readonly weight?: number;
+}
+
 /** The shape that the operator asks for. Keys are the flags in camelCase. */
 export interface Target {
   readonly targetSegmentCount?: number;
@@ -11,8 +18,9 @@ export interface Target {
   readonly targetHosts?: readonly string[];
   readonly addHosts?: readonly string[];
   readonly removeHosts?: readonly string[];
-  /** Templates for primaries, then mirrors. */
-  readonly targetDatadirs?: readonly [string, string];
+  readonly hostsInfo?: readonly HostInfo[];
+  /** For each disk, the template for primaries and then the one for mirrors. */
+  readonly targetDatadirs?: readonly string[];
   readonly keepRoles?: boolean;
   readonly inplaceSwapRoles?: boolean;
   readonly skipRebalance?: boolean;

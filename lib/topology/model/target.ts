@@ -1,6 +1,7 @@
-import { groupBy } from '../../base/collections.js';
+import { groupBy, sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { listOf } from '../../base/phrases.js';
+import { hardwareOf } from './hardware.js';
 import { compareHosts, directoryFault, formatHostEntry, malformedNameIn, parseHostEntry } from './names.js';
 import type { Target } from './plan.js';
 import { MAX_SEGMENTS, dataSegments, segmentCount, standbyOf, type Location, type Topology } from './topology.js';
@@ -12,6 +13,8 @@ const EXCLUSIONS: readonly (readonly [keyof Target, keyof Target])[] = [
   ['skipRebalance', 'inplaceSwapRoles'],
   ['expand', 'targetSegmentCount'],
 ];
+
+export const LARGEST_WEIGHT = 1_000_000;
 
 const flagOf = (key: keyof Target): string => `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
@@ -35,6 +38,11 @@ export function checkTarget(target: Target): void {
     throw new Refusal('--expand fills new hosts, and none is named. Add --add-hosts, or use --target-segment-count.');
   }
   target.targetDatadirs?.forEach(checkTemplate);
+  if ((target.targetDatadirs?.length ?? 0) % 2 !== 0)
+    throw new Refusal('--target-datadirs needs two directories for each disk.');
+  const misweighed = target.hostsInfo?.find(({ weight = 1 }) => !(weight > 0 && weight <= LARGEST_WEIGHT));
+  if (misweighed)
+    throw new Refusal(`--hosts-info: give ${misweighed.host} a weight above 0 and up to ${LARGEST_WEIGHT}.`);
 }
 
 const sameName = (a: string, b: string): boolean =>
@@ -147,7 +155,9 @@ export function targetCountOf(topology: Topology, target: Target): number {
   if (added.length === 0) {
     throw new Refusal('--expand fills new hosts, and every target host has segments. Use --target-segment-count.');
   }
-  const expanded = count + added.length * Math.max(1, Math.round(count / current.length));
+  const hardware = hardwareOf(topology, target.hostsInfo);
+  const perWeight = count / sum(current.map((host) => hardware.weightOf(host)));
+  const expanded = count + sum(added.map((host) => Math.max(1, Math.round(perWeight * hardware.weightOf(host)))));
   if (expanded > MAX_SEGMENTS) {
     throw new Refusal(`--expand gives ${expanded} segments, over ${MAX_SEGMENTS}. Use --target-segment-count.`);
   }

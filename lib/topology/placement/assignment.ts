@@ -25,12 +25,13 @@ export function assignSlots({ problem, flows }: Formulation, values: Float64Arra
 }
 
 /** Exchanges the slots of loose contents, so that few land on a host they are leaving in the other role. */
-function untangle({ contents }: Problem, slots: Slot[], loose: readonly number[]): void {
+function untangle({ contents, racks }: Problem, slots: Slot[], loose: readonly number[]): void {
   const penalty = (content: number, [primary, mirror]: Slot): number => {
     const on = contents[content]!.on;
     const crossings = Number(on?.[1] === primary) + Number(on?.[0] === mirror);
-    // One crossing costs a swap; two are a trade, which is worse than any two swaps.
-    return crossings === 2 ? 3 : crossings;
+    // One crossing costs a swap. Two are a trade, and so is one whose other end stays in its rack: that costs a copy.
+    const isRackTrade = crossings === 1 && racks[on![1]] === racks[primary] && racks[on![0]] === racks[mirror];
+    return crossings === 2 || isRackTrade ? 3 : crossings;
   };
   for (let improved = true; improved;) {
     improved = false;

@@ -1,7 +1,7 @@
 import { range, sum } from '../../base/collections.js';
 import { assignSlots } from './assignment.js';
 import { Formulation, type Link } from './formulation.js';
-import { scaleOf, shapeOf, type Cohort, type Problem, type Slot } from './problem.js';
+import { degreeOf, isAllowed, scaleOf, type Cohort, type Problem, type Slot } from './problem.js';
 import type { Program, Relaxation } from './program.js';
 
 const EPSILON = 1e-6;
@@ -45,8 +45,9 @@ export class ExactSearch {
   }
 
   /** Gives nothing if there is no placement. */
-  run(promising: readonly Slot[]): SearchOutcome | undefined {
+  run(first: readonly Slot[], promising: readonly Slot[]): SearchOutcome | undefined {
     const { formulation } = this;
+    for (const slot of first) formulation.addLink(slot);
     if (this.hosts.length <= FEW_HOSTS) this.addEveryLink();
     for (const slot of promising) formulation.addLink(slot);
     const root = this.relaxAndPrice(this.bound);
@@ -66,13 +67,13 @@ export class ExactSearch {
   private absentLinksFrom(primary: number): Slot[] {
     return this.hosts
       .map((step): Slot => [primary, (primary + step) % this.hosts.length])
-      .filter((slot) => slot[1] !== primary && !this.formulation.has(slot));
+      .filter((slot) => isAllowed(slot, this.problem) && !this.formulation.has(slot));
   }
 
   /** Adds links that would lower the cost, until none would or it is down to `enough`. */
   private relaxAndPrice(enough: number): Priced | undefined {
     const { formulation, program, hosts } = this;
-    const degree = shapeOf(this.problem).degree[1];
+    const degrees = hosts.map((host) => degreeOf(host, this.problem)[1]);
     for (;;) {
       const relaxation = program.relax();
       if (!relaxation || relaxation.cost <= enough + COST_TOLERANCE || program.work > WORK.rounding)
@@ -82,12 +83,15 @@ export class ExactSearch {
       const wanted: Slot[] = [];
       let saving = 0;
       for (const primary of hosts) {
+        const degree = degrees[primary]!;
         const cheapest = this.absentLinksFrom(primary)
           .map((slot) => ({ slot, price: formulation.priceOf(slot, relaxation.rowDuals) }))
           .filter(({ price }) => price < -COST_TOLERANCE)
           .sort((a, b) => a.price - b.price);
         saving += sum(cheapest.slice(0, degree).map(({ price }) => price));
-        for (const { slot } of cheapest.filter(({ slot }) => arrivals[slot[1]]! <= 2 * degree).slice(0, degree + 1)) {
+        for (const { slot } of cheapest
+          .filter(({ slot }) => arrivals[slot[1]]! <= 2 * degrees[slot[1]]!)
+          .slice(0, degree + 1)) {
           arrivals[slot[1]]!++;
           wanted.push(slot);
         }

@@ -1,8 +1,11 @@
 import { range } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { counted, listOf } from '../../base/phrases.js';
-import { distanceFrom, isBalanced, type HostPair } from '../model/layout.js';
+import { sharesOf, type Hardware } from '../model/hardware.js';
+import { contentsInOneRack, distanceFrom, isBalanced, type HostPair } from '../model/layout.js';
 import type { MirrorMode, Target } from '../model/plan.js';
+import { firstLinksOf } from './first-links.js';
+import { whyImpossible, type Wish } from './impossible.js';
 import { placeNewcomers } from './newcomers.js';
 import type { Problem, Slot } from './problem.js';
 import { findPlacement } from './search.js';
@@ -17,6 +20,7 @@ export interface LayoutRequest {
   /** Hosts that are being emptied. */
   readonly leaving: readonly string[];
   readonly mode?: MirrorMode;
+  readonly hardware: Hardware;
   readonly bytesOf: (content: number) => number | undefined;
 }
 
@@ -27,27 +31,47 @@ export interface FinalLayout {
   readonly warnings: readonly string[];
 }
 
-/** Decides which hosts each content ends on. */
-export async function finalLayoutOf(request: LayoutRequest): Promise<FinalLayout> {
-  const { target, kept, count, hosts, leaving, mode, bytesOf } = request;
-  if (!mode || target.skipRebalance) return withoutMoves(request);
-  checkHostCount(request);
-  if (kept.length === count && isBalanced(kept, hosts) && distanceFrom(mode, kept) === 0) {
-    return { layout: kept, lowerBound: 0, warnings: [] };
-  }
+const isInShape = (layout: readonly HostPair[], { hosts, mode, hardware }: LayoutRequest): boolean =>
+  isBalanced(layout, hosts, hardware) &&
+  (!mode || distanceFrom(mode, layout) === 0) &&
+  contentsInOneRack(layout, hardware).length === 0;
 
-  const indices = new Map([...hosts, ...leaving].map((host, index) => [host, index]));
+function problemOf({ target, kept, leaving, bytesOf }: LayoutRequest, { count, hosts, mode, hardware }: Wish): Problem {
+  const names = [...hosts, ...leaving];
+  const indices = new Map(names.map((host, index) => [host, index]));
+  const racks = new Map(names.map((host, index) => [hardware.rackOf(host), index]));
   const slotOf = ({ primary, mirror }: HostPair): Slot => [indices.get(primary)!, indices.get(mirror!)!];
-  const placement = await findPlacement({
+  const shares = sharesOf(
+    count,
+    hosts.map((host) => hardware.weightOf(host)),
+  );
+  return {
     hostCount: hosts.length,
     contents: range(count).map((content) => ({
       on: kept[content] && slotOf(kept[content]),
       bytes: bytesOf(content) ?? 0,
     })),
-    mode,
+    racks: names.map((host) => racks.get(hardware.rackOf(host))!),
+    shares,
+    mode: shares.some(([, most]) => most > 1) ? mode : 'spread',
     keepRoles: target.keepRoles ?? false,
     trade: tradeOf(target, indices.size),
-  });
+  };
+}
+
+/** Decides which hosts each content ends on. */
+export async function finalLayoutOf(request: LayoutRequest): Promise<FinalLayout> {
+  const { target, kept, count, hosts, mode } = request;
+  if (!mode || target.skipRebalance) return withoutMoves(request);
+  checkHostCount(request);
+  if (kept.length === count && isInShape(kept, request)) return { layout: kept, lowerBound: 0, warnings: [] };
+
+  const wish = { ...request, mode };
+  const problem = problemOf(request, wish);
+  const firstLinks = await firstLinksOf(problem);
+  if (!firstLinks)
+    throw await whyImpossible(wish, async (other) => (await firstLinksOf(problemOf(request, other))) !== undefined);
+  const placement = await findPlacement(problem, firstLinks);
   if (!placement) {
     throw new Refusal(
       `With --keep-roles, some pairs must trade places between ${hosts.join(' and ')}, and no third host can hold a ` +
@@ -61,15 +85,20 @@ export async function finalLayoutOf(request: LayoutRequest): Promise<FinalLayout
   };
 }
 
-function checkHostCount({ target, count, hosts, mode }: LayoutRequest): void {
+function checkHostCount({ target, count, hosts, mode, hardware }: LayoutRequest): void {
   if (hosts.length < 2) {
     throw new Refusal(
       `A primary and its mirror need two hosts, and the target has only ${listOf(hosts)}. ` +
         'Name another host, or shrink without moving anything with --skip-rebalance.',
     );
   }
+  if (new Set(hosts.map((host) => hardware.rackOf(host))).size < 2) {
+    throw new Refusal(
+      `A primary and its mirror need two racks, and every host is in ${hardware.rackOf(hosts[0]!)}. Add hosts in another rack, or drop the column rack from --hosts-info.`,
+    );
+  }
   const capacity = (hostCount: number): number => hostCount * (hostCount - 1);
-  if (mode === 'grouped' || count <= capacity(hosts.length)) return;
+  if (mode === 'grouped' || target.hostsInfo || count <= capacity(hosts.length)) return;
   let needed = hosts.length;
   while (capacity(needed) < count) needed++;
   throw new Refusal(
@@ -80,7 +109,7 @@ function checkHostCount({ target, count, hosts, mode }: LayoutRequest): void {
 }
 
 function withoutMoves(request: LayoutRequest): FinalLayout {
-  const { target, kept, count, resized, hosts, leaving, mode } = request;
+  const { target, kept, count, resized, hosts, leaving, mode, hardware } = request;
   const noMirrors = 'The cluster has no mirrors, and a segment can be moved only as a mirror';
   const addMirrors = 'Add mirrors with gpaddmirrors first.';
   if (!mode && target.mirrorMode) {
@@ -96,17 +125,18 @@ function withoutMoves(request: LayoutRequest): FinalLayout {
   }
   if (mode && count > kept.length) checkHostCount({ ...request, mode: 'grouped' });
 
-  const layout = placeNewcomers(kept, count, hosts, mode);
-  if (isBalanced(layout, hosts) && (!mode || distanceFrom(mode, layout) === 0)) {
-    return { layout, lowerBound: 0, warnings: [] };
-  }
+  const layout = placeNewcomers(kept, count, hosts, mode, hardware);
+  if (isInShape(layout, request)) return { layout, lowerBound: 0, warnings: [] };
   if (!mode && !resized && !target.skipRebalance) {
     throw new Refusal(`${noMirrors}, so it cannot be balanced over ${counted(hosts.length, 'host')}. ${addMirrors}`);
   }
   const warning = mode
     ? `--skip-rebalance leaves the cluster unbalanced or not ${mode}. Run again without it to even it out.`
     : `${noMirrors}, so it is left unbalanced.`;
-  return { layout, lowerBound: 0, warnings: [warning] };
+  const exposed = contentsInOneRack(layout, hardware).filter(() => target.hostsInfo);
+  const racks =
+    exposed.length > 0 ? [`--skip-rebalance leaves both copies of content ${listOf(exposed)} in one rack.`] : [];
+  return { layout, lowerBound: 0, warnings: [warning, ...racks] };
 }
 
 /** How a primary and its mirror may trade hosts. A detour needs a third one. */

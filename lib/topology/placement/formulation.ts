@@ -1,14 +1,14 @@
 import { entryOf, range } from '../../base/collections.js';
 import {
   anchorsOf,
+  degreeOf,
   isAllowed,
   keyOf,
+  loadOf,
   scaleOf,
-  shapeOf,
   staysOf,
   type Cohort,
   type Problem,
-  type Range,
   type Scale,
   type Slot,
   type Stay,
@@ -41,13 +41,12 @@ export interface Link {
 /** With more cohorts than this, the stray and trade rows seldom bind and only slow the solver. */
 const FEW_COHORTS = 300;
 
-/** The integer program over pairs of hosts. It starts with a ring of links, which makes it solvable, and gains more. */
+/** The integer program over pairs of hosts. It needs the links of first-links.ts to be solvable, and gains more. */
 export class Formulation {
   readonly flows: Flow[] = [];
   readonly links: Link[] = [];
 
   private readonly scale: Scale;
-  private readonly load: Range;
   private readonly costs: { column: number; cost: number; copies: number }[] = [];
   private readonly known = new Set<number>();
   private readonly stays: Map<number, Stay[]>;
@@ -67,19 +66,18 @@ export class Formulation {
     private readonly program: Program,
   ) {
     const { hostCount, contents, keepRoles } = problem;
-    const { degree, load } = shapeOf(problem);
-    this.load = load;
     this.scale = scaleOf(problem);
     this.stays = staysOf(cohorts, problem);
 
-    const perHost = (lower: number, upper: number): number[] => range(hostCount).map(() => program.row(lower, upper));
-    this.pools = { primary: perHost(0, 0), mirror: perHost(0, 0) };
-    this.degreeRows = { primary: perHost(...degree), mirror: perHost(...degree) };
+    const poolRows = (): number[] => range(hostCount).map(() => program.row(0));
+    this.pools = { primary: poolRows(), mirror: poolRows() };
+    const degreeRows = (): number[] => range(hostCount).map((host) => program.row(...degreeOf(host, problem)));
+    this.degreeRows = { primary: degreeRows(), mirror: degreeRows() };
     this.totalRow = program.row(contents.length);
     this.cohortRows = new Map(cohorts.map((cohort) => [cohort, program.row(cohort.contents.length)]));
 
     const few = cohorts.length <= FEW_COHORTS;
-    if (few && load[1] > 1) {
+    if (few && problem.mode === 'grouped') {
       for (const stay of [...this.stays.values()].flat()) {
         this.strayRows.set(stay, program.row(-Infinity, stay.cohort.contents.length));
       }
@@ -93,9 +91,6 @@ export class Formulation {
         [this.looseRow, ...this.tradeRows.values()].map((row) => [row, -1]),
       );
     }
-    for (const host of range(hostCount)) {
-      for (const step of range(degree[1])) this.addLink([host, (host + step + 1) % hostCount]);
-    }
   }
 
   has(slot: Slot): boolean {
@@ -107,7 +102,7 @@ export class Formulation {
     this.known.add(this.keyOf(slot));
     const { program } = this;
     const [primary, mirror] = slot;
-    const [least, most] = this.load;
+    const [least, most] = loadOf(slot, this.problem);
     const loadRow = program.row(0);
     const carried: Entry[] = [[loadRow, 1]];
     const opened: Entry[] = [
@@ -150,7 +145,8 @@ export class Formulation {
   /** The least that using a link would change the cost by, at these dual prices. */
   priceOf(slot: Slot, duals: Float64Array): number {
     const [primary, mirror] = slot;
-    const { pools, degreeRows, load } = this;
+    const { pools, degreeRows } = this;
+    const load = loadOf(slot, this.problem);
     const pooled = Math.min(duals[pools.primary[primary]!]!, duals[pools.mirror[mirror]!]!, 0);
     let price = -duals[degreeRows.primary[primary]!]! - duals[degreeRows.mirror[mirror]!]!;
     const offers = [{ each: pooled, count: Infinity }];

@@ -1,5 +1,5 @@
 import { entryOf, groupBy, range, sum } from '../../base/collections.js';
-import { anchorsOf, isAllowed, shapeOf, type Problem } from './problem.js';
+import { anchorsOf, hasEqualShares, isAllowed, type Problem } from './problem.js';
 import { Program, type Entry } from './program.js';
 
 /**
@@ -41,7 +41,7 @@ const MAX_CHOICES = 5000;
 const TOLERANCE = 1e-3;
 
 /**
- * No grouped placement needs fewer copies. Gives 0 for spread, and where the program would be too large.
+ * No grouped placement needs fewer copies. Gives 0 for spread, for unequal shares, and where the program would be too large.
  *
  * The main program can open a sliver of a link at every host, and so let all of them hand on contents that keep a copy.
  * Here each junction chooses its links together, and hands on only what that choice leaves both spare and room for.
@@ -51,7 +51,7 @@ const TOLERANCE = 1e-3;
  * Detours are taken as free, which can only lower the bound.
  */
 export async function groupedBoundOf(problem: Problem): Promise<number> {
-  if (shapeOf(problem).load[1] === 1) return 0;
+  if (problem.mode === 'spread' || !hasEqualShares(problem)) return 0;
   const families = familiesOf(problem);
   if (families.length > MAX_FAMILIES) return 0;
   const degree = degreeOf(problem);
@@ -107,7 +107,7 @@ class KeptCopies {
     private readonly program: Program,
   ) {
     const { contents, hostCount } = problem;
-    [this.least, this.most] = shapeOf(problem).load;
+    [this.least, this.most] = problem.shares[0]!;
     this.extrasRow = program.row(0, contents.length % hostCount);
     // No link joins a host to itself, so no host has more open ends than there are open links.
     const loopRows = range(hostCount).map(() => this.limit());

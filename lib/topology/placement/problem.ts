@@ -1,4 +1,5 @@
 import { groupBy, sum } from '../../base/collections.js';
+import type { Range } from '../model/hardware.js';
 import type { MirrorMode } from '../model/plan.js';
 
 /** Two hosts by index: a primary's, then its mirror's. Indices from `hostCount` up are hosts that must be left. */
@@ -9,6 +10,11 @@ export interface Problem {
   readonly hostCount: number;
   /** By content. A content that is yet to be created is on no hosts. */
   readonly contents: readonly { readonly on?: Slot; readonly bytes: number }[];
+  /** By host, leaving ones too. No link joins two hosts of one rack. */
+  readonly racks: readonly number[];
+  /** By host: how many primaries it is to have, and as many mirrors. */
+  readonly shares: readonly Range[];
+  /** `grouped` only if some share is above one, since the two strategies are otherwise the same. */
   readonly mode: MirrorMode;
   readonly keepRoles: boolean;
   /** How a pair that keeps its roles may trade hosts: by sharing one for a while, or by way of a third. */
@@ -70,23 +76,39 @@ export function scaleOf({ contents }: Problem): Scale {
   };
 }
 
-export type Range = readonly [least: number, most: number];
+const ONE: Range = [1, 1];
 
 /**
- * Both strategies choose links from primaries' hosts to mirrors' hosts. Grouped gives each host one link that
+ * Both strategies choose links from primaries' hosts to mirrors' hosts. Grouped gives each host one link each way, which
  * carries its whole share of contents; spread gives it a share of links that carry one each.
  */
-export function shapeOf({ contents, hostCount, mode }: Problem): { share: Range; degree: Range; load: Range } {
-  const share = [Math.floor(contents.length / hostCount), Math.ceil(contents.length / hostCount)] as const;
-  // With at most one primary on a host, the two strategies are the same.
-  const grouped = mode === 'grouped' && share[1] > 1;
-  return { share, degree: grouped ? [1, 1] : share, load: grouped ? share : [1, 1] };
+export const degreeOf = (host: number, { mode, shares }: Problem): Range => (mode === 'grouped' ? ONE : shares[host]!);
+
+export function loadOf([primary, mirror]: Slot, { mode, shares }: Problem): Range {
+  if (mode === 'spread') return ONE;
+  const from = shares[primary]!;
+  const to = shares[mirror]!;
+  return [Math.max(1, from[0], to[0]), Math.min(from[1], to[1])];
 }
+
+/** How many hosts have the larger end of their shares. */
+export const extrasOf = ({ contents, shares }: Problem): number =>
+  contents.length - sum(shares.map(([least]) => least));
+
+export const hasEqualShares = ({ shares }: Problem): boolean => new Set(shares.map(String)).size === 1;
+
+/** Whether any two hosts may be linked. */
+export const isPlain = (problem: Problem): boolean =>
+  hasEqualShares(problem) && new Set(problem.racks.slice(0, problem.hostCount)).size === problem.hostCount;
 
 export const keyOf = ([primary, mirror]: Slot, { hostCount }: Problem): number => primary * hostCount + mirror;
 
-export const isAllowed = ([primary, mirror]: Slot, { hostCount }: Problem): boolean =>
-  primary !== mirror && Math.max(primary, mirror) < hostCount;
+export function isAllowed(slot: Slot, problem: Problem): boolean {
+  const [primary, mirror] = slot;
+  if (Math.max(primary, mirror) >= problem.hostCount || problem.racks[primary] === problem.racks[mirror]) return false;
+  const [least, most] = loadOf(slot, problem);
+  return least <= most;
+}
 
 /** A way for a cohort to end in `slot` with nothing copied. */
 export interface Stay {

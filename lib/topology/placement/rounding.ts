@@ -1,5 +1,5 @@
 import { range } from '../../base/collections.js';
-import { shapeOf, type Cohort, type Problem } from './problem.js';
+import { extrasOf, type Cohort, type Problem } from './problem.js';
 import type { Keep, Sketch } from './sketch.js';
 
 const NOWHERE = -1;
@@ -29,24 +29,24 @@ export function roundSketch(problem: Problem, cohorts: readonly Cohort[], { keep
 class Quota {
   private readonly hosts: Int32Array;
   private readonly counts: Int32Array;
-  private readonly least: number;
+  private readonly shares: Problem['shares'];
   private extras: number;
 
   constructor(problem: Problem) {
     this.hosts = new Int32Array(problem.contents.length).fill(NOWHERE);
     this.counts = new Int32Array(problem.hostCount);
-    this.least = shapeOf(problem).share[0];
-    this.extras = problem.contents.length % problem.hostCount;
+    this.shares = problem.shares;
+    this.extras = extrasOf(problem);
   }
 
   hasRoom(host: number | undefined): boolean {
-    return host === undefined || this.counts[host]! < this.least + Math.sign(this.extras);
+    return host === undefined || this.counts[host]! < this.shares[host]![this.extras > 0 ? 1 : 0];
   }
 
   place(content: number, host: number | undefined): void {
     if (host === undefined) return;
     this.hosts[content] = host;
-    if (++this.counts[host]! > this.least) this.extras--;
+    if (++this.counts[host]! > this.shares[host]![0]) this.extras--;
   }
 
   /** Deals the remaining contents round the hosts that have room. */

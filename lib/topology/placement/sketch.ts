@@ -1,5 +1,5 @@
 import { range, sum } from '../../base/collections.js';
-import { anchorsOf, scaleOf, shapeOf, staysOf, type Cohort, type Problem, type Stay } from './problem.js';
+import { anchorsOf, extrasOf, loadOf, scaleOf, staysOf, type Cohort, type Problem, type Stay } from './problem.js';
 import { Program, type Entry } from './program.js';
 
 /** How many of a cohort keep a copy on these hosts. An end that is absent may go anywhere. */
@@ -22,15 +22,14 @@ export interface Sketch {
  * a large cluster its bound is nearly always met.
  */
 export function sketchOf(problem: Problem, cohorts: readonly Cohort[]): Promise<Sketch> {
-  const { hostCount, contents } = problem;
+  const { hostCount, shares, mode } = problem;
   const { costOf } = scaleOf(problem);
-  const { share, load } = shapeOf(problem);
   return Program.use((program) => {
     const hostRows = (): number[] => {
-      const extras = program.row(0, contents.length % hostCount);
-      return range(hostCount).map(() => {
-        const row = program.row(-Infinity, share[0]);
-        program.column(0, 1, [
+      const extras = program.row(0, extrasOf(problem));
+      return shares.map(([least, most]) => {
+        const row = program.row(-Infinity, least);
+        program.column(0, most - least, [
           [row, -1],
           [extras, 1],
         ]);
@@ -38,7 +37,7 @@ export function sketchOf(problem: Problem, cohorts: readonly Cohort[]): Promise<
       });
     };
     const room = { primary: hostRows(), mirror: hostRows() };
-    const links = load[1] > 1 && range(2 * hostCount).map(() => program.row(-Infinity, 1));
+    const links = mode === 'grouped' && range(2 * hostCount).map(() => program.row(-Infinity, 1));
     const cohortRows = new Map(cohorts.map((cohort) => [cohort, program.row(-Infinity, cohort.contents.length)]));
 
     // Costs are savings on copying both ends, so that a cohort's slack is what it has left to copy.
@@ -59,9 +58,10 @@ export function sketchOf(problem: Problem, cohorts: readonly Cohort[]): Promise<
         choose({ cohort, [role]: host }, swaps, Infinity, []);
     }
 
-    const mostOf = ({ cohort }: Stay): number => Math.min(cohort.contents.length, load[1]);
+    const mostOf = ({ cohort, slot }: Stay): number => Math.min(cohort.contents.length, loadOf(slot, problem)[1]);
     for (const stays of staysOf(cohorts, problem).values()) {
       const [primary, mirror] = stays[0]!.slot;
+      const load = loadOf([primary, mirror], problem);
       const linkRows = links ? [links[primary]!, links[hostCount + mirror]!] : [];
       const stay = (choice: Stay, entries: Entry[]): void =>
         choose({ cohort: choice.cohort, primary, mirror }, choice.swaps, mostOf(choice), entries);

@@ -59,18 +59,20 @@ export function repairSpread(
   return { slots: all.map((i) => board.slotOf(i)), cost: cost() };
 }
 
-/** A balanced placement in which contents may clash: share a slot, or have both copies on one host. */
+/** A balanced placement in which contents may clash: share a slot, or have both copies in one rack. */
 class Board {
   private readonly primaries: Int32Array;
   private readonly mirrors: Int32Array;
   private readonly crowds: Uint16Array;
   private readonly hostCount: number;
+  private readonly racks: Int32Array;
   private readonly clashCost: number;
   private readonly costAt: ReturnType<typeof costsOf>;
 
   constructor(problem: Problem, cohorts: readonly Cohort[], sketch: Sketch) {
     ({ primaries: this.primaries, mirrors: this.mirrors } = roundSketch(problem, cohorts, sketch));
     this.hostCount = problem.hostCount;
+    this.racks = Int32Array.from(problem.racks);
     this.crowds = new Uint16Array(this.hostCount ** 2);
     this.clashCost = scaleOf(problem).costOf(10, 0, 0);
     this.costAt = costsOf(problem, cohorts);
@@ -87,7 +89,7 @@ class Board {
 
   isClashing(i: number): boolean {
     const [primary, mirror] = this.slotOf(i);
-    return primary === mirror || this.crowds[primary * this.hostCount + mirror]! > 1;
+    return this.racks[primary] === this.racks[mirror] || this.crowds[primary * this.hostCount + mirror]! > 1;
   }
 
   /** What an exchange would add to the cost, clashes included. */
@@ -110,11 +112,11 @@ class Board {
   }
 
   private enter(primary: number, mirror: number): number {
-    return this.crowds[primary * this.hostCount + mirror]!++ + Number(primary === mirror);
+    return this.crowds[primary * this.hostCount + mirror]!++ + Number(this.racks[primary] === this.racks[mirror]);
   }
 
   private leave(primary: number, mirror: number): number {
-    return --this.crowds[primary * this.hostCount + mirror]! + Number(primary === mirror);
+    return --this.crowds[primary * this.hostCount + mirror]! + Number(this.racks[primary] === this.racks[mirror]);
   }
 }
 

@@ -1,4 +1,4 @@
-import { entryOf, sum } from '../../base/collections.js';
+import { sum } from '../../base/collections.js';
 import { actingPairs } from '../model/acting-pairs.js';
 import { applyStages, type Move, type Plan } from '../model/plan.js';
 import { sizesAfterResize, withMargin } from '../model/sizes.js';
@@ -17,13 +17,16 @@ export interface WalRetention {
 }
 const STAGED_WAL_SHARE = 0.1;
 
-/** The most that a plan ever adds to each disk. `diskOf` names the disk that holds a path on a location's host. */
-export function peakDemand<Disk>(
+/**
+ * For each stage, the most that the plan has added by then to each disk that the stage writes to. `diskOf` names the disk that
+ * holds a path on a location's host.
+ */
+export function peaksByStage<Disk>(
   plan: Plan,
   sizes: VolumeSizes,
   diskOf: (at: Location, path: string) => Disk,
   wal: WalRetention = {},
-): Map<Disk, number> {
+): Map<Disk, number>[] {
   const from = segmentCount(plan.before);
   const to = plan.stages.find((stage) => stage.kind === 'tables')?.segmentCount ?? from;
   const volumes = [...sizes].map(([volume, bytesByContent]) => ({
@@ -31,13 +34,16 @@ export function peakDemand<Disk>(
     before: (content: number) => bytesByContent.get(content) ?? 0,
     after: sizesAfterResize({ bytesByContent }, from, to),
   }));
-  const usage = new Map<Disk, { now: number; peak: number }>();
+  const usage = new Map<Disk, number>();
+  const peaks: Map<Disk, number>[] = [];
   type BytesOf = (volume: (typeof volumes)[number]) => number;
   const add = (at: Location, bytesOf: BytesOf): void => {
     for (const volume of volumes) {
-      const disk = entryOf(usage, diskOf(at, volume.volume || at.datadir), () => ({ now: 0, peak: 0 }));
-      disk.now += bytesOf(volume);
-      disk.peak = Math.max(disk.peak, disk.now);
+      const disk = diskOf(at, volume.volume || at.datadir);
+      const bytes = bytesOf(volume);
+      const peak = peaks.at(-1)!;
+      usage.set(disk, (usage.get(disk) ?? 0) + bytes);
+      if (bytes > 0) peak.set(disk, Math.max(peak.get(disk) ?? 0, usage.get(disk)!));
     }
   };
 
@@ -51,6 +57,7 @@ export function peakDemand<Disk>(
   let topology = plan.before;
   for (const stage of plan.stages) {
     const pairs = actingPairs(topology);
+    peaks.push(new Map());
     if (stage.kind === 'tables') {
       const kept = dataSegments(topology).filter(({ content }) => content < to);
       // An expand rewrites every table.
@@ -83,5 +90,13 @@ export function peakDemand<Disk>(
     }
     topology = applyStages(topology, [stage]);
   }
-  return new Map([...usage].map(([disk, { peak }]) => [disk, peak]));
+  return peaks;
+}
+
+/** The most that a plan ever adds to each disk. */
+export function highestOf<Disk>(peaks: readonly ReadonlyMap<Disk, number>[]): Map<Disk, number> {
+  const highest = new Map<Disk, number>();
+  for (const [disk, bytes] of peaks.flatMap((peak) => [...peak]))
+    highest.set(disk, Math.max(highest.get(disk) ?? 0, bytes));
+  return highest;
 }

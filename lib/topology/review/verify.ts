@@ -1,6 +1,7 @@
 import { entryOf, groupBy, sum } from '../../base/collections.js';
 import { actingPairs } from '../model/acting-pairs.js';
-import { distanceFrom, hostPairOf, isBalanced, pairsOf } from '../model/layout.js';
+import { hardwareOf } from '../model/hardware.js';
+import { contentsInOneRack, distanceFrom, hostPairOf, isBalanced, pairsOf } from '../model/layout.js';
 import { directoryFault, isHostName, isPort, isWithin, normalDirectory } from '../model/names.js';
 import {
   applyStages,
@@ -242,7 +243,10 @@ function* targetFaults(plan: Plan): Faults {
     yield 'it rebalances despite --skip-rebalance';
   }
   if (mirrorMode && !target.skipRebalance) {
-    if (!isBalanced(layout, hosts)) yield 'it ends unbalanced';
+    const hardware = hardwareOf(before, target.hostsInfo);
+    if (!isBalanced(layout, hosts, hardware)) yield 'it ends unbalanced';
+    for (const content of contentsInOneRack(layout, hardware))
+      yield `both copies of content ${content} end in one rack`;
     if (distanceFrom(target.mirrorMode ?? mirrorMode, layout) > 0) yield `its mirrors do not end ${mirrorMode}`;
   }
   if (target.keepRoles) {

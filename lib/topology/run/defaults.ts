@@ -1,7 +1,6 @@
 // Kept apart from the schema of the settings, so that a command's help need not load it.
 
 export const SETTING_DEFAULTS = {
-  moveMethod: 'gprecoverseg' as 'gprecoverseg' | 'staged',
   tableMethod: 'online' as 'online' | 'locked',
   parallel: 16,
   batchSize: 16,

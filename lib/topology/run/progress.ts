@@ -1,4 +1,4 @@
-import { groupBy } from '../../base/collections.js';
+import { groupBy, sum } from '../../base/collections.js';
 import { counted } from '../../base/phrases.js';
 import { applyStages, movesOf, swapsOf, type Plan, type Stage } from '../model/plan.js';
 import { formatLocation, sameLocation, type Topology } from '../model/topology.js';
@@ -28,7 +28,7 @@ export interface StepProgress extends Step {
   readonly note?: string;
 }
 
-export function stepsOf({ stages }: Plan): Step[] {
+export function stepsOf({ stages }: Pick<Plan, 'stages'>): Step[] {
   let moves = 0;
   return stages.flatMap((whole, stage): Step[] => {
     if (whole.kind === 'moves') {
@@ -68,7 +68,24 @@ export function describeStep(step: Step): string {
   }
 }
 
-export const isFinished = ({ state }: StepProgress): boolean => state === 'applied' || state === 'done';
+export function describeStage(stage: Stage): string {
+  if (stage.kind === 'moves') return `copy ${counted(stage.moves.length, 'mirror')}`;
+  if (stage.kind === 'swaps') return `swap the roles of ${counted(stage.swaps.length, 'content')}`;
+  return describeStep({ id: stage.kind, stage: 0, action: stage });
+}
+
+/** In order of content, for those that have lacked a mirror. */
+export function unmirroredSecondsOf(steps: readonly StepProgress[]): { content: number; seconds: number }[] {
+  const byContent = groupBy(
+    steps.filter(({ unmirroredSeconds }) => unmirroredSeconds),
+    (step) => contentsOf(step)[0]!,
+  );
+  return [...byContent]
+    .map(([content, list]) => ({ content, seconds: sum(list.map((step) => step.unmirroredSeconds!)) }))
+    .sort((a, b) => a.content - b.content);
+}
+
+export const isFinished = ({ state }: Pick<StepProgress, 'state'>): boolean => state === 'applied' || state === 'done';
 export const isOpen = (step: StepProgress): boolean => !isFinished(step) && step.state !== 'skipped';
 
 /** Whether the catalog shows the result of a step that was begun. Tables do not show there. */

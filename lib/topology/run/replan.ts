@@ -18,6 +18,7 @@ export function destinationOf(plan: Plan, now: Topology, change: Target = {}): T
   return {
     ...{ keepRoles, inplaceSwapRoles, skipRebalance },
     targetDatadirs: change.targetDatadirs ?? plan.target.targetDatadirs,
+    hostsInfo: change.hostsInfo ?? plan.target.hostsInfo,
     targetHosts: [...entriesFor(kept), ...(added ?? [])],
     targetSegmentCount: segmentCount(end),
     mirrorMode: skipRebalance ? undefined : plan.mirrorMode,

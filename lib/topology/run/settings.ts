@@ -5,6 +5,7 @@ import { SETTING_DEFAULTS } from './defaults.js';
 
 /** How a run goes about its plan. A later command may change any of these. */
 export const settingsSchema = z.object({
+  /** Without it, the server's family decides. */
   moveMethod: z.enum(['gprecoverseg', 'staged']).optional(),
   /** MB a second for each staged copy. */
   maxRate: z.number().min(0.033).max(1073).optional(),
@@ -28,6 +29,7 @@ export const settingsSchema = z.object({
   workerTimeout: whole(3, 3600),
   retries: whole(0, 100),
   analyze: flag,
+  verify: flag,
   hbaHostnames: flag,
   skipResourceEstimation: flag,
   allowUnloggedLoss: flag,
@@ -43,3 +45,12 @@ export type GivenSettings = z.infer<typeof settingsSchema>;
 export type Settings = GivenSettings & typeof SETTING_DEFAULTS;
 
 export const withDefaults = (given: GivenSettings): Settings => ({ ...SETTING_DEFAULTS, ...given });
+
+/** The lines of --hosts-info, as a workflow's input or a saved plan has them. */
+export const hostsInfoSchema = z.array(
+  z.strictObject({
+    host: z.string().max(253),
+    rack: z.string().min(1).max(100).optional(),
+    weight: z.number().optional(),
+  }),
+);

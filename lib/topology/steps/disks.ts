@@ -15,6 +15,11 @@ export class Disks {
     return this.free.get(host) ?? Infinity;
   }
 
+  roomiestFirst(hosts: readonly string[]): string[] {
+    // Two hosts that were not surveyed differ by NaN, which a sort takes for 0.
+    return hosts.toSorted((a, b) => this.freeOn(b) - this.freeOn(a));
+  }
+
   fits(host: string, bytes: number): boolean {
     return withMargin(bytes) <= this.freeOn(host);
   }

@@ -1,6 +1,7 @@
 import { minBy } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { listOf } from '../../base/phrases.js';
+import { hardwareOf } from '../model/hardware.js';
 import { pairsOf } from '../model/layout.js';
 import { applyStages, movesOf, type Move, type Plan, type Stage, type Survey, type Target } from '../model/plan.js';
 import { hostEntriesOf, targetHostsOf } from '../model/target.js';
@@ -14,13 +15,15 @@ type Planner = (topology: Topology, target: Target, survey: Survey) => Promise<P
 function arrivalsOf(lost: readonly Segment[], before: Topology, ideal: Plan): SiteRequest[] {
   const layout = pairsOf(applyStages(ideal.before, ideal.stages));
   const load = new Map(targetHostsOf(before, ideal.target).map((host) => [host, 0]));
+  const hardware = hardwareOf(before, ideal.target.hostsInfo);
   return lost.map(({ content, dbid, port, preferredRole }) => {
     const survivor = before.find((row) => row.content === content && row.dbid !== dbid)!;
     const { primary, mirror } = layout[content] ?? {};
     const places = ideal.target.keepRoles && preferredRole === 'm' ? [mirror, primary] : [primary, mirror];
-    const place = places.find((final) => final && final.host !== survivor.host);
+    const isApart = (host: string): boolean => hardware.rackOf(host) !== hardware.rackOf(survivor.host);
+    const place = places.find((final) => final && isApart(final.host));
     // A content that a shrink removes needs its mirror too, until its rows have moved.
-    const others = [...load].filter(([host]) => host !== survivor.host);
+    const others = [...load].filter(([host]) => isApart(host));
     const host = place?.host ?? minBy(others, ([, copies]) => copies)?.[0];
     if (!host) throw new Refusal(`No host but ${survivor.host} is left for a copy of content ${content}. Add one.`);
     load.set(host, load.get(host)! + 1);
@@ -47,7 +50,8 @@ export async function planWithRebuilds(
   });
   const ideal = await plan(asIfWhole, target, survey);
   const disks = new Disks(survey);
-  const places = new Sites(before, target, survey).settle(arrivalsOf(lost, before, ideal));
+  const sites = new Sites(before, target, survey, dataSegments(before));
+  const places = sites.settle(arrivalsOf(lost, before, ideal));
   const moves = lost.map((copy, index): Move => {
     const { content, dbid } = copy;
     const to = places[index]!;
@@ -67,11 +71,11 @@ export async function planWithRebuilds(
   const first: Stage[] = [{ kind: 'moves', moves }];
   if (swaps.length > 0) first.push({ kind: 'swaps', round: 1, swaps });
 
-  const { targetDatadirs, keepRoles, inplaceSwapRoles } = target;
+  const { hostsInfo, targetDatadirs, keepRoles, inplaceSwapRoles } = target;
   const rest = await plan(
     applyStages(before, first),
     {
-      ...{ targetDatadirs, keepRoles, inplaceSwapRoles },
+      ...{ hostsInfo, targetDatadirs, keepRoles, inplaceSwapRoles },
       targetHosts: hostEntriesOf(before, target),
       targetSegmentCount: count,
       mirrorMode: ideal.mirrorMode,
@@ -97,6 +101,6 @@ export async function planWithRebuilds(
     stages,
     lowerBound,
     optimal: movesOf(stages).length === lowerBound,
-    warnings: [warning, ...rest.warnings],
+    warnings: [...new Set([warning, ...sites.warnings(), ...rest.warnings])],
   };
 }

@@ -1,8 +1,10 @@
 import { groupBy, minBy, sum } from '../../base/collections.js';
 import type { Move, Stage, Swap } from '../model/plan.js';
-import { locationOf, type Segment } from '../model/topology.js';
+import { locationOf, type Role, type Segment } from '../model/topology.js';
 import type { Resources } from './resize.js';
-import type { Leg } from './route.js';
+
+/** One thing done to a pair. A move takes its mirror to `host`, where that copy is to serve as `role`. */
+export type Leg = { readonly kind: 'swap' } | { readonly kind: 'move'; readonly host: string; readonly role: Role };
 
 /** A pair on its way: where its copies are now, and what is left to do. */
 export interface Journey {
@@ -39,6 +41,12 @@ export function scheduleJourneys(journeys: readonly Journey[], resources: Resour
   }
 }
 
+/** Whether the copy that the first leg makes is the mirror again at a later move. */
+function movesAgain(legs: readonly Leg[]): boolean {
+  const swapsBefore = (at: number): number => legs.slice(0, at).filter(({ kind }) => kind === 'swap').length;
+  return legs.some(({ kind }, at) => at > 0 && kind === 'move' && swapsBefore(at) % 2 === 0);
+}
+
 function takeMoves(departures: readonly Departure[], { disks, sites }: Resources): Move[] {
   const crowded = new Set<string>();
   for (const [host, arrivals] of groupBy(departures, (departure) => departure.host)) {
@@ -52,7 +60,13 @@ function takeMoves(departures: readonly Departure[], { disks, sites }: Resources
     .sort((a, b) => a.journey.content - b.journey.content);
 
   const places = sites.settle(
-    leaving.map(({ host, role, journey }) => ({ host, role, content: journey.content, port: journey.mirror.port })),
+    leaving.map(({ host, role, journey }) => ({
+      host,
+      role,
+      content: journey.content,
+      port: journey.mirror.port,
+      isPassing: movesAgain(journey.legs),
+    })),
   );
   return leaving.map(({ journey, bytes }, index) => {
     const { content, mirror } = journey;

@@ -1,9 +1,17 @@
 import { entryOf, groupBy, minBy } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
+import { counted, listOf } from '../../base/phrases.js';
 import { isPort, isWithin, normalDirectory } from '../model/names.js';
 import type { Survey, Target } from '../model/plan.js';
 import { givenAddressesOf } from '../model/target.js';
-import { COORDINATOR_CONTENT, dataSegments, type Location, type Role, type Topology } from '../model/topology.js';
+import {
+  COORDINATOR_CONTENT,
+  MAX_SEGMENTS,
+  dataSegments,
+  type Location,
+  type Role,
+  type Topology,
+} from '../model/topology.js';
 import { completeTemplate, examplesByRole, fillTemplate } from './templates.js';
 
 /** A copy that needs a place on `host`. */
@@ -13,18 +21,22 @@ export interface SiteRequest {
   readonly role: Role;
   /** The port it has now. */
   readonly port?: number;
+  /** It will move on, and so does not count towards filling the disks evenly. */
+  readonly isPassing?: boolean;
 }
 
 interface Site {
   readonly ports: Set<number>;
   /** Never shrinks, so that clearing away an old directory cannot touch a new one. */
   readonly directories: string[];
-  /** How many segments use each address, and each template. */
+  /** How many segments use each address, and how many will end in each folder. */
   readonly addresses: Map<string, number>;
-  readonly templates: Map<string, number>;
+  readonly folders: Map<string, number>;
 }
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
+
+const folderOf = (datadir: string): string => datadir.slice(0, datadir.lastIndexOf('/'));
 
 const adjust = (uses: Map<string, number>, key: string, by: number): unknown =>
   uses.set(key, (uses.get(key) ?? 0) + by);
@@ -37,10 +49,15 @@ export class Sites {
   private readonly examples: ReturnType<typeof examplesByRole>;
   private readonly templateChoices = new Map<string, string[]>();
 
+  /** The hosts that have been given directories by --target-datadirs. */
+  private readonly filled = new Set<string>();
+
+  /** `staying` are the segments that will not move. */
   constructor(
     private readonly topology: Topology,
     private readonly target: Target,
     private readonly survey: Survey,
+    staying: Topology,
   ) {
     this.coordinatorPorts = topology.filter(({ content }) => content === COORDINATOR_CONTENT).map(({ port }) => port);
     this.firstPorts = { p: usualFirstPort(topology, 'p'), m: usualFirstPort(topology, 'm') };
@@ -51,9 +68,7 @@ export class Sites {
       site.directories.push(normalDirectory(datadir));
       if (content !== COORDINATOR_CONTENT) adjust(site.addresses, address, 1);
     }
-    for (const { host, template } of [...this.examples.p, ...this.examples.m]) {
-      adjust(this.siteOf(host).templates, template, 1);
-    }
+    for (const { host, datadir } of staying) adjust(this.siteOf(host).folders, folderOf(normalDirectory(datadir)), 1);
   }
 
   /** Places the copies of one stage. Those that can keep their ports choose first. */
@@ -67,6 +82,17 @@ export class Sites {
     }));
   }
 
+  warnings(): string[] {
+    const given = (this.target.targetDatadirs?.length ?? 0) / 2;
+    const disksOf = (host: string): string[] => [...new Set(this.usualTemplatesFor(host, 'p').map(folderOf))];
+    const cramped = [...this.filled].filter((host) => disksOf(host).length > given);
+    if (cramped.length === 0) return [];
+    return [
+      `--target-datadirs names ${counted(given, 'disk')} for ${listOf(cramped)}, where the cluster keeps primaries in ` +
+        `${listOf(disksOf(cramped[0]!))}. If those are separate disks, repeat -d for each.`,
+    ];
+  }
+
   vacate({ host, address, port }: Location): void {
     this.siteOf(host).ports.delete(port);
     adjust(this.siteOf(host).addresses, address, -1);
@@ -77,7 +103,7 @@ export class Sites {
       ports: new Set(this.survey.busyPortsByHost?.get(host)),
       directories: [],
       addresses: new Map(givenAddressesOf(this.topology, this.target, host).map((address) => [address, 0])),
-      templates: new Map(),
+      folders: new Map(),
     }));
   }
 
@@ -102,13 +128,22 @@ export class Sites {
     throw new Refusal(`${host} has no free port for a segment. Free one, or leave the host out.`);
   }
 
-  private claimDirectory({ content, host, role }: SiteRequest): string {
-    const { directories, templates } = this.siteOf(host);
-    const template = minBy(this.templatesFor(host, role), (choice) => templates.get(choice) ?? 0);
+  /** Takes the disk with the fewest copies of the role, and of those the one with the fewest of the other role. */
+  private claimDirectory({ content, host, role, isPassing }: SiteRequest): string {
+    const { directories, folders } = this.siteOf(host);
+    const folderFor = (template: string): string => folderOf(fillTemplate(template, content, host));
+    const usesOf = (template?: string): number => (template ? (folders.get(folderFor(template)) ?? 0) : 0);
+    const partners = this.templatesFor(host, role === 'p' ? 'm' : 'p');
+    const [, template] =
+      minBy(
+        this.templatesFor(host, role).entries(),
+        ([disk, own]) => MAX_SEGMENTS * usesOf(own) + usesOf(partners[disk]),
+      ) ?? [];
     if (!template) {
       throw new Refusal('No segment has a directory that new ones can be modelled on. Give --target-datadirs.');
     }
-    adjust(templates, template, 1);
+    if (!isPassing) adjust(folders, folderFor(template), 1);
+    if (this.target.targetDatadirs) this.filled.add(host);
 
     const wanted = fillTemplate(template, content, host);
     const outer = directories.find((taken) => taken !== wanted && isWithin(wanted, taken));
@@ -121,10 +156,13 @@ export class Sites {
     return datadir;
   }
 
-  /** The host's own templates where it has any, since its disks may differ; else those of the commonest kind of host. */
   private templatesFor(host: string, role: Role): string[] {
-    const given = this.target.targetDatadirs?.[role === 'p' ? 0 : 1];
-    if (given) return [completeTemplate(given)];
+    const given = this.target.targetDatadirs?.filter((_, at) => at % 2 === (role === 'p' ? 0 : 1));
+    return given?.map(completeTemplate) ?? this.usualTemplatesFor(host, role);
+  }
+
+  /** The host's own templates where it has any, since its disks may differ; else those of the commonest kind of host. */
+  private usualTemplatesFor(host: string, role: Role): string[] {
     return entryOf(this.templateChoices, `${role} ${host}`, () => {
       const byHost = new Map<string, string[]>();
       for (const [name, examples] of groupBy(this.examples[role], (example) => example.host)) {

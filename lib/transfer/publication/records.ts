@@ -11,7 +11,7 @@ import { Refusal, codeOf } from '../../base/errors.js';
 import type { CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { FORMAT } from '../../ledger/gateway-tables.js';
-import type { Session } from '../../postgres/session.js';
+import { queryValue, type Session } from '../../postgres/session.js';
 import type { Ticket } from '../once/commit-once.js';
 
 export type PublicationState = 'open' | 'committed' | 'published' | 'failed' | 'discarded';
@@ -134,3 +134,21 @@ export const unpublished = (session: Session, target: string, branch: string) =>
       WHERE target = $1 AND branch = $2 AND (state IN ('committed', 'failed') OR (state = 'open' AND o.txid IS NOT NULL))`,
     [target, branch],
   );
+
+/** The inserts that users were told are committed, and that are not yet in their Iceberg tables. */
+export interface Backlog {
+  readonly pending: number;
+  readonly failed: number;
+  readonly oldestSeconds: number;
+}
+
+/** One, or none if this database has no such inserts. */
+export async function readBacklog(session: Session): Promise<Backlog[]> {
+  if (!(await queryValue(session, `SELECT to_regclass('ggflow.publication') IS NOT NULL`))) return [];
+  return session.query(
+    `SELECT count(*) FILTER (WHERE state <> 'failed')::int AS pending, count(*) FILTER (WHERE state = 'failed')::int AS failed,
+            round(extract(epoch FROM now() - min(created_at)))::float8 AS "oldestSeconds"
+       FROM ggflow.publication p LEFT JOIN ggflow.outbox o USING (id)
+      WHERE state IN ('committed', 'failed') OR state = 'open' AND o.id IS NOT NULL HAVING count(*) > 0`,
+  );
+}

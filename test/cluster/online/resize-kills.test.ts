@@ -19,6 +19,8 @@ beforeAll(async () => {
   const hook = new URL('../support/kill-hook.mjs', import.meta.url);
   rig = await openRig(undefined, { TEST_KILLS: folder, NODE_OPTIONS: `--import ${hook}` });
   warehouse = await openBusyWarehouse(rig, DATABASE);
+  // On version 7, a statement that is sending rows to a primary as that dies waits for this long, by default an hour.
+  await rig.sql(`ALTER DATABASE ${DATABASE} SET gp_interconnect_transmit_timeout = 60`);
 });
 beforeEach(async () => {
   for (const name of await readdir(folder)) await rm(join(folder, name));

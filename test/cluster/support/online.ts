@@ -58,10 +58,10 @@ export async function openMover(cluster, database, notes = new Map()) {
     notes,
     job,
     step,
-    async finish(names, segmentCount) {
+    async finish(names, segmentCount, changes) {
       let outcomes;
       await eventually('no table is busy', async () => {
-        outcomes = await step(names, segmentCount).catch((error) => ({ thrown: { error: error.stack } }));
+        outcomes = await step(names, segmentCount, changes).catch((error) => ({ thrown: { error: error.stack } }));
         return !Object.values(outcomes).some(({ state }) => state === 'busy');
       });
       expect(outcomes).toEqual(Object.fromEntries(names.map((name) => [name, { state: 'done' }])));

@@ -1,5 +1,7 @@
 import { expect } from '@jest/globals';
 import fc from 'fast-check';
+import { actingPairs } from '../../../lib/topology/model/acting-pairs.js';
+import { applyStages, movesOf } from '../../../lib/topology/model/plan.js';
 import { planRebalance } from '../../../lib/topology/planner.js';
 import { violationsOf } from '../../../lib/topology/review/verify.js';
 
@@ -48,3 +50,12 @@ export const surveyOf = (sizes, free = {}) => ({
 /** Pairs on any of these hosts, now and then with both copies on one. */
 export const anyPairs = (hosts, minLength, maxLength) =>
   fc.array(fc.tuple(fc.constantFrom(...hosts), fc.constantFrom(...hosts)), { minLength, maxLength, size: 'max' });
+
+/** The moves that put a copy in the rack of its content's primary. */
+export function rackSharingMoves({ before, stages, target }) {
+  const rackOf = (host) => target.hostsInfo.find((line) => line.host === host)?.rack ?? host;
+  return stages.flatMap((stage, at) => {
+    const pairs = actingPairs(applyStages(before, stages.slice(0, at)));
+    return movesOf([stage]).filter(({ content, to }) => rackOf(pairs.get(content).primary.host) === rackOf(to.host));
+  });
+}

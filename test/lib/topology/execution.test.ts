@@ -3,7 +3,7 @@ import { expect, test } from '@jest/globals';
 import { applyStages } from '../../../lib/topology/model/plan.js';
 import { withMargin } from '../../../lib/topology/model/sizes.js';
 import { planRebalance } from '../../../lib/topology/planner.js';
-import { DATA_DIRECTORY, peakDemand } from '../../../lib/topology/review/disk-budget.js';
+import { DATA_DIRECTORY, highestOf, peaksByStage } from '../../../lib/topology/review/disk-budget.js';
 import { leastSecondsFor, nextBatch, secondsToMove } from '../../../lib/topology/run/pacing.js';
 import { stepsOf } from '../../../lib/topology/run/progress.js';
 import { planRollback } from '../../../lib/topology/run/rollback.js';
@@ -41,9 +41,8 @@ test('a copy is expected to go at the best rate so far, or at its limit', () => 
 
 test('disk is budgeted for arrivals before any departure frees it, and for the rows that a shrink brings', () => {
   const sizes = new Map([[DATA_DIRECTORY, new Map([0, 1, 2, 3, 4, 5].map((content) => [content, 1e12]))]]);
-  const demand = (plan) => Object.fromEntries(peakDemand(plan, sizes, ({ host }) => host));
+  const demand = (plan) => Object.fromEntries(highestOf(peaksByStage(plan, sizes, ({ host }) => host)));
   expect(demand(moving(['sdw3', 'sdw4', 'sdw4']))).toEqual({
-    sdw2: 0,
     sdw3: withMargin(1e12),
     sdw4: 2 * withMargin(1e12),
   });

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { range } from '../../../lib/base/collections.js';
 import { groupedBoundOf } from '../../../lib/topology/placement/grouped-bound.js';
 import { totalsOf } from '../../../lib/topology/review/summary.js';
-import { checkedPlan, cluster } from './clusters.js';
+import { anyPairs, checkedPlan, cluster } from './clusters.js';
 
 // Looking up a global is slow inside Jest's sandbox, and the brute force does it millions of times.
 const { min, floor, ceil } = Math;
@@ -11,7 +11,9 @@ const { min, floor, ceil } = Math;
 const problemOf = (pairs, hostCount, keepRoles, count = pairs.length) => ({
   hostCount,
   contents: range(count).map((content) => ({ on: pairs[content], bytes: 0 })),
-  mode: 'grouped',
+  racks: range(2 * hostCount),
+  shares: range(hostCount).map(() => [floor(count / hostCount), ceil(count / hostCount)]),
+  mode: count > hostCount ? 'grouped' : 'spread',
   keepRoles,
   trade: 'inplace',
 });
@@ -118,4 +120,25 @@ test.each([
 ])('a grouped cluster too large for branching is proven optimal when it %s', async (_, target) => {
   const plan = await checkedPlan(cluster(ring(38, 12).map((pair) => pair.map((host) => `h${host}`))), target);
   expect(plan.lowerBound).toBe(totalsOf(plan).copies);
+});
+
+test('with racks too, it is never above the copies of a plan', async () => {
+  const HOSTS = [...'abcdef'];
+  const anyRacks = fc.shuffledSubarray([0, 0, 0, 1, 1, 1, 2, 2, 3], { minLength: 6, maxLength: 6 });
+  await fc.assert(
+    fc.asyncProperty(anyPairs(HOSTS, 10, 22), anyRacks, fc.boolean(), async (pairs, racks, keepRoles) => {
+      const hostsInfo = HOSTS.map((host, at) => ({ host, rack: String(racks[at]) }));
+      const plan = await checkedPlan(cluster(pairs), {
+        targetHosts: HOSTS,
+        mirrorMode: 'grouped',
+        hostsInfo,
+        keepRoles,
+      });
+      const slots = pairs.map((pair) => pair.map((host) => HOSTS.indexOf(host)));
+      expect(await groupedBoundOf({ ...problemOf(slots, 6, keepRoles), racks })).toBeLessThanOrEqual(
+        totalsOf(plan).copies,
+      );
+    }),
+    { seed: 7, numRuns: 40 },
+  );
 });

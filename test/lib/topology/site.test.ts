@@ -7,7 +7,7 @@ import { actingPairs } from '../../../lib/topology/model/acting-pairs.js';
 import { mostPrimariesAfterFailover } from '../../../lib/topology/model/layout.js';
 import { applyStages, arrivalsOf, movesOf } from '../../../lib/topology/model/plan.js';
 import { planRebalance } from '../../../lib/topology/planner.js';
-import { DATA_DIRECTORY, peakDemand } from '../../../lib/topology/review/disk-budget.js';
+import { DATA_DIRECTORY, highestOf, peaksByStage } from '../../../lib/topology/review/disk-budget.js';
 import { violationsOf } from '../../../lib/topology/review/verify.js';
 import { healthFaultsOf } from '../../../lib/topology/run/drift.js';
 import { windowWarnings } from '../../../lib/topology/run/pacing.js';
@@ -133,7 +133,7 @@ test('WAL that an archiver or a staged copy holds back is budgeted on the primar
   const before = grouped(1);
   const sizes = new Map([[DATA_DIRECTORY, new Map([0, 1, 2].map((content) => [content, 1000]))]]);
   const demand = (stage, wal) =>
-    peakDemand({ before, stages: [stage] }, sizes, ({ host }) => host, wal).get('sdw1') ?? 0;
+    highestOf(peaksByStage({ before, stages: [stage] }, sizes, ({ host }) => host, wal)).get('sdw1') ?? 0;
   const shrink = { kind: 'tables', direction: 'shrink', segmentCount: 2 };
   expect(demand(shrink, { archived: true }) - demand(shrink)).toBe(500);
   const { mirror } = actingPairs(before).get(0);

@@ -65,7 +65,13 @@ test('grouped becomes spread under writes, and backups in old directories are ke
     ]);
   }
   const writer = await startWriter(rig);
-  const plan = await expectRunsToPlan(rig, TABLES, ['--mirror-mode', 'spread', '--keep-roles']).finally(writer.stop);
+  const plan = await expectRunsToPlan(
+    rig,
+    TABLES,
+    ['--mirror-mode', 'spread', '--keep-roles'],
+    '--move-method',
+    'gprecoverseg',
+  ).finally(writer.stop);
   console.log('A client during the moves:', await writer.verify());
   await expectBalanced(rig, HOSTS, 'spread');
   await expectTablespacesFollowed();

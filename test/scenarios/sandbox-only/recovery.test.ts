@@ -30,7 +30,7 @@ afterAll(() => rig.close());
 test('after kill -9 during a move, a new worker waits for the running gprecoverseg and finishes', async () => {
   const { file, after } = await writePlan(rig, { move: { 0: 'sdw4' } });
   await setRate('sdw4', '1200k');
-  const run = rig.complete('--plan', file);
+  const run = rig.complete('--plan', file, '--move-method', 'gprecoverseg');
   await eventually('gprecoverseg has started', async () =>
     readFile(join(rig.stateDir, 'jobs', (await jobs())[0], 'pid')),
   );
@@ -63,7 +63,7 @@ test("a copy that keeps failing parks with the log's tail and the old mirror bac
   const before = await currentLayout(rig);
   const { file } = await writePlan(rig, { move: { 0: 'sdw6' } });
   await setRate('sdw6', 'nonsense');
-  const { failures } = await stopping(rig, 3, '--plan', file, '--retries', '0');
+  const { failures } = await stopping(rig, 3, '--plan', file, '--retries', '0', '--move-method', 'gprecoverseg');
   expect(failures[0].cause).toMatch(/Could not move dbid 5[^]*gprecoverseg exited with 1[^]*nonsense/);
   await expectWhole(rig);
   await rig.succeed('decide', 'rollback');

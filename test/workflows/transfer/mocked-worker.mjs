@@ -61,6 +61,7 @@ const mocked =
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 const activities = Object.fromEntries(Object.keys(EFFECTS).map((name) => [name, mocked(name)]));
+activities.readNotifyPolicy = async () => ({ events: [] });
 const connection = await NativeConnection.connect({ address });
 for (const options of [
   { taskQueue: TASK_QUEUE, workflowBundle: { codePath: WORKFLOW_BUNDLE } },

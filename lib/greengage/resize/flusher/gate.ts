@@ -15,7 +15,9 @@ export async function closeGate(gatekeeper: Session, reader: Session): Promise<G
   const ended = gatekeeper
     .execute('BEGIN; LOCK gp_segment_configuration IN ACCESS EXCLUSIVE MODE; ROLLBACK')
     .catch(() => undefined)
-    .finally(() => (hasEnded = true));
+    .finally(() => {
+      hasEnded = true;
+    });
   const isQueued = `SELECT count(*) > 0 FROM pg_locks WHERE pid = ${pid} AND NOT granted`;
   while (!hasEnded && !(await queryValue(reader, isQueued)));
   return {

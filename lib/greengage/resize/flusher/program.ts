@@ -32,7 +32,8 @@ async function connect(database = 'postgres'): Promise<Session> {
   return session;
 }
 
-const [watcher, gatekeeper] = [await connect(), await connect()];
+const watcher = await connect();
+const gatekeeper = await connect();
 const sessions = new Map<string, Session>();
 let gate: Gate | undefined;
 
@@ -57,15 +58,22 @@ async function look(): Promise<{ size: number; isLocked: boolean }> {
 
 /** Returns false if no change will come. One comes only under the catalog lock. */
 async function awaitChange(): Promise<boolean> {
-  let [leaveAt, isGateWanted] = [Infinity, false];
-  createInterface(process.stdin)
-    .on('line', (line) => (line === 'gate' ? (isGateWanted = true) : (leaveAt = 0)))
-    .on('close', () => (leaveAt = Math.min(leaveAt, Date.now() + GPEXPAND_START_MS)));
+  let leaveAt = Infinity;
+  let isGateWanted = false;
+  const requests = createInterface(process.stdin);
+  requests.on('line', (line) => {
+    if (line === 'gate') isGateWanted = true;
+    else leaveAt = 0;
+  });
+  requests.on('close', () => {
+    leaveAt = Math.min(leaveAt, Date.now() + GPEXPAND_START_MS);
+  });
   await watcher.execute('BEGIN');
   const { size } = await look();
   console.log('watching');
   for (; ; await sleep(LOOK_EVERY_MS)) {
-    const [mayLeave, closesGate] = [leaveAt < Date.now(), isGateWanted && !gate];
+    const mayLeave = leaveAt < Date.now();
+    const closesGate = isGateWanted && !gate;
     const now = await look();
     if (now.size !== size) return true;
     if (mayLeave && !now.isLocked) return false;

@@ -13,7 +13,8 @@ export async function startFlusher(workDir: string): Promise<Flusher> {
   const logFile = join(workDir, 'flusher.log');
   const log = await open(logFile, 'a');
   const child = spawn(process.execPath, [PROGRAM], { detached: true, stdio: ['pipe', 'pipe', log.fd] });
-  const [requests, replies] = [child.stdin!, child.stdout!];
+  const requests = child.stdin!;
+  const replies = child.stdout!;
   for (const emitter of [child, requests]) emitter.on('error', () => undefined);
   child.unref();
   const lines = createInterface(replies)[Symbol.asyncIterator]();
