@@ -42,7 +42,7 @@ function temporalLink(home: ClusterHome): () => Promise<Client> {
       if (client && !hasCrashed()) return client;
       void client?.connection.close().catch(() => undefined);
       client = undefined;
-      client = await connectClient(await ensureService(home, true));
+      client = await connectClient(await ensureService(home, true, log));
       return client;
     });
 }

@@ -6,8 +6,8 @@ import { createServer, type AddressInfo, type Server } from 'node:net';
 import { join } from 'node:path';
 import { startDaemon, type Daemon } from '../lib/base/daemon.js';
 import { Refusal } from '../lib/base/errors.js';
+import type { Log } from '../lib/base/log.js';
 import { programFolders } from '../lib/base/programs.js';
-import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
 import { admittedUids, canCloseServer, startClosedServer } from './closed-server.js';
 import type { ClusterHome } from './home.js';
 
@@ -41,7 +41,7 @@ async function hold(port = 0): Promise<Server> {
   return listener;
 }
 
-export async function startServer(home: ClusterHome): Promise<Ports> {
+export async function startServer(home: ClusterHome, log: Log): Promise<Ports> {
   const temporal = findTemporalCli();
   if (!temporal)
     throw new Refusal(
@@ -50,8 +50,7 @@ export async function startServer(home: ClusterHome): Promise<Ports> {
   const uids = await admittedUids();
   const before = await readPorts(home);
   const isClosed = await canCloseServer();
-  if (!isClosed && before?.isClosed !== false && !process.env.GGFLOW_SANDBOX)
-    process.stderr.write(formatLogEntry('WARNING', LOCAL_SERVER_IS_OPEN));
+  if (!isClosed && before?.isClosed !== false && !process.env.GGFLOW_SANDBOX) log('WARNING', LOCAL_SERVER_IS_OPEN);
 
   const listeners = await Promise.all([before?.grpc, before?.ui].map((port) => hold(port).catch(() => hold())));
   const [grpc, ui] = listeners.map((listener) => (listener.address() as AddressInfo).port);

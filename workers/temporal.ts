@@ -9,7 +9,7 @@ import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { lock } from 'proper-lockfile';
 import { daemonLog, daemonPid, startDaemon, stopDaemon, type Daemon } from '../lib/base/daemon.js';
 import { messageOf } from '../lib/base/errors.js';
-import { tailOf } from '../lib/base/log.js';
+import { tailOf, type Log } from '../lib/base/log.js';
 import { pollUntil } from '../lib/base/poll.js';
 import { formatLogEntry } from '../lib/greengage/cluster/admin-log.js';
 import { forgetNotifySettings, handOverNotifySettings, withoutNotifySettings } from '../lib/notify/settings.js';
@@ -26,6 +26,8 @@ export interface TemporalService {
 
 /** Any new connection on the machine may take a port between the server's choosing it and binding it. */
 const START_TRIES = 3;
+
+const toTerminal: Log = (level, message) => process.stderr.write(formatLogEntry(level, message));
 
 const worker = ({ folder }: ClusterHome): Daemon => ({ folder, name: 'worker' });
 const stopMark = ({ folder }: ClusterHome): string => join(folder, 'stopped');
@@ -52,10 +54,10 @@ export async function connectClient({ connectionOptions, namespace }: TemporalSe
   }
 }
 
-async function localService(home: ClusterHome, tries = START_TRIES): Promise<TemporalService> {
+async function localService(home: ClusterHome, log = toTerminal, tries = START_TRIES): Promise<TemporalService> {
   if (!daemonPid(server(home))) {
     const before = await readPorts(home);
-    if ((await startServer(home)).grpc !== before?.grpc) await stopDaemon(worker(home));
+    if ((await startServer(home, log)).grpc !== before?.grpc) await stopDaemon(worker(home));
   }
   const { grpc, ui } = (await readPorts(home))!;
   const service = {
@@ -78,26 +80,30 @@ async function localService(home: ClusterHome, tries = START_TRIES): Promise<Tem
   const hasEnded = (): boolean => !daemonPid(server(home));
   if ((await pollUntil(async () => hasEnded() || answers(), { timeoutMs: 60_000, intervalMs: 200 })) && !hasEnded())
     return service;
-  if (hasEnded() && tries > 1) return localService(home, tries - 1);
-  const log = daemonLog(server(home));
-  throw new Error(`The local Temporal server did not start. ${log} ends: ${tailOf(await readFile(log, 'utf8'), 2)}`);
+  if (hasEnded() && tries > 1) return localService(home, log, tries - 1);
+  const file = daemonLog(server(home));
+  throw new Error(`The local Temporal server did not start. ${file} ends: ${tailOf(await readFile(file, 'utf8'), 2)}`);
 }
 
 /** A rebalance must be able to resume while the cluster takes no writes, so a failure here is only a warning. */
-async function noteCutOffRequests(service: TemporalService): Promise<void> {
+async function noteCutOffRequests(service: TemporalService, log: Log): Promise<void> {
   const client = await connectClient(service);
   try {
     await recordCutOffRequests(client);
   } catch (error) {
     const advice = 'Repeat a detached insert, merge or load only with its --request-id.';
-    process.stderr.write(formatLogEntry('WARNING', `Cannot note what was cut off: ${messageOf(error)} ${advice}`));
+    log('WARNING', `Cannot note what was cut off: ${messageOf(error)} ${advice}`);
   } finally {
     await client.connection.close();
   }
 }
 
 /** Starts the local server if that is the one to use, and with `withWorker` its worker. Both outlive this process. */
-export async function ensureService(home: ClusterHome, withWorker: boolean): Promise<TemporalService> {
+export async function ensureService(
+  home: ClusterHome,
+  withWorker: boolean,
+  log = toTerminal,
+): Promise<TemporalService> {
   if (withWorker) await handOverNotifySettings(home.folder);
   const configured = configuredService();
   if (configured) return configured;
@@ -109,8 +115,8 @@ export async function ensureService(home: ClusterHome, withWorker: boolean): Pro
     if (withWorker) await rm(stopMark(home), { force: true });
     const hasRunBefore = (await readPorts(home)) !== undefined;
     const wasDown = !daemonPid(server(home)) || (withWorker && !daemonPid(worker(home)));
-    const service = await localService(home);
-    if (hasRunBefore && wasDown) await noteCutOffRequests(service);
+    const service = await localService(home, log);
+    if (hasRunBefore && wasDown) await noteCutOffRequests(service, log);
     if (withWorker && !daemonPid(worker(home))) {
       // Refuses here, where it can be seen, what the worker would refuse in its log.
       currentPlatform();

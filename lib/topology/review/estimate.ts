@@ -81,7 +81,7 @@ function tablesAssumption({ tables }: Sizes, from: number, to: number, method: M
   const passes = (rewrites ? 1 : 2) + (method.verify ? 2 : 0);
   const bytesRead = (to < from ? 2 * moved + (passes - 2) * bytes : passes * bytes) + copies;
   return {
-    kind: `${to < from ? 'shrink' : 'expand'}, ${method.tableMethod}${method.verify ? ', verified' : ''}`,
+    kind: `${['shrink', 'leftover', 'expand'][Math.sign(to - from) + 1]}, ${method.tableMethod}${method.verify ? ', verified' : ''}`,
     bytesRead,
     bytesWritten,
     bytesSent: (rewrites ? (bytes * (to - 1)) / to : moved) + copies,
