@@ -55,6 +55,15 @@ async function readTablespaces(cluster: Cluster): Promise<{ oid: number; name: s
 /** gpexpand goes on for long after it has told the sessions of the new segments, and `onRegistered` cannot wait for its end. */
 async function tendingSessions<Result>(cluster: Cluster, onRegistered: () => Promise<void>, setUp: Promise<Result>) {
   let isRunning = true;
+  // Segments and mirrors are still coming up, and until this succeeds, new tables do not fit the old ones.
+  const succeeds = (): Promise<boolean> =>
+    onRegistered().then(
+      () => true,
+      (error: unknown) => {
+        cluster.log('DEBUG', `New tables are not yet kept at the old size: ${messageOf(error)}`);
+        return false;
+      },
+    );
   async function tend(): Promise<void> {
     const isRegistered = async (): Promise<boolean> =>
       (await readStatus(cluster))?.includes('UPDATE_CATALOG_DONE') ?? false;
@@ -63,7 +72,7 @@ async function tendingSessions<Result>(cluster: Cluster, onRegistered: () => Pro
     // The catalog lock is released a moment later.
     const isLocked = `SELECT ${IS_CATALOG_LOCKED}`;
     await pollUntil(async () => !isRunning || !(await queryValue(cluster.session, isLocked)), { intervalMs: 50 });
-    if (isRunning) await onRegistered();
+    await pollUntil(async () => !isRunning || (await succeeds()));
   }
   const tending = tend().catch((error) =>
     cluster.log('WARNING', `Open sessions are seen to only once the set-up has ended: ${messageOf(error)}`),

@@ -154,6 +154,16 @@ function factorOf(precedents: readonly Precedent[], figure: keyof Effort): numbe
 
 const PRECEDENTS_USED = 5;
 
+/** Below these, a phase is mostly waiting and other sessions' WAL, and says nothing of rates. */
+const SMALL: Effort = { seconds: 60, walBytes: 1e9 };
+
+/** Small precedents correct only as much of a figure as is small. */
+function correct(assumed: Effort, figure: keyof Effort, precedents: readonly Precedent[]): number {
+  const knowsRates = precedents.some((earlier) => earlier.assumed[figure] >= SMALL[figure]);
+  const known = knowsRates ? assumed[figure] : Math.min(assumed[figure], SMALL[figure]);
+  return assumed[figure] + known * (factorOf(precedents, figure) - 1);
+}
+
 /** `history` is oldest first. */
 export function estimatePhases(
   plan: Plan,
@@ -167,17 +177,18 @@ export function estimatePhases(
     topology = applyStages(topology, [stage]);
     const { kind, seconds, walBytes, basis } = assumption;
     const precedents = history.filter((earlier) => earlier.kind === kind).slice(-PRECEDENTS_USED);
-    const factor = factorOf(precedents, 'seconds');
+    const expected = correct(assumption, 'seconds', precedents);
+    const factor = expected / seconds;
     const corrected = `this cluster's last ${counted(precedents.length, 'phase')} of the kind, at ${factor.toPrecision(2)} times the time for ${basis}`;
-    const limited = leastSeconds > factor * seconds ? 'the rate limit' : undefined;
+    const limited = leastSeconds > expected ? 'the rate limit' : undefined;
     return {
       step: index + 1,
       kind,
       bytesRead: Math.round(assumption.bytesRead),
       bytesWritten: Math.round(assumption.bytesWritten),
       bytesSent: Math.round(assumption.bytesSent),
-      walBytes: Math.round(walBytes * factorOf(precedents, 'walBytes')),
-      seconds: Math.round(Math.max(factor * seconds, leastSeconds) + batches * SECONDS_AROUND),
+      walBytes: Math.round(correct(assumption, 'walBytes', precedents)),
+      seconds: Math.round(Math.max(expected, leastSeconds) + batches * SECONDS_AROUND),
       basis: limited ?? (precedents.length > 0 ? corrected : `an assumption of ${basis}`),
       assumed: { seconds, walBytes },
     };

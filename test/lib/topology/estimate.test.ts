@@ -32,7 +32,7 @@ test('earlier phases of the same kind correct the time and the WAL, but not belo
   const target = { targetSegmentCount: 3 };
   const [first] = await phasesOf(target);
   const earlier = (kind) => [
-    { kind, assumed: { seconds: 100, walBytes: 10 }, measured: { seconds: 25, walBytes: 15 } },
+    { kind, assumed: { seconds: 100, walBytes: 10 * GB }, measured: { seconds: 25, walBytes: 15 * GB } },
   ];
   const [second] = await phasesOf(target, {}, earlier(first.kind));
   expect(second.seconds / first.seconds).toBeCloseTo(0.25, 2);
@@ -45,4 +45,13 @@ test('earlier phases of the same kind correct the time and the WAL, but not belo
     seconds: 606_004,
     basis: 'the rate limit',
   });
+});
+
+test('a small run that mostly waited does not multiply the time of a large one', async () => {
+  const target = { targetSegmentCount: 3 };
+  const [first] = await phasesOf(target);
+  const [second] = await phasesOf(target, {}, [
+    { kind: first.kind, assumed: { seconds: 10, walBytes: 1 }, measured: { seconds: 150, walBytes: 9 } },
+  ]);
+  expect([second.seconds - first.seconds, second.walBytes - first.walBytes]).toEqual([14 * 60, 8 * GB]);
 });
