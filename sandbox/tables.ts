@@ -59,7 +59,7 @@ export const sandboxTables: Redistribution = {
   unmovable: () => Promise.resolve([]),
   invalidateCaches: () => Promise.resolve(),
   walPosition: () => Promise.resolve(undefined),
-  startFlusher: () => Promise.resolve({ closeGate: () => Promise.resolve(), dismiss: () => undefined }),
+  startFlusher: () => Promise.resolve({ dismiss: () => undefined }),
   temporaryTableOwners: () => Promise.resolve([]),
 
   // Sizes are nominal, a page for each segment: the coordinator does not know the real ones.

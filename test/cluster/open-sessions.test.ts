@@ -3,9 +3,9 @@ import { execFile } from 'node:child_process';
 import { readFile, writeFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
-import { IS_CATALOG_LOCKED } from '../../lib/greengage/resize/blockers.js';
+import { GUARD, IS_CATALOG_LOCKED } from '../../lib/greengage/resize/blockers.js';
 import { queryValue, withSession } from '../../lib/postgres/session.js';
 import { segmentCount } from '../../lib/topology/model/topology.js';
 import { expectCatalogClean } from '../support/checks.js';
@@ -15,8 +15,13 @@ import { SERVER, testIf } from '../support/server.js';
 const DATABASE = 'ggflow_test_sessions';
 const EXPAND = ['-x', '8', '--skip-rebalance', '--target-hosts', 'sdw1,sdw2,sdw3', ...DATADIRS];
 const SHRINK = ['-x', '6', '--skip-rebalance'];
+const HAS_GUARDS = `SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name = '${GUARD}'`;
 const ROWS_A_ROUND = 24;
 const INSIST = `SET optimizer = ${SERVER.usesOrca}`;
+
+const TUNED = SERVER.usesOrca
+  ? `${INSIST}; SET optimizer_enable_motions = on; SET optimizer_enable_dml = on`
+  : 'SELECT';
 
 const WAYS = {
   plain: (table, id) => [`INSERT INTO ${table} VALUES (${id})`, `SELECT count(*)::int FROM ${table} WHERE id = ${id}`],
@@ -55,6 +60,11 @@ async function openClient(way, table, setUp = 'SELECT') {
         expect({ table, found: await queryValue(session, find) }).toEqual({ table, found: 1 });
       }
     },
+    /** Leaves no pause between the end of a transaction that has written and the writes of the next ones. */
+    async commitAndWrite() {
+      const inserts = range(ROWS_A_ROUND).map(() => WAYS[way](table, rows++)[0]);
+      await session.execute(inserts.join('; COMMIT; BEGIN; ') + '; COMMIT');
+    },
     async expectWhole() {
       const stored = await withSession(rig.connect({ database: DATABASE }), (other) =>
         queryValue(other, `SELECT count(*)::int FROM ${table}`),
@@ -82,9 +92,11 @@ async function openReaders(table) {
   ).execute(`CREATE EXTERNAL WEB TABLE ${table} (segment int) EXECUTE 'echo $GP_SEGMENT_ID' FORMAT 'text'`);
   const readers = [];
   for (const setUp of ['SET optimizer = off', 'RESET optimizer']) {
-    const session = await connect();
-    await session.execute(`${setUp}; PREPARE shares AS ${select}`);
-    readers.push({ session, query: select }, { session, query: 'EXECUTE shares' });
+    for (const query of [select, 'EXECUTE shares']) {
+      const session = await connect();
+      await session.execute(`${setUp}; PREPARE shares AS ${select}`);
+      readers.push({ session, query });
+    }
   }
   await expectEachSegmentRead(readers, segmentCount(await rig.topology()));
   return readers;
@@ -113,9 +125,10 @@ beforeAll(async () => {
   config = await readConfig();
 });
 
+afterEach(() => Promise.all(sessions.splice(0).map((session) => session.close())));
+
 afterAll(async () => {
   try {
-    for (const session of sessions) await session.close();
     await rig.sql(`DROP DATABASE ${DATABASE}`);
     if (segmentCount(await rig.topology()) !== 6) await rig.complete(...SHRINK);
   } finally {
@@ -184,20 +197,27 @@ test('open sessions lose and miss no row in an expand, before their tables move 
     clients.push(await openClient(way, `by_${way}`));
     clients.push(await openClient(way, `insisting_${way}`, INSIST));
   }
-  const tuned = `${INSIST}; SET optimizer_enable_motions = on; SET optimizer_enable_dml = on`;
-  if (SERVER.usesOrca) clients.push(await openClient('plain', 'tuned', tuned));
+  clients.push(await openClient('plain', 'tuned', TUNED));
   const late = await openClient('prepared', 'late', INSIST);
-  const everyone = [...clients, late];
+  const hasty = await openClient('prepared', 'hasty', TUNED);
+  const everyone = [...clients, late, hasty];
   await writeAndCheck(everyone);
 
   // This transaction outlasts the set-up. It also keeps every table from moving, as the next one does.
   const lockAll = `BEGIN; LOCK ${everyone.map(({ table }) => table).join(', ')} IN ACCESS SHARE MODE`;
   await late.session.execute(lockAll);
+  await hasty.session.execute('BEGIN');
+  const hastyReaders = await openReaders('in_haste');
+  for (const { session } of hastyReaders) await session.execute('BEGIN');
   const expanding = rig.complete(...EXPAND, '--lock-timeout', '0.05');
   await eventually('the tables are in use', async () => /idle in transaction/.test((await rig.query()).blocker));
   await expectEachSegmentRead(readers, 8);
   await writeAndCheck(clients);
   await late.write();
+  await hasty.commitAndWrite();
+  for (const { session, query } of hastyReaders) {
+    expect(await queryValue(session, `${query}; COMMIT; ${query}`)).toEqual(range(8));
+  }
   expect(await isOrcaOn()).toBe(false);
 
   const holder = await connect();
@@ -218,9 +238,16 @@ test('open sessions lose and miss no row in an expand, before their tables move 
 
 test('open sessions read each share of an external table once after a shrink', async () => {
   const readers = await openReaders('before_shrink');
+  const withTempTables = await openReaders('beside_temp_tables');
+  for (const { session } of withTempTables) await session.execute('CREATE TEMP TABLE notes (id int); DROP TABLE notes');
   const shrink = async () => expect(await rig.complete(...SHRINK)).toMatchObject({ outcome: 'done' });
   expect(await whileReading('during_shrink', shrink)).toEqual(['6 of 6', '8 of 8']);
   await expectEachSegmentRead(readers, 6);
+
+  // These learn the new size only as they lose their temp tables, by an error.
+  for (const { session, query } of withTempTables) await expect(session.execute(query)).rejects.toThrow();
+  await expectEachSegmentRead(withTempTables, 6);
+  await eventually('the flusher has left', async () => !(await rig.value(HAS_GUARDS)));
   await expectCatalogClean(rig, DATABASE);
 });
 

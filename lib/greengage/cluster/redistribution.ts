@@ -78,8 +78,6 @@ export type ResizeOutcome =
 
 /** Flushes open sessions' caches when the number of segments changes, even if this process has died by then. */
 export interface Flusher {
-  /** Under the catalog lock, for a change that comes at once. No session learns of it until it has been flushed. */
-  closeGate(): Promise<void>;
   /** Any change has been made by now. */
   dismiss(): void;
 }

@@ -7,7 +7,7 @@ import type { Blocker, Holdup } from '../cluster/redistribution.js';
 import { BLOCKING_TRANSACTION, IS_OTHER_SESSION, holdupBy, isoTime } from './blockers.js';
 
 /** SQL for whether the pg_stat_activity row `a` is in a transaction that began before $1. */
-export const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
+const IS_OLDER = `a.xact_start < $1::timestamptz AND a.sess_id > 0 AND ${IS_OTHER_SESSION}`;
 /** One that has been left open with no snapshot could keep us for ever, and has no report to lose. */
 const IS_AT_WORK = `(a.backend_xmin IS NOT NULL OR a.state_change > clock_timestamp() - interval '5 seconds')`;
 

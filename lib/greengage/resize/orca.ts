@@ -26,7 +26,7 @@ import { BLOCKING_TRANSACTION, holdupBy } from './blockers.js';
 import { connectDatabase } from './databases.js';
 import { endReload, reload } from './reload.js';
 import { isSetUpUnfinished } from './segment-addition.js';
-import { databasesInUse, flushSessionCaches } from './session-caches.js';
+import { HAS_HAD_TEMP_TABLES, databasesInUse, flushSessionCaches } from './session-caches.js';
 
 /**
  * Many sessions set `optimizer` themselves. Without the next three, ORCA finds no plan for them either, and falls back. For one
@@ -46,9 +46,8 @@ const RESUME_EVERY_MS = 3000;
 /** Conditions on the pg_stat_activity row `a`, where $1 is when the wait began. */
 const OLDER = {
   statements: `a.state !~ '^idle' AND coalesce(a.query_start, a.backend_start) < $1`,
-  // A session with temp tables keeps its list of segments from one transaction to the next.
   transactions: `a.state <> 'idle' AND coalesce(a.xact_start, a.backend_start) < $1
-    OR a.backend_start < $1 AND 'pg_temp_' || a.sess_id IN (SELECT nspname::text FROM pg_namespace)`,
+    OR a.backend_start < $1 AND ${HAS_HAD_TEMP_TABLES}`,
 };
 
 interface Suspension {

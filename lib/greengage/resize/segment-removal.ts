@@ -24,7 +24,7 @@ import { queryValue, withSession, type Session } from '../../postgres/session.js
 import { segmentCount as countSegments } from '../../topology/model/topology.js';
 import { listDatabases, readTopology, type Database } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Flusher, Holdup } from '../cluster/redistribution.js';
+import type { Holdup } from '../cluster/redistribution.js';
 import { catalogHoldup, catalogLockHolders, holdupBy, isLockFailure, lockTimeout } from './blockers.js';
 import { connectDatabase, recloseDatabases } from './databases.js';
 import { flushSessionCaches } from './session-caches.js';
@@ -38,6 +38,8 @@ export type RemovalOutcome =
   | ({ readonly state: 'busy' } & Holdup);
 
 const NO_SUCH_DATABASE = '3D000';
+/** The delete has to pass the flusher's gate. */
+const GATE_TIMEOUT_MS = 2000;
 const BUMP = 'SELECT gp_expand_bump_version()';
 
 /** What in one database still needs the departing segments, if anything. */
@@ -101,7 +103,7 @@ async function prove(cluster: Cluster, opened: ReadonlyMap<number, Session>, seg
  * a session that missed the bump would create tables on the removed segments. A second session queues for the lock
  * and inherits it. Each has its bump in the message already sent, so either one is enough, even if this process dies.
  */
-async function commitAndBump(cluster: Cluster, holder: Session, heir: Session, flusher: Flusher): Promise<void> {
+async function commitAndBump(cluster: Cluster, holder: Session, heir: Session): Promise<void> {
   const pid = await queryValue<number>(heir, 'SELECT pg_backend_pid()');
   let ended = false;
   const inherited = heir.execute(`SELECT gp_expand_lock_catalog(); ${BUMP}`).finally(() => {
@@ -120,7 +122,6 @@ async function commitAndBump(cluster: Cluster, holder: Session, heir: Session, f
     throw new Error('The catalog lock was lost before the segments were removed. Nothing changed; try again.');
   }
   await cluster.guard();
-  await flusher.closeGate();
   await holder.execute(`COMMIT; ${BUMP}`);
   await inherited;
 }
@@ -138,12 +139,13 @@ async function removeUnderLock(
       try {
         await holder.execute(`BEGIN ISOLATION LEVEL READ COMMITTED; ${lockTimeout(lockTimeoutMs)}`);
         await holder.execute('SELECT gp_expand_lock_catalog()');
+        await holder.execute(lockTimeout(Math.max(lockTimeoutMs, GATE_TIMEOUT_MS)));
         const obstacle = await prove(cluster, opened, segmentCount);
         if (obstacle) return obstacle;
         await resetNewTableWidth(holder);
         // The session that holds the lock deletes, so the delete cannot outlive the proof.
         await holder.execute('DELETE FROM gp_segment_configuration WHERE content >= $1', [segmentCount]);
-        await commitAndBump(cluster, holder, heir, flusher);
+        await commitAndBump(cluster, holder, heir);
         return undefined;
       } catch (error) {
         if (!isLockFailure(error)) throw error;

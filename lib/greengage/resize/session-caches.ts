@@ -7,25 +7,24 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { Dialect } from '../cluster/dialect.js';
 import { withDatabasesOpen } from './databases.js';
 
+/** SQL for whether the pg_stat_activity row `a`, of this database, keeps its list of segments from one transaction to the next. */
+export const HAS_HAD_TEMP_TABLES = `'pg_temp_' || a.sess_id IN (SELECT nspname::text FROM pg_namespace)`;
+
 export async function databasesInUse({ session }: Cluster): Promise<Database[]> {
   const inUse = await session.query<{ datid: number }>('SELECT DISTINCT datid FROM pg_stat_activity');
   return (await listDatabases(session)).filter(({ oid }) => inUse.some(({ datid }) => datid === oid));
 }
 
 /**
- * Changes nothing, but the server tells every session that the policies of the tables `c` did, which drops their descriptions
- * and plans. A policy that comes and goes unseen is in nobody's way.
+ * Changes nothing, but the server tells every session that the policies of the external tables did, which drops their descriptions.
+ * A policy that comes and goes unseen is in nobody's way. An operator's update drops all plans and ORCA's cache.
  */
-export const forgettingTablesSql = (condition: string): string =>
+export const invalidatingSql = ({ relations }: Dialect): string =>
   `SET allow_system_table_mods = on;
    INSERT INTO gp_distribution_policy (localoid, policytype, numsegments, distkey, distclass)
    SELECT c.oid, 'p', 0, '', '' FROM pg_class c
-    WHERE ${condition} AND NOT EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) ORDER BY c.oid;
-   DELETE FROM gp_distribution_policy WHERE numsegments = 0`;
-
-/** An operator's update drops all plans and ORCA's cache as well. */
-export const invalidatingSql = ({ relations }: Dialect): string =>
-  `${forgettingTablesSql(relations.isExternal)};
+    WHERE ${relations.isExternal} AND NOT EXISTS (SELECT 1 FROM gp_distribution_policy WHERE localoid = c.oid) ORDER BY c.oid;
+   DELETE FROM gp_distribution_policy WHERE numsegments = 0;
    UPDATE pg_operator SET oprname = oprname WHERE oid = '=(int,int)'::regoperator`;
 
 /** Makes every open session forget those. It works in utility mode, which the catalog lock does not stop. */

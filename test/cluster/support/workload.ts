@@ -2,6 +2,7 @@
 //
 // In every snapshot of every table the first ROWS ids are there, no id is there twice, and the amounts add up to zero. Each
 // writer keeps its own record of the rows that it was told are written.
+import { setMaxListeners } from 'node:events';
 import { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -229,6 +230,7 @@ export function startWorkload(database, { reportSeconds = 30, seed = 1 } = {}) {
   let drawn = 0;
   const pick = (count) => numbers[drawn++ % numbers.length] % count;
   const pickFrom = (choices) => Object.entries(choices)[pick(Object.keys(choices).length)];
+  setMaxListeners(0, stopping.signal);
   const rest = (milliseconds) => sleep(milliseconds, undefined, { signal: stopping.signal }).catch(() => undefined);
 
   async function repeat(choose, { pauseMs = 200, delayMs = 0 } = {}) {

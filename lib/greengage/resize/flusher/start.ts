@@ -17,16 +17,9 @@ export async function startFlusher(workDir: string): Promise<Flusher> {
   const replies = child.stdout!;
   for (const emitter of [child, requests]) emitter.on('error', () => undefined);
   child.unref();
-  const lines = createInterface(replies)[Symbol.asyncIterator]();
-  async function awaitReply(): Promise<void> {
-    if ((await lines.next()).done) throw new Error(`Open sessions cannot be told of a change of size. See ${logFile}.`);
-  }
-  await Promise.all([log.close(), awaitReply()]);
+  const [firstLine] = await Promise.all([createInterface(replies)[Symbol.asyncIterator]().next(), log.close()]);
+  if (firstLine.done) throw new Error(`Open sessions cannot be told of a change of size. See ${logFile}.`);
   return {
-    closeGate() {
-      requests.write('gate\n');
-      return awaitReply();
-    },
     dismiss() {
       requests.end('dismissed\n');
       replies.destroy();
