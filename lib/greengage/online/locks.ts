@@ -6,11 +6,14 @@ import { silenceEventTriggers } from '../resize/event-triggers.js';
 import { givingWay } from './giving-way.js';
 import { TableChanged, type OnlineJob } from './job.js';
 import { readMembers, readTrees, type Member, type Tree } from './members.js';
+import { PlannerHold } from './planners.js';
 
 /** Whole tables, which must not gain or lose a partition, and single leaves. */
 export interface Scope {
   readonly trees?: readonly Pick<Tree, 'members'>[];
   readonly leaves?: readonly Member[];
+  /** Those of the trees that get another policy for good. */
+  readonly redeclared?: readonly Pick<Tree, 'members'>[];
 }
 
 const membersOf = ({ trees = [], leaves = [] }: Scope): Member[] => [
@@ -88,6 +91,7 @@ export async function withoutWriters<Result>(
   work: () => Promise<Result>,
 ): Promise<Result> {
   const { session } = job;
+  const planners = new PlannerHold(job);
   return inTransaction(session, async () => {
     const pid = await queryValue<number>(
       session,
@@ -100,9 +104,10 @@ export async function withoutWriters<Result>(
     const result = await givingWay(job.coordinator, pid, work);
     await restoreEventTriggers();
     await requireUnchanged(job, pid, scope);
+    await planners.begin(scope.redeclared ?? []);
     job.signal.throwIfAborted();
     return result;
-  });
+  }).finally(() => planners.release());
 }
 
 /** Who writes to the members, or changes them. */

@@ -115,6 +115,7 @@ export async function moveParts(
   const scope = {
     trees: parts.flatMap(({ table, leaf }) => (leaf ? [] : [table])),
     leaves: parts.flatMap(({ leaf }) => leaf ?? []),
+    redeclared: parts.flatMap(({ table, move }) => (move.turnsWrites ? [table] : [])),
   };
 
   const copied: number[] = [];

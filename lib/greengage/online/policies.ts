@@ -1,4 +1,4 @@
-// Gives tables their next policy, with no lock that a reader or other tables' DDL would wait for.
+// Gives tables their next policy, with no lock that other tables' DDL would wait for, or a reader for long.
 import { arrayOf, editCatalog, setPolicies, type PolicyRow } from './catalog-edits.js';
 import type { OnlineJob } from './job.js';
 import { withoutWriters } from './locks.js';
@@ -62,7 +62,8 @@ export async function declarePolicies(job: OnlineJob, declarations: readonly Dec
   const rows = declarations.flatMap(({ table, policy }, at) =>
     table.members.map((member) => policyRow(member, policy.width, listings[at]!, oidOf)),
   );
-  await withoutWriters(job, { trees: declarations.map(({ table }) => table) }, async () => {
+  const trees = declarations.map(({ table }) => table);
+  await withoutWriters(job, { trees, redeclared: trees }, async () => {
     for (const { table, policy } of declarations) {
       await requireNullKeysInPlace(job, table, policy);
       if (table.externals.length === 0) continue;

@@ -26,7 +26,7 @@ import { BLOCKING_TRANSACTION, holdupBy } from './blockers.js';
 import { connectDatabase } from './databases.js';
 import { endReload, reload } from './reload.js';
 import { isSetUpUnfinished } from './segment-addition.js';
-import { HAS_HAD_TEMP_TABLES, databasesInUse, flushSessionCaches } from './session-caches.js';
+import { HAS_HAD_TEMP_TABLES, HAS_ORCA, databasesInUse, flushSessionCaches } from './session-caches.js';
 
 /**
  * Many sessions set `optimizer` themselves. Without the next three, ORCA finds no plan for them either, and falls back. For one
@@ -60,9 +60,6 @@ const readSuspension = (cluster: Cluster): Promise<Suspension | undefined> => re
 
 const writeSuspension = (cluster: Cluster, state: Suspension): Promise<void> =>
   writeOwnLines(cluster, 'ORCA', { state, settings: SUSPENDED.map((name) => `${name} = off`) });
-
-const hasOrca = ({ session }: Cluster): Promise<boolean> =>
-  queryValue(session, `SELECT count(*) > 0 FROM pg_settings WHERE name = 'optimizer' AND boot_val = 'on'`);
 
 const countSegments = async ({ session }: Cluster): Promise<number> => segmentCount(await readTopology(session));
 
@@ -99,7 +96,7 @@ async function turnOff(cluster: Cluster, suspension: Suspension): Promise<void> 
 
 /** Steps 1 and 2. Returns who is in the way, if it must be called again before segments are added. */
 export async function suspendOrca(cluster: Cluster): Promise<Holdup | undefined> {
-  if (!(await hasOrca(cluster))) return undefined;
+  if (!(await queryValue(cluster.session, HAS_ORCA))) return undefined;
   await awaitUtility(cluster);
   const suspension = (await readSuspension(cluster)) ?? { segments: await countSegments(cluster) };
   if (!suspension.wait) await turnOff(cluster, suspension);

@@ -10,6 +10,8 @@ import { withDatabasesOpen } from './databases.js';
 /** SQL for whether the pg_stat_activity row `a`, of this database, keeps its list of segments from one transaction to the next. */
 export const HAS_HAD_TEMP_TABLES = `'pg_temp_' || a.sess_id IN (SELECT nspname::text FROM pg_namespace)`;
 
+export const HAS_ORCA = `SELECT count(*) > 0 FROM pg_settings WHERE name = 'optimizer' AND boot_val = 'on'`;
+
 export async function databasesInUse({ session }: Cluster): Promise<Database[]> {
   const inUse = await session.query<{ datid: number }>('SELECT DISTINCT datid FROM pg_stat_activity');
   return (await listDatabases(session)).filter(({ oid }) => inUse.some(({ datid }) => datid === oid));

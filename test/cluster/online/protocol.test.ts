@@ -61,6 +61,41 @@ test('tables of every shape and key type get the placement that the server would
   await user.execute(`DROP TABLE ${names.join(', ')}`);
 });
 
+// ORCA reads a policy of several columns with no copy of it, so the coordinator may crash if one is replaced under it.
+for (const [kind, isRead] of [
+  ['table', false],
+  ['table', true],
+  ['materialized view', false],
+]) {
+  testIf(SERVER.usesOrca, 'this server has no ORCA')(
+    `no statement begins on a ${kind} with two key columns as its policy is committed${isRead ? ', under a report' : ''}`,
+    async () => {
+      let name = await create('keyed_pair');
+      if (kind !== 'table') {
+        await user.execute(`CREATE MATERIALIZED VIEW paired AS TABLE ${name} DISTRIBUTED BY (id, day)`);
+        name = 'public.paired';
+      }
+      const [report, reader] = [await connect(), await connect()];
+      const probe = await connect('SET lock_timeout = 20');
+      if (isRead) await report.execute(`BEGIN; LOCK ${name} IN ACCESS SHARE MODE`);
+      const [outcomes, counts] = [[], []];
+      let isDeclaring = false;
+      const session = intercept(mover.session, async (sql) => {
+        if (/set_policies\(.*true\)$/.test(sql)) isDeclaring = true;
+        if (sql !== 'COMMIT' || !isDeclaring) return;
+        isDeclaring = false;
+        outcomes.push(await count(probe, name).catch(({ code }) => code));
+        counts.push(count(reader, name));
+      });
+      await mover.step([name], 4, { session });
+      await report.execute('COMMIT');
+      await mover.finish([name], 4, { session });
+      expect(new Set(outcomes)).toEqual(new Set(['55P03']));
+      expect(new Set(await Promise.all(counts))).toEqual(new Set([ROWS]));
+    },
+  );
+}
+
 describe.each([
   ['a shrink', 6, 4],
   ['an expand', 4, 6],
