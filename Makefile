@@ -95,6 +95,10 @@ chaos: build tools pyiceberg
 
 BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load
 
+.tools/tpchgen/bin/tpchgen-cli:
+	python3 -m venv .tools/tpchgen
+	.tools/tpchgen/bin/pip install --quiet --disable-pip-version-check 'tpchgen-cli==2.*'
+
 # Those of a rebalance and the gateway need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
-bench: build tools pyiceberg .tools/spark/fetched
+bench: build tools pyiceberg .tools/spark/fetched .tools/tpchgen/bin/tpchgen-cli
 	missed=0; for name in $(BENCHES); do node dist/bench/$$name.js || missed=1; done; exit $$missed

@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { execa, type ResultPromise } from 'execa';
 import { queryValue } from '../lib/postgres/session.js';
 import { judge, meter, race, rowCounts, type Measurement } from './meter.js';
-import { EVENT_COLUMNS, createEvents, ggflow, localService, onTestbed, type Testbed } from './testbed.js';
+import { EVENTS, createSource } from './sources.js';
+import { ggflow, localService, onTestbed, type Testbed } from './testbed.js';
 
 const GATEWAY = `${hostname()}:15888`;
 const GPFDIST = `${hostname()}:15889`;
@@ -29,8 +30,8 @@ async function measure(bed: Testbed, rows: number) {
   const files = join(bed.folder, `text-${rows}`);
   const source = `bench.events_${rows}`;
   const text = `bench.text_${rows}`;
-  const location = `(${EVENT_COLUMNS}) LOCATION ('gpfdist://${GPFDIST}/events') FORMAT 'text'`;
-  await createEvents(bed, source, rows);
+  const location = `(${EVENTS.columns}) LOCATION ('gpfdist://${GPFDIST}/events') FORMAT 'text'`;
+  await createSource(bed, EVENTS, rows, source);
   await session.execute(`CREATE EXTERNAL TABLE ${text} ${location};
                          CREATE WRITABLE EXTERNAL TABLE ${text}_out ${location} DISTRIBUTED BY (subsystem_id)`);
   const gateway = () => ggflow('gateway', '--listen', GATEWAY) as ResultPromise;
@@ -74,15 +75,13 @@ else {
     await bed.session.execute('DROP SCHEMA ggflow CASCADE');
     const small = results[0]!;
     const large = results.at(-1)!;
-    const verdicts = (['INSERT', 'SELECT'] as const).map((statement) => {
+    const verdicts = (['INSERT', 'SELECT'] as const).flatMap((statement) => {
       const { gateway, gpfdist } = large[statement];
-      console.log(`${statement}: time against gpfdist's: ${(gateway.seconds / gpfdist.seconds).toFixed(2)}`);
-      return judge(
-        `${statement}: peak memory against the fewest rows'`,
-        gateway.peakMb / small[statement].gateway.peakMb,
-        'most',
-        1.5,
-      );
+      const growth = gateway.peakMb / small[statement].gateway.peakMb;
+      return [
+        judge(`${statement}: time against gpfdist's`, gateway.seconds / gpfdist.seconds, 'most', 2.5),
+        judge(`${statement}: peak memory against the fewest rows'`, growth, 'most', 1.5),
+      ];
     });
     return verdicts.every(Boolean);
   });

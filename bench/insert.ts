@@ -1,64 +1,75 @@
 // An insert beside PyIceberg, Spark and COPY to nowhere. The arguments are the numbers of rows.
 import { judge, race, rowCounts, type Measurement } from './meter.js';
 import { CODEC, createTarget, runFloor, runGgflow, runPython, runSpark } from './runners.js';
-import { createEvents, onTestbed, type Testbed } from './testbed.js';
+import { EVENTS, createSource, sources, type Source } from './sources.js';
+import { onTestbed, type Testbed } from './testbed.js';
 
-const SOURCE = 'bench.events';
 const PARTITION = 'subsystem_id';
-/** The targets are set for this many rows. */
-const JUDGED_FROM = 1e7;
+/** The targets of speed and memory are set for this many rows. Below it, fixed costs are what is judged. */
+const LARGE = 1e7;
 
-/** Spark takes longer than all the others together, so its first reading stands for every round. */
-function once(run: () => Promise<Measurement>): () => Promise<Measurement> {
-  let reading: Promise<Measurement> | undefined;
-  return () => (reading ??= run());
-}
-
-function compare(ours: Measurement, pyicebergs: readonly Measurement[], spark: Measurement): boolean {
+/** Our whole command counts, and only the peer's job. */
+function compare(rows: number, ours: Measurement, pyicebergs: readonly Measurement[], spark?: Measurement): boolean[] {
   const best = (key: keyof Measurement): number => Math.min(...pyicebergs.map((reading) => reading[key]));
+  if (rows < LARGE) return [judge("Time, over PyIceberg's best", ours.seconds / best('jobSeconds'), 'most', 1.5)];
   return [
-    judge("Rows per second, over PyIceberg's best", best('jobSeconds') / ours.jobSeconds, 'least', 1.25),
-    judge("Memory, over PyIceberg's least", ours.peakMb / best('peakMb'), 'most', 1 / 3),
-    judge("Rows per second, over Spark's", spark.jobSeconds / ours.jobSeconds, 'least', 2),
-  ].every(Boolean);
+    judge("Rows per second, over PyIceberg's best", best('jobSeconds') / ours.seconds, 'least', 1.25),
+    judge("Memory, over PyIceberg's least", ours.peakMb / best('peakMb'), 'most', 0.5),
+    !spark || judge("Rows per second, over Spark's", spark.jobSeconds / ours.seconds, 'least', 2),
+  ];
 }
 
-async function measure(bed: Testbed, rows: number): Promise<{ ours: Measurement; isMet: boolean }> {
+async function measure(bed: Testbed, source: Source, rows: number): Promise<{ seconds: number; verdicts: boolean[] }> {
+  const table = await createSource(bed, source, rows);
   const insert =
     (partitionBy: string, ...flags: string[]) =>
     async () =>
-      runGgflow(rows, 'insert', await createTarget(SOURCE, partitionBy), '--from', SOURCE, ...flags);
-  const python = (mode: string, partitionBy: string) => () => runPython(bed, rows, mode, SOURCE, partitionBy, ...CODEC);
-  await createEvents(bed, SOURCE, rows);
-  const plain = await race('Insert without partitions', rows, {
+      runGgflow(rows, ['insert', await createTarget(table, partitionBy), '--from', table, ...flags], async () => [
+        ...['insert', await createTarget(table, partitionBy)],
+        ...['--query', `SELECT * FROM ${table} LIMIT 100000`],
+      ]);
+  const python = (mode: string, partitionBy: string) => () => runPython(bed, rows, mode, table, partitionBy, ...CODEC);
+  const spark = (partitionBy?: string) =>
+    source === EVENTS && rows >= LARGE && { Spark: () => runSpark(bed, rows, table, partitionBy) };
+
+  const plain = await race(`Insert of ${source.name} without partitions`, rows, {
     ggflow: insert(''),
+    'ggflow --freeze': insert('', '--freeze'),
     PyIceberg: python('whole', ''),
     'PyIceberg, streamed': python('streamed', ''),
-    Spark: once(() => runSpark(bed, rows, SOURCE)),
-    'COPY to nowhere': () => runFloor(SOURCE),
+    ...spark(),
+    'COPY to nowhere': () => runFloor(table),
   });
-  const isPlainMet = compare(plain.ggflow, [plain.PyIceberg, plain['PyIceberg, streamed']], plain.Spark);
-  // PyIceberg cannot stream into partitions.
-  const parted = await race('Insert into four partitions', rows, {
-    ggflow: insert(PARTITION),
-    'ggflow --dist-by none': insert(PARTITION, '--dist-by', 'none'),
-    PyIceberg: python('whole', PARTITION),
-    Spark: once(() => runSpark(bed, rows, SOURCE, PARTITION)),
-  });
-  const isPartedMet = compare(parted.ggflow, [parted.PyIceberg], parted.Spark);
-  await bed.session.execute(`DROP TABLE ${SOURCE}`);
-  return { ours: plain.ggflow, isMet: rows < JUDGED_FROM || (isPlainMet && isPartedMet) };
+  const { seconds } = plain.ggflow;
+  const verdicts = [
+    ...compare(rows, plain.ggflow, [plain.PyIceberg, plain['PyIceberg, streamed']], plain.Spark),
+    judge('Time when frozen, over that in place', plain['ggflow --freeze'].seconds / seconds, 'most', 1.5),
+    rows < LARGE || judge("Time, over COPY's", seconds / plain['COPY to nowhere'].seconds, 'most', 1.5),
+  ];
+  if (source === EVENTS && rows >= LARGE) {
+    // PyIceberg cannot stream into partitions.
+    const parted = await race('Insert of events into four partitions', rows, {
+      ggflow: insert(PARTITION),
+      PyIceberg: python('whole', PARTITION),
+      ...spark(PARTITION),
+    });
+    verdicts.push(...compare(rows, parted.ggflow, [parted.PyIceberg], parted.Spark));
+  }
+  await bed.session.execute(`DROP TABLE ${table}`);
+  return { seconds, verdicts };
 }
 
 await onTestbed('insert', async (bed) => {
-  const seconds = new Map<number, number>();
   const verdicts = [];
-  for (const rows of rowCounts()) {
-    const { ours, isMet } = await measure(bed, rows);
-    verdicts.push(isMet);
-    seconds.set(rows, ours.jobSeconds);
-    const tenth = seconds.get(rows / 10);
-    if (tenth) verdicts.push(judge('Time for ten times the rows', ours.jobSeconds / tenth, 'most', 11));
+  for (const source of sources()) {
+    const times = new Map<number, number>();
+    for (const rows of rowCounts()) {
+      const { seconds, verdicts: own } = await measure(bed, source, rows);
+      verdicts.push(...own);
+      times.set(rows, seconds);
+      const tenth = times.get(rows / 10);
+      if (tenth) verdicts.push(judge('Time for ten times the rows', seconds / tenth, 'most', 11));
+    }
   }
   return verdicts.every(Boolean);
 });

@@ -3,36 +3,35 @@ import { parseTableName } from '../lib/iceberg/catalog/catalog.js';
 import { withCatalog } from '../lib/iceberg/catalog/open.js';
 import { judge, race, rowCounts, type Measurement } from './meter.js';
 import { createTarget, runGgflow, runPython } from './runners.js';
-import { EVENT_COLUMNS, createEvents, ggflow, onTestbed, type Testbed } from './testbed.js';
+import { createSource, sources, type Source } from './sources.js';
+import { ggflow, onTestbed, type Testbed } from './testbed.js';
 
-const SOURCE = 'bench.events';
 const INTO = 'bench.loaded';
-const JUDGED_FROM = 1e7;
+const TARGETS = { lineitem: 1.5, events: 1 };
 
-async function measure(bed: Testbed, rows: number): Promise<boolean> {
-  await createEvents(bed, SOURCE, rows);
-  const table = await createTarget(SOURCE);
-  await ggflow('iceberg', 'insert', table, '--from', SOURCE);
-  await bed.session.execute(`DROP TABLE ${SOURCE}`);
+async function measure(bed: Testbed, source: Source, rows: number): Promise<boolean> {
+  const original = await createSource(bed, source, rows);
+  const table = await createTarget(original);
+  await ggflow('iceberg', 'insert', table, '--from', original);
+  await bed.session.execute(`DROP TABLE ${original}`);
   const { metadataLocation } = await withCatalog({ catalog: process.env.GGFLOW_CATALOG }, (catalog) =>
     catalog.loadTable(parseTableName(table)),
   );
   const intoEmpty = (run: () => Promise<Measurement>) => async () => {
-    await bed.session.execute(`CREATE TABLE ${INTO} (${EVENT_COLUMNS}) ${bed.spreadBy('event_id')}`);
+    await bed.session.execute(`CREATE TABLE ${INTO} (${source.columns}) ${bed.spreadBy(source.key)}`);
     await bed.session.execute('CHECKPOINT');
-    return run().finally(() => bed.session.execute(`DROP TABLE ${INTO}`));
+    return run().finally(() => bed.session.execute(`DROP TABLE IF EXISTS ${INTO}, bench.warm_up`));
   };
-  const { ggflow: ours, PyIceberg } = await race('Load', rows, {
-    ggflow: intoEmpty(() => runGgflow(rows, 'load', table, '--into', INTO)),
+  const warmUp = () => Promise.resolve(['load', table, '--into', 'bench.warm_up', '--where', `${source.key} < 100`]);
+  const { ggflow: ours, PyIceberg } = await race(`Load of ${source.name}`, rows, {
+    ggflow: intoEmpty(() => runGgflow(rows, ['load', table, '--into', INTO], warmUp)),
     PyIceberg: intoEmpty(() => runPython(bed, rows, 'load', metadataLocation, INTO)),
   });
-  return (
-    judge("Rows per second, over PyIceberg's", PyIceberg.jobSeconds / ours.jobSeconds, 'least', 1) || rows < JUDGED_FROM
-  );
+  return judge("Rows per second, over PyIceberg's", PyIceberg.jobSeconds / ours.seconds, 'least', TARGETS[source.name]);
 }
 
 await onTestbed('load', async (bed) => {
   const verdicts = [];
-  for (const rows of rowCounts()) verdicts.push(await measure(bed, rows));
+  for (const source of sources()) for (const rows of rowCounts([1e7])) verdicts.push(await measure(bed, source, rows));
   return verdicts.every(Boolean);
 });

@@ -70,12 +70,13 @@ export async function race<Name extends string>(
       peakMb: of('peakMb'),
     };
     medians[name] = each;
-    const jobs = all.map(({ jobSeconds }) => jobSeconds);
+    const spreadOf = (key: keyof Measurement): string => {
+      const values = all.map((reading) => reading[key]);
+      return `${of(key).toFixed(1)} (${Math.min(...values).toFixed(1)} to ${Math.max(...values).toFixed(1)})`;
+    };
     table[name] = {
-      'job s': Number(each.jobSeconds.toFixed(1)),
-      range: `${Math.min(...jobs).toFixed(1)} to ${Math.max(...jobs).toFixed(1)}`,
-      'command s': Number(each.seconds.toFixed(1)),
-      'rows/s': Math.round(rows / each.jobSeconds),
+      'job s': spreadOf('jobSeconds'),
+      'command s': spreadOf('seconds'),
       'CPU s': Number(each.cpuSeconds.toFixed(1)),
       'machine CPU s': Number(each.machineSeconds.toFixed(1)),
       'peak MB': Math.round(each.peakMb),
@@ -96,4 +97,5 @@ export function judge(what: string, ratio: number, bound: 'least' | 'most', targ
 }
 
 /** The sizes that the arguments give. */
-export const rowCounts = (): number[] => (process.argv.length > 2 ? process.argv.slice(2).map(Number) : [1e6, 1e7]);
+export const rowCounts = (usual = [1e6, 1e7]): number[] =>
+  process.argv.length > 2 ? process.argv.slice(2).map(Number) : usual;

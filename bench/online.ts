@@ -11,7 +11,7 @@ import { reclaimSpace } from '../lib/greengage/online/reclaim.js';
 import { openSession, withSession } from '../lib/postgres/session.js';
 import { segmentCount } from '../lib/topology/model/topology.js';
 import { DATABASE, benchOnCluster } from './disposable.js';
-import { STORAGE, createSource, createSubject, medianRatio, readOptions, time, type Work } from './subject.js';
+import { STORAGE, createSource, createSubject, medianRatio, readOptions, time, type Work } from './moved-table.js';
 
 const LEAST_SHRINK_RATIO = 1.5;
 const MOST_EXPAND_RATIO = 3;

@@ -15,28 +15,38 @@ from pyarrow import csv
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
 
-EVENTS = pa.schema(
-    {
+MONEY = pa.decimal128(15, 2)
+SCHEMAS = {
+    "bench.events": {
         "event_id": pa.int32(),
         "event_ts": pa.timestamp("us", "UTC"),
         "event_details": pa.string(),
         "subsystem_id": pa.int32(),
-    }
-)
+    },
+    "bench.lineitem": {
+        "l_orderkey": pa.int64(),
+        **dict.fromkeys(["l_partkey", "l_suppkey", "l_linenumber"], pa.int32()),
+        **dict.fromkeys(["l_quantity", "l_extendedprice", "l_discount", "l_tax"], MONEY),
+        **dict.fromkeys(["l_returnflag", "l_linestatus"], pa.string()),
+        **dict.fromkeys(["l_shipdate", "l_commitdate", "l_receiptdate"], pa.date32()),
+        **dict.fromkeys(["l_shipinstruct", "l_shipmode", "l_comment"], pa.string()),
+    },
+}
 PSQL = ["psql", "-X", "-c"]
 
 
 def insert(read, source, partition_by, *properties):
+    schema = pa.schema(SCHEMAS[source])
     with tempfile.TemporaryDirectory(dir=".") as folder:
         folder = os.path.abspath(folder)
         catalog = SqlCatalog("peer", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}")
         catalog.create_namespace("bench")
-        table = catalog.create_table("bench.events", EVENTS, properties=dict(each.split("=") for each in properties))
+        table = catalog.create_table(source, schema, properties=dict(each.split("=") for each in properties))
         if partition_by:
             table.update_spec().add_identity(partition_by).commit()
         started = time.monotonic()
         with subprocess.Popen(PSQL + [f"COPY (TABLE {source}) TO STDOUT CSV"], stdout=subprocess.PIPE) as copy:
-            names, types = csv.ReadOptions(column_names=EVENTS.names), csv.ConvertOptions(column_types=EVENTS)
+            names, types = csv.ReadOptions(column_names=schema.names), csv.ConvertOptions(column_types=schema)
             table.append(read(copy.stdout, names, convert_options=types))
         print(table.current_snapshot().summary["added-records"], time.monotonic() - started)
 

@@ -6,13 +6,16 @@ import { writeSnapshot } from '../lib/iceberg/commit/snapshot.js';
 import { withDuck } from '../lib/iceberg/duckdb/duckdb.js';
 import { changeColumns } from '../lib/iceberg/evolve/columns.js';
 import { parsePartitionBy } from '../lib/iceberg/evolve/partition-by.js';
+import { formatDate } from '../lib/iceberg/format/calendar.js';
 import type { DataFile } from '../lib/iceberg/format/manifest.js';
 import { currentSchema, currentSpec, newSnapshotId } from '../lib/iceberg/format/metadata.js';
 import type { Field, PrimitiveType } from '../lib/iceberg/format/types.js';
 import { serializeValue, type Value } from '../lib/iceberg/format/values.js';
 import { FILE_PATH_ID, POSITION_ID } from '../lib/iceberg/scan/delete-index.js';
 import type { Table } from '../lib/iceberg/table/table.js';
-import { fileSink } from '../lib/iceberg/write/sink.js';
+import { writeQuery } from '../lib/iceberg/write/query-files.js';
+import { fileStore } from '../lib/iceberg/write/sink.js';
+import { writeRows } from '../lib/transfer/writer/rows.js';
 
 const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
 const MICROS_PER_DAY = 86_400_000_000n;
@@ -76,6 +79,20 @@ export async function manyFiles(catalog: Catalog): Promise<Table> {
   return table;
 }
 
+/** Files of ten rows, one for each day. */
+export async function tinyFiles(catalog: Catalog, count: number): Promise<Table> {
+  const table = await create(catalog, `tiny_${count}`, 'day(event_ts)');
+  const columns = currentSchema(table.metadata).fields.map((field) => ({ field, sqlType: '' }));
+  const rows = range(10 * count).map((id) => [String(id), formatDate(Math.floor(id / 10)), randomUUID(), '1']);
+  const files = await withDuck({}, ({ scratch }) =>
+    writeRows(fileStore(table, attempt(), scratch, { task: 0 }), [rows], {
+      columns,
+      spec: currentSpec(table.metadata),
+    }),
+  );
+  return append(catalog, `tiny_${count}`, files);
+}
+
 export interface ScanCase {
   readonly rows: number;
   /** A million of them, evenly spread. */
@@ -96,7 +113,9 @@ export async function events(
 ): Promise<(deletes: ScanCase['deletes']) => Promise<Table>> {
   const write = (table: Table, fields: readonly Field[], select: string, count: number, kind: Partial<DataFile>) =>
     withDuck({ memoryMb: 1024 }, (duck) =>
-      fileSink(table, attempt(), duck, { task: 0 }).write(
+      writeQuery(
+        fileStore(table, attempt(), duck.scratch, { task: 0 }),
+        duck,
         { fields, select, count },
         { content: 'data', ...kind, spec: currentSpec(table.metadata), partition: [] },
       ),

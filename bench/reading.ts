@@ -1,4 +1,4 @@
-// Planning over 100,000 files, and the memory of a scan, each beside PyIceberg. Every figure is a fresh process's.
+// Planning over 100,000 files, the memory of a scan, and a scan of tiny files, each beside PyIceberg. Every figure is a fresh process's.
 import { readFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -10,7 +10,8 @@ import { readTable } from '../lib/iceberg/catalog/pointer.js';
 import { planScan } from '../lib/iceberg/scan/plan.js';
 import { resolveView } from '../lib/iceberg/scan/view.js';
 import { openStorage } from '../lib/iceberg/storage/open.js';
-import { DELETES, events, manyFiles, type ScanCase } from './reading-tables.js';
+import { judge, median } from './meter.js';
+import { DELETES, events, manyFiles, tinyFiles, type ScanCase } from './reading-tables.js';
 
 const FILTERS = [
   undefined,
@@ -28,6 +29,7 @@ const SCANS: ScanCase[] = [
 ];
 /** The large table may take this many times the small one's memory, and still count as flat. */
 const FLAT = 1.25;
+const TINY_FILES = 1000;
 
 const beside = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const peakMb = (pid: number | 'self'): number =>
@@ -68,7 +70,7 @@ async function scanOnce(location: string): Promise<Figures> {
     for (let at = bytes.indexOf(10); at >= 0; at = bytes.indexOf(10, at + 1)) count++;
   });
   await child.finally(() => clearInterval(watch));
-  return { count, seconds: Number(((performance.now() - start) / 1000).toFixed(1)), mb: Math.round(mb) };
+  return { count, seconds: Number(((performance.now() - start) / 1000).toFixed(2)), mb: Math.round(mb) };
 }
 
 function miss(message: string): void {
@@ -116,13 +118,27 @@ async function compareScans(warehouse: string): Promise<void> {
     miss("A scan's memory grew with its rows.");
 }
 
+/** The whole command's time counts, start-up and planning too. */
+async function compareTinyFiles(warehouse: string): Promise<void> {
+  const { metadataLocation } = await tinyFiles(hadoopCatalog('bench', warehouse, {}), TINY_FILES);
+  const rounds = [];
+  while (rounds.length < 3) {
+    const ours = await scanOnce(metadataLocation);
+    if (ours.count !== 10 * TINY_FILES) miss(`${ours.count} rows were read from the tiny files.`);
+    rounds.push({ s: ours.seconds, 'PyIceberg s': (await peer('scan', metadataLocation)).seconds });
+  }
+  console.table(rounds);
+  if (!judge('Milliseconds for each tiny file', (1000 * median(rounds.map(({ s }) => s))) / TINY_FILES, 'most', 3))
+    process.exitCode = 1;
+}
+
 const [job, location, where] = process.argv.slice(2);
 if (job === 'once') await planOnce(location!, where);
 else {
   const folder = await mkdtemp(join(tmpdir(), 'ggflow-bench-'));
   try {
-    if (job !== 'scan') await comparePlanning(`file://${folder}`);
-    if (job !== 'plan') await compareScans(`file://${folder}`);
+    for (const [name, compare] of Object.entries({ plan: comparePlanning, scan: compareScans, tiny: compareTinyFiles }))
+      if ((job ?? name) === name) await compare(`file://${folder}`);
   } finally {
     await rm(folder, { recursive: true });
   }

@@ -22,7 +22,7 @@ function requireRows(who: string, found: unknown, rows: number): void {
   if (Number(found) !== rows) throw new Error(`${who} moved ${String(found)} of ${rows} rows.`);
 }
 
-/** A new Iceberg table for the events. */
+/** A new Iceberg table. */
 export async function createTarget(like: string, partitionBy = ''): Promise<string> {
   const name = `bench.t${randomUUID().slice(0, 8)}`;
   const flags = [
@@ -33,12 +33,11 @@ export async function createTarget(like: string, partitionBy = ''): Promise<stri
   return name;
 }
 
-/** On a worker that is new, so that its peak is this job's, and has answered one request, so that it is running. */
-export async function runGgflow(rows: number, ...args: string[]): Promise<Measurement> {
+/** On a worker that is new, so that its peak is this job's, and has done the small job of `warmUp`. */
+export async function runGgflow(rows: number, args: string[], warmUp: () => Promise<string[]>): Promise<Measurement> {
   await ggflow('stop');
   const { client, worker } = await localService();
-  const refused = { workflowId: randomUUID(), taskQueue: 'ggflow', args: [{}] };
-  await client.workflow.execute('icebergInsert', refused).catch(() => undefined);
+  await ggflow('iceberg', ...(await warmUp()));
   const requestId = randomUUID();
   const { result, ...reading } = await meter(ggflow('iceberg', ...args, '--json', '--request-id', requestId), worker);
   const answer = JSON.parse(result.stdout) as { addedRows?: number; rows?: number };
@@ -96,6 +95,6 @@ export async function runSpark(
 }
 
 export async function runFloor(source: string): Promise<Measurement> {
-  const reading = await meter(execa('psql', ['-Xc', `COPY (TABLE ${source}) TO STDOUT CSV`], { stdout: 'ignore' }));
+  const reading = await meter(execa('psql', ['-Xc', `COPY (TABLE ${source}) TO STDOUT BINARY`], { stdout: 'ignore' }));
   return { ...reading, jobSeconds: reading.seconds };
 }

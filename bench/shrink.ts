@@ -4,7 +4,7 @@ import type { Cluster } from '../lib/greengage/cluster/cluster.js';
 import { withSession, type Session } from '../lib/postgres/session.js';
 import { segmentCount } from '../lib/topology/model/topology.js';
 import { DATABASE, benchOnCluster } from './disposable.js';
-import { STORAGE, createSource, createSubject, medianRatio, readOptions, time, type Work } from './subject.js';
+import { STORAGE, createSource, createSubject, medianRatio, readOptions, time, type Work } from './moved-table.js';
 
 const REQUIRED_RATIO = 2;
 

@@ -19,7 +19,6 @@ export interface Testbed {
 }
 
 const SANDBOX_SEGMENTS = 6;
-export const EVENT_COLUMNS = 'event_id int, event_ts timestamptz, event_details text, subsystem_id int';
 
 export const inCheckout = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
@@ -30,18 +29,6 @@ export async function localService() {
   const home = await clusterHome();
   const service = await ensureService(home, true);
   return { service, client: await connectClient(service), worker: localProcesses(home).worker! };
-}
-
-/** The article's table, with 32 characters of details that hardly compress, and four subsystems. */
-export async function createEvents(bed: Testbed, name: string, rows: number): Promise<void> {
-  await bed.session.execute(`CREATE TABLE ${name} (${EVENT_COLUMNS}) ${bed.spreadBy('event_id')}`);
-  await bed.session.execute(
-    `INSERT INTO ${name} SELECT i, timestamptz '2025-09-01 00:00Z' + i * interval '1 second', md5(i::text), i % 4 + 1
-       FROM (SELECT generate_series(1, ${rows}) AS i) numbers`,
-  );
-  // The first reading of new rows also writes to them, which nobody should be timed for.
-  await bed.session.execute(`SELECT count(*) FROM ${name}`);
-  await bed.session.execute(`ANALYZE ${name}; CHECKPOINT`);
 }
 
 /** `measure` returns whether it met its targets. */

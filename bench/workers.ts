@@ -10,7 +10,8 @@ import { connectClient, ensureService } from '../workers/temporal.js';
 import { DATA_TASK_QUEUE, TASK_QUEUE } from '../workflows/shared/queues.js';
 import { judge } from './meter.js';
 import { createTarget } from './runners.js';
-import { createEvents, ggflow, onTestbed, type Testbed } from './testbed.js';
+import { EVENTS, createSource } from './sources.js';
+import { ggflow, onTestbed, type Testbed } from './testbed.js';
 
 const ROWS = Number(process.argv[2] ?? 3e6);
 const DATA_WORKERS = 3;
@@ -41,7 +42,7 @@ async function activitiesOf(handle: WorkflowHandle) {
 }
 
 async function countRoundTrips(bed: Testbed, client: Client): Promise<boolean> {
-  await createEvents(bed, 'bench.few', 1000);
+  await createSource(bed, EVENTS, 1000, 'bench.few');
   await (await startInsert(client, 'bench.few')).handle.result();
   const { handle } = await startInsert(client, 'bench.few');
   await handle.result();
@@ -56,7 +57,7 @@ async function countRoundTrips(bed: Testbed, client: Client): Promise<boolean> {
 }
 
 async function surviveKill(bed: Testbed, client: Client, victim: number): Promise<boolean> {
-  await createEvents(bed, 'bench.events', ROWS);
+  await createSource(bed, EVENTS, ROWS, 'bench.events');
   const { table, handle } = await startInsert(client, 'bench.events');
   const isWriting = async (): Promise<boolean> =>
     (await handle.describe()).raw.pendingActivities!.some(

@@ -14,6 +14,7 @@ import { insertActivities, writerActivities } from '../activities/transfer/inser
 import { loadActivities, readerActivities } from '../activities/transfer/load.js';
 import { publishActivities } from '../activities/transfer/publish.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
+import { THREADS } from '../lib/base/threads.js';
 import { pollUntil } from '../lib/base/poll.js';
 import { packageVersion } from '../lib/base/programs.js';
 import { removeDeadScratch } from '../lib/base/scratch.js';
@@ -35,7 +36,7 @@ export interface WorkerSetup {
 
 /** Few, to bound a worker's memory and to leave the rest of the work for other workers. */
 function dataSlots(): number {
-  const text = process.env.GGFLOW_DATA_SLOTS || '4';
+  const text = process.env.GGFLOW_DATA_SLOTS || String(Math.max(4, THREADS));
   if (!/^[1-9]\d{0,2}$/.test(text)) throw new Refusal(`GGFLOW_DATA_SLOTS is "${text}". Give a number from 1 to 999.`);
   return Number(text);
 }

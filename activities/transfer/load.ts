@@ -1,8 +1,9 @@
 import { Context } from '@temporalio/activity';
 import { withSession } from '../../lib/postgres/session.js';
 import { openLoad, type Leftovers, type LoadJob, type LoadRequest } from '../../lib/transfer/load/job.js';
-import { loadPart, readersTag } from '../../lib/transfer/load/part.js';
+import { loadPart, readersTag, type LoadedPart } from '../../lib/transfer/load/part.js';
 import { dropStaged, endOlderReaders, publishLoad, settleLoad } from '../../lib/transfer/load/publish.js';
+import type { ChangedValues } from '../../lib/transfer/types/unfit.js';
 import { onCluster, type WorkerCluster } from '../shared/on-cluster.js';
 import { ALONE, besideOthers, type TransferCaller } from './policy.js';
 
@@ -19,8 +20,8 @@ export const loadActivities = (worker: WorkerCluster) => ({
       return opening;
     }),
 
-  publishLoad: (caller: TransferCaller, job: LoadJob, rows: number) =>
-    onCluster(worker, caller, ALONE, (cluster) => publishLoad(cluster, job, rows)),
+  publishLoad: (caller: TransferCaller, job: LoadJob, rows: number, changes?: readonly ChangedValues[]) =>
+    onCluster(worker, caller, ALONE, (cluster) => publishLoad(cluster, job, rows, changes)),
 
   settleLoad: (caller: TransferCaller, leftovers: Leftovers) =>
     onCluster(worker, caller, ALONE, (cluster) => settleLoad(cluster, leftovers)),
@@ -28,7 +29,7 @@ export const loadActivities = (worker: WorkerCluster) => ({
 
 /** For the data queue. */
 export const readerActivities = (worker: WorkerCluster) => ({
-  loadPart(caller: TransferCaller, job: LoadJob, part: number): Promise<number> {
+  loadPart(caller: TransferCaller, job: LoadJob, part: number): Promise<LoadedPart> {
     const { attempt } = Context.current().info;
     const tag = `${readersTag(job)} ${job.claim.generation} ${part}`;
     return onCluster(worker, caller, besideOthers(`${tag} ${attempt}`), async (cluster) => {

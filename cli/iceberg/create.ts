@@ -14,6 +14,8 @@ interface Flags extends CatalogChoice {
   readonly like: string;
   readonly database?: string;
   readonly partitionBy?: string;
+  readonly sortBy?: string;
+  readonly type?: readonly string[];
   readonly key?: string;
   readonly formatVersion: string;
   readonly property?: Properties;

@@ -2,11 +2,13 @@ import Table from 'cli-table3';
 import prettyBytes from 'pretty-bytes';
 import { Refusal } from '../../lib/base/errors.js';
 import { counted } from '../../lib/base/phrases.js';
+import { commandLine } from '../../lib/base/shell.js';
 import { formatTableName, parseTableName } from '../../lib/iceberg/catalog/catalog.js';
 import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import { defaultDatabase } from '../../lib/postgres/session.js';
 import type { Explanation } from '../../lib/transfer/insert/explain.js';
+import type { UnfitColumn } from '../../lib/transfer/insert/unfit-columns.js';
 import {
   parseInsertInput,
   type InsertKind,
@@ -32,7 +34,14 @@ function progress({ phase, writersDone, writersTotal, rowsWritten, rowsTotal }: 
   ];
 }
 
-function renderExplanation({ grouping, segments, rows, bytes, groups, largest }: Explanation): string {
+function renderUnfit({ column, rows, example, remedies }: UnfitColumn): string {
+  const name = /^[a-z_]\w*$/i.test(column) ? column : `"${column.replaceAll('"', '""')}"`;
+  const cure = remedies ? ` To write them: ${commandLine(['--unfit', `${name}=${remedies.join(',')}`])}` : '';
+  return `Column "${column}" would fail, in ${counted(rows, 'row')}. ${example}${cure}`.replace(/\p{Cc}/gu, ' ');
+}
+
+function renderExplanation(explanation: Explanation): string {
+  const { grouping, segments, rows, bytes, groups, largest, unfit, changedValues = [] } = explanation;
   const table = new Table({
     head: ['Group', 'Rows', 'Size', 'Written by'],
     style: { head: [], border: [], compact: true },
@@ -48,6 +57,8 @@ function renderExplanation({ grouping, segments, rows, bytes, groups, largest }:
     `${counted(rows, 'row')} (${prettyBytes(bytes)}) in ${counted(groups, 'group')}, on ${counted(segments, 'segment')}.`,
     ...(largest.length > 0 ? [table.toString()] : []),
     ...(groups > largest.length ? [`These are the largest ${largest.length}.`] : []),
+    ...changedValues.map((each) => `--unfit would ${each.remedy} "${each.column}" in ${counted(each.rows, 'row')}.`),
+    ...(unfit.length > 0 ? unfit.map(renderUnfit) : ['No value would be refused.']),
     'Nothing was written.',
   ].join('\n');
 }
@@ -75,7 +86,17 @@ async function insertRows(
   const input = parseInsertInput(kind, { database: defaultDatabase(), ...flags, table, ...place });
   const { catalog, foreignTable, database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain } =
     input;
-  const asked = { database, from, query, branch, overwrite, overwriteWhere, deleteWhen, explain };
+  const asked = {
+    database,
+    from,
+    query,
+    branch,
+    overwrite,
+    overwriteWhere,
+    deleteWhen,
+    explain,
+    unfit: input.unfit?.join('\n'),
+  };
   await runRequest<InsertStatus, InsertResult>({
     workflowType: WORKFLOWS[kind],
     target: `${(table ?? foreignTable!).slice(0, 200)}/${fingerprintOf({ catalog, explain }).slice(0, 8)}`,

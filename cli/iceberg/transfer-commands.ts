@@ -2,7 +2,7 @@
 import { Command, Option } from 'commander';
 import { DEFAULT_READERS, REQUEST_DEFAULTS } from '../../workflows/transfer/defaults.js';
 import type { InsertKind } from '../../workflows/transfer/insert-contracts.js';
-import { DEFAULT_GATEWAY, commaSeparated, example, onDemand, parseNumber } from '../shared/flags.js';
+import { DEFAULT_GATEWAY, collect, commaSeparated, example, onDemand, parseNumber } from '../shared/flags.js';
 import { addProperty, withFilter, withRequestFlags, withScanFlags, withTableArgument } from './flags.js';
 
 export function addCreateCommand(iceberg: Command): void {
@@ -13,6 +13,8 @@ export function addCreateCommand(iceberg: Command): void {
     .requiredOption('--like <table>', 'whose columns and primary key to take')
     .option('--database <name>', 'where that is (default: PGDATABASE)')
     .option('--partition-by <fields>', 'columns, and year, month, day, hour, bucket, truncate or void of them')
+    .option('--sort-by <fields>', 'the same, each with desc and nulls first or last if need be')
+    .option('--type <column=type>', "in place of a column's usual Iceberg type; may be repeated", collect)
     .option('--key <columns>', 'the identifier fields to merge by (default: the primary key)')
     .addOption(new Option('--format-version <version>', 'fixed for good').choices(['1', '2']).default('2'))
     .option('--property <name=value>', 'a table property; may be repeated', addProperty)
@@ -36,7 +38,12 @@ const defineInsert = (iceberg: Command, kind: InsertKind): Command =>
     .option('--dist-by <columns|auto|none>', 'which rows one writer gets (default: auto, by partition)')
     .addOption(new Option('--writer <strategy>', 'default: fanout').choices(['fanout', 'clustered']))
     .option('--require-rows', 'refuse a source without rows, and leave the table as it is')
-    .option('--explain', 'show how the rows would be grouped, and write nothing')
+    .option(
+      '--unfit <column=remedies>',
+      'round, clamp, replace or null the values that do not fit; may be repeated',
+      collect,
+    )
+    .option('--explain', 'list the columns that would fail, show how the rows would be grouped, and write nothing')
     .option('--parallel <count>', `segments read at once (default: ${REQUEST_DEFAULTS.parallel})`, parseNumber)
     .option('--force-parquet', 'write Parquet to a table whose write.format.default is another')
     .action(onDemand(async () => (await import('./insert.js')).INSERT_ACTIONS[kind]));
@@ -66,6 +73,11 @@ export function addLoadCommand(iceberg: Command): void {
     .description('Load one snapshot of an Iceberg table into the cluster. The rows appear all at once.')
     .requiredOption('--into <table>', 'created if it does not exist, and else added to')
     .option('--database <name>', 'where that is (default: PGDATABASE)')
+    .option(
+      '--unfit <column=remedy>',
+      'replace or null what has characters that the database lacks; may be repeated',
+      collect,
+    )
     .option('--parallel <count>', `parts read at once (default: ${DEFAULT_READERS})`, parseNumber);
   withRequestFlags(withScanFlags(command))
     .addHelpText('after', example(`ggflow iceberg load ggdb.events --into march --where "event_ts >= '2024-03-01'"`))

@@ -1,5 +1,4 @@
 // Every codec that a file format names, each from one library. These are bare blocks: framing is the format's matter.
-import { promisify } from 'node:util';
 import * as zlib from 'node:zlib';
 import * as zstd from '@toondepauw/node-zstd';
 import * as lz4 from 'lz4-napi';
@@ -22,20 +21,14 @@ export const decompress = {
   },
 };
 
-/** For small files, and for writers that cannot wait. */
-export const compressSync = {
-  deflate: (bytes: Uint8Array): Buffer => zlib.deflateRawSync(bytes),
-  gzip: (bytes: Uint8Array): Buffer => zlib.gzipSync(bytes),
-};
-
 /** Brotli's own default is a hundred times slower. */
 const BROTLI_OPTIONS = { params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 4 } };
 
-/** These work on other threads. */
 export const compress = {
-  brotli: (bytes: Buffer): Promise<Buffer> => promisify(zlib.brotliCompress)(bytes, BROTLI_OPTIONS),
-  gzip: (bytes: Buffer): Promise<Buffer> => promisify(zlib.gzip)(bytes),
-  lz4: async (bytes: Buffer): Promise<Buffer> => (await lz4.compress(bytes)).subarray(4),
-  snappy: (bytes: Buffer): Promise<Buffer> => snappy.compress(bytes),
-  zstd: (bytes: Buffer, level = 3): Promise<Buffer> => new zstd.Encoder(level).encode(bytes),
+  brotli: (bytes: Buffer): Buffer => zlib.brotliCompressSync(bytes, BROTLI_OPTIONS),
+  deflate: (bytes: Buffer): Buffer => zlib.deflateRawSync(bytes),
+  gzip: (bytes: Buffer): Buffer => zlib.gzipSync(bytes),
+  lz4: (bytes: Buffer): Buffer => lz4.compressSync(bytes).subarray(4),
+  snappy: (bytes: Buffer): Buffer => snappy.compressSync(bytes),
+  zstd: (bytes: Buffer, level = 3): Buffer => new zstd.Encoder(level).encodeSync(bytes),
 };

@@ -66,7 +66,7 @@ export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (mess
     if (bytes.length > TUPLE_HEADER) onTuples({ bytes, count: 1 });
   }
 
-  return (chunk: Buffer): void => {
+  function sort(chunk: Buffer): void {
     unfinished.push(chunk);
     held += chunk.length;
     if (held < needed) return;
@@ -97,6 +97,17 @@ export function messageSorter(onTuples: (tuples: Tuples) => void, onOther: (mess
       );
     unfinished = at < bytes.length ? [bytes.subarray(at)] : [];
     held = bytes.length - at;
+  }
+
+  // A message that was cut is finished by itself, so that the rest of the chunk need not be copied.
+  return (chunk: Buffer): void => {
+    let at = 0;
+    while (held > 0 && at + needed - held < chunk.length) {
+      const missing = needed - held;
+      sort(chunk.subarray(at, at + missing));
+      at += missing;
+    }
+    sort(chunk.subarray(at));
   };
 }
 

@@ -14,6 +14,8 @@ export interface SqlType {
   /** The encoded length, or precision and scale; -1 if there is none. */
   readonly modifier: number;
   readonly element?: SqlType;
+  /** Those of a composite type, with the dimensions that each array was declared with. */
+  readonly attributes?: readonly (SqlColumn & { readonly dimensions: number })[];
   /** In a SQL_ASCII database, lengths and `substr` count bytes, though the text is read as UTF-8. */
   readonly countsBytes?: boolean;
 }
@@ -24,18 +26,39 @@ export interface SqlColumn {
 }
 
 export async function resolveType(session: Session, oid: number, modifier: number): Promise<SqlType> {
-  const [row] = await session.query<SqlType & { base: number; baseModifier: number; item: number }>(
+  const [row] = await session.query<SqlType & { base: number; baseModifier: number; item: number; relation: number }>(
     `SELECT CASE nspname WHEN 'pg_catalog' THEN typname::text ELSE '' END AS builtin,
             format_type(t.oid, -1) AS sql, format_type(t.oid, $2) AS label, typbasetype AS base,
             typtypmod AS "baseModifier", CASE WHEN typinput::text LIKE '%array_in' THEN typelem ELSE 0 END AS item,
-            getdatabaseencoding() = 'SQL_ASCII' AS "countsBytes"
+            typrelid AS relation, getdatabaseencoding() = 'SQL_ASCII' AS "countsBytes"
        FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace WHERE t.oid = $1`,
     [oid, modifier],
   );
-  const { builtin, sql, label, base, baseModifier, item, countsBytes } = row!;
+  const { builtin, sql, label, base, baseModifier, item, relation, countsBytes } = row!;
   if (base) return resolveType(session, base, baseModifier);
   const element = item ? await resolveType(session, item, modifier) : undefined;
-  return { builtin, sql, label, modifier, element, ...(countsBytes && { countsBytes }) };
+  const attributes = relation ? await readAttributes(session, relation) : [];
+  return {
+    builtin,
+    sql,
+    label,
+    modifier,
+    element,
+    ...(attributes.length > 0 && { attributes }),
+    ...(countsBytes && { countsBytes }),
+  };
+}
+
+async function readAttributes(session: Session, relation: number): Promise<NonNullable<SqlType['attributes']>> {
+  const rows = await session.query<{ name: string; oid: number; modifier: number; dimensions: number }>(
+    `SELECT attname AS name, atttypid AS oid, atttypmod AS modifier, attndims AS dimensions FROM pg_catalog.pg_attribute
+      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
+    [relation],
+  );
+  const attributes = [];
+  for (const { name, oid, modifier, dimensions } of rows)
+    attributes.push({ name, dimensions, type: await resolveType(session, oid, modifier) });
+  return attributes;
 }
 
 /**

@@ -28,6 +28,8 @@ export const requestFields = {
   requestId: optionalText(200),
   distBy: optionalText(4096),
   writer: z.enum(['fanout', 'clustered']).optional(),
+  /** Each is COLUMN=REMEDY, with more remedies after commas. */
+  unfit: z.array(optionalText(512).unwrap()).max(200).optional(),
   forceParquet: flag,
   skipDiskCheck: flag,
   explain: flag,

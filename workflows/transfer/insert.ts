@@ -27,6 +27,7 @@ import {
 } from './insert-contracts.js';
 import {
   beginRun,
+  changeWarnings,
   enterPhase,
   forCleaning,
   forOpening,
@@ -171,8 +172,9 @@ async function insertOrMerge(kind: InsertKind, raw: unknown): Promise<InsertResu
   const receipt = 'receipt' in opening ? opening.receipt : await carryOut(run, opening.job);
   status.warnings.push(...emptiedWarnings(run, receipt, ('job' in opening ? opening.job : opening).destination));
   enterPhase(run, 'finished');
-  const { snapshotId, addedRows, addedFiles, addedBytes, deletedRows, deletedFiles } = receipt;
-  const counts = { addedRows, addedFiles, addedBytes, deletedRows, deletedFiles };
+  const { snapshotId, addedRows, addedFiles, addedBytes, deletedRows, deletedFiles, changedValues } = receipt;
+  status.warnings.push(...changeWarnings(changedValues));
+  const counts = { addedRows, addedFiles, addedBytes, deletedRows, deletedFiles, changedValues };
   return { outcome: snapshotId ? 'committed' : 'empty', ...about, snapshotId, ...counts };
 }
 

@@ -1,11 +1,12 @@
 // What people and programs send to icebergLoad, and what they get back.
 import { defineQuery } from '@temporalio/workflow';
 import { z } from 'zod';
+import type { ChangedValues } from '../../lib/transfer/types/unfit.js';
 import { parseInput, refusal } from '../shared/validation.js';
 import { DEFAULT_READERS } from './defaults.js';
 import { optionalText, requestFields } from './insert-contracts.js';
 
-const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster } =
+const { catalog, warehouse, database, requestId, skipDiskCheck, parallel, retries, workerTimeout, cluster, unfit } =
   requestFields;
 
 const loadInput = z.strictObject({
@@ -24,6 +25,7 @@ const loadInput = z.strictObject({
   snapshotId: optionalText(20),
   asOf: optionalText(64),
   ref: optionalText(255),
+  unfit,
   requestId,
   skipDiskCheck,
   parallel,
@@ -72,6 +74,8 @@ export interface LoadResult {
   readonly rows: number;
   /** Whether the request created `into`. */
   readonly created: boolean;
+  /** Set if `unfit` changed any. */
+  readonly changedValues?: readonly ChangedValues[];
   readonly warnings: readonly string[];
 }
 

@@ -4,6 +4,7 @@ import type { LoadActivities, ReaderActivities } from '../../activities/transfer
 import { range } from '../../lib/base/collections.js';
 import { counted } from '../../lib/base/phrases.js';
 import type { Leftovers, LoadJob, LoadOpening, LoadReceipt } from '../../lib/transfer/load/job.js';
+import type { ChangedValues } from '../../lib/transfer/types/unfit.js';
 import { activitiesOf } from '../shared/activities.js';
 import { inLanes } from '../shared/lanes.js';
 import { announcingEnd, type Ending } from '../shared/notify.js';
@@ -12,6 +13,7 @@ import { DEFAULT_READERS } from './defaults.js';
 import { loadStatus, parseLoadInput, type LoadInput, type LoadResult, type LoadStatus } from './load-contracts.js';
 import {
   beginRun,
+  changeWarnings,
   enterPhase,
   forCleaning,
   forOpening,
@@ -31,15 +33,17 @@ async function stageAndPublish(run: Run, job: LoadJob): Promise<LoadReceipt> {
   status.snapshotId = job.scan.snapshotId;
   status.partsTotal = job.parts;
   enterPhase(run, 'loading');
+  const changes: ChangedValues[] = [];
   await inLanes(range(job.parts), run.parallel, async (part) => {
-    const rows = await readers(run, `Part ${part + 1} of ${job.parts}`).loadPart(caller, job, part);
-    status.rowsLoaded += rows;
+    const loaded = await readers(run, `Part ${part + 1} of ${job.parts}`).loadPart(caller, job, part);
+    status.rowsLoaded += typeof loaded === 'number' ? loaded : loaded.rows;
+    if (typeof loaded !== 'number') changes.push(...loaded.changedValues);
     status.partsDone++;
   });
 
   enterPhase(run, 'publishing');
   run.hasBegunCommit = true;
-  return steps(run, 'Publish in one transaction').publishLoad(caller, job, status.rowsLoaded);
+  return steps(run, 'Publish in one transaction').publishLoad(caller, job, status.rowsLoaded, changes);
 }
 
 /** The rows and the ledger's record commit together, so a ledger that answers leaves no doubt. */
@@ -73,11 +77,22 @@ async function load(raw: LoadInput): Promise<LoadResult> {
   const request = { ...input, requestId };
   const opening = await steps(forOpening(run), 'Pin a snapshot').openLoad(run.caller, request, parallel);
   status.warnings.push(...opening.warnings);
-  const { snapshotId, rows, created } = await carryOut(run, opening);
+  const { snapshotId, rows, created, changedValues } = await carryOut(run, opening);
+  status.warnings.push(...changeWarnings(changedValues));
   enterPhase(run, 'finished');
 
   const { job, into } = opening;
-  return { repeated: !job, requestId, table: input.table, into, snapshotId, rows, created, warnings: status.warnings };
+  return {
+    repeated: !job,
+    requestId,
+    table: input.table,
+    into,
+    snapshotId,
+    rows,
+    created,
+    changedValues,
+    warnings: status.warnings,
+  };
 }
 
 const describeEnd = ({ table, into, rows, warnings }: LoadResult): Ending => ({

@@ -1,5 +1,7 @@
 // What an insert, a merge and a load have in common: how they call their steps, and how they learn their outcome.
 import { ApplicationFailure, CancellationScope, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { counted } from '../../lib/base/phrases.js';
+import type { ChangedValues, Remedy } from '../../lib/transfer/types/unfit.js';
 import type { TransferCaller } from '../../activities/transfer/policy.js';
 import type { Patience } from '../shared/activities.js';
 import { causeOf } from '../shared/validation.js';
@@ -100,3 +102,15 @@ export function warnOfLeftovers({ status }: RequestRun<RequestStatus>, what: str
     );
   };
 }
+
+const DONE_BY: Record<Remedy, string> = {
+  round: 'rounded',
+  clamp: 'clamped',
+  replace: 'given other characters',
+  null: 'made null',
+};
+
+export const changeWarnings = (changes: readonly ChangedValues[] = []): string[] =>
+  changes.map(
+    ({ column, remedy, rows }) => `Column "${column}" had a value ${DONE_BY[remedy]} in ${counted(rows, 'row')}.`,
+  );

@@ -5,7 +5,6 @@ import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.j
 import { resolveCatalogChoice, withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
 import { currentSpec, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { parseTransform } from '../../iceberg/format/transforms.js';
-import { listLeaf } from '../../iceberg/format/types.js';
 import { resolveView, type ScanRequest } from '../../iceberg/scan/view.js';
 import { FORMAT, TAKE_TURN, ensureGatewayTables, makePrivate } from '../../ledger/gateway-tables.js';
 import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
@@ -50,8 +49,6 @@ function whyReadOnly(table: string, metadata: TableMetadata, request: AttachRequ
   if ((snapshotId ?? asOf) !== undefined || (ref && refByName(metadata, ref)?.type === 'tag'))
     return 'It shows one past version.';
   if (where !== undefined) return 'It has a filter.';
-  const nested = resolveView(metadata, request).columns.find(({ type }) => !listLeaf(type));
-  if (nested) return `Column "${nested.name}" holds a struct or a map.`;
   try {
     requireWritable(table, metadata, forceParquet);
   } catch (error) {

@@ -1,5 +1,6 @@
 // The body of an insert's POST, in COPY's text format, as the writer's tuples. No value becomes a string on the way.
 import { isUtf8 } from 'node:buffer';
+import { viewOf } from '../../base/bytes.js';
 import { Refusal } from '../../base/errors.js';
 import { TUPLE_HEADER, type Tuples } from '../../postgres/tuples.js';
 import { malformedRow, type SentColumn } from '../../transfer/types/binary-cells.js';
@@ -23,67 +24,118 @@ const UNESCAPED = Uint8Array.from(
 );
 const NIBBLES = Int16Array.from({ length: 256 }, (_, byte) => '0123456789abcdef'.indexOf(String.fromCharCode(byte)));
 
-/** Each of these returns where its output ends. */
-function unescape(body: Buffer, start: number, end: number, out: Buffer, to: number): number {
-  for (let at = start; at < end; at++) out[to++] = body[at] === BACKSLASH ? UNESCAPED[body[++at]!]! : body[at]!;
-  return to;
-}
+const wrongCount = (): Refusal => new Refusal('A row has the wrong number of values.');
 
-function unhex(body: Buffer, start: number, end: number, out: Buffer, to: number): number {
-  for (let at = start; at < end; at += 2) {
-    const byte = (NIBBLES[body[at]!]! << 4) | NIBBLES[body[at + 1]!]!;
-    if (byte < 0) throw malformedRow();
-    out[to++] = byte;
+/** Reads a body that ends in a line feed, which therefore stops each of its loops. */
+class BodyReader {
+  /** The next byte to read, and the next to write. */
+  at = 0;
+  to = 0;
+  out: Buffer;
+  private outView: DataView;
+  private readonly view: DataView;
+
+  constructor(
+    private readonly body: Buffer,
+    room?: Buffer,
+  ) {
+    this.view = viewOf(body);
+    this.out = room ?? Buffer.allocUnsafeSlow(body.length);
+    this.outView = viewOf(this.out);
   }
-  return to;
+
+  /** Makes room for the rest of the body, and for so many bytes besides. */
+  private reserve(bytes: number): void {
+    const needed = this.to + bytes + this.body.length - this.at;
+    if (needed <= this.out.length) return;
+    const larger = Buffer.allocUnsafeSlow(2 * needed);
+    this.out.copy(larger);
+    this.out = larger;
+    this.outView = viewOf(larger);
+  }
+
+  private skipTagAndRoute(tag: DataView, length: number): void {
+    const { body, view } = this;
+    let { at } = this;
+    let same = 0;
+    if (body[at + length] === TAB) {
+      while (same + 4 <= length && view.getInt32(at + same) === tag.getInt32(same)) same += 4;
+      while (same < length && body[at + same] === tag.getUint8(same)) same++;
+    }
+    if (same < length) throw new Refusal('A row belongs to another insert.');
+    for (at += length + 1; body[at] !== TAB; at++) if (body[at] === NEWLINE) throw wrongCount();
+    this.at = at + 1;
+  }
+
+  private unescape(): void {
+    const { body, out } = this;
+    let { at, to } = this;
+    for (let byte = body[at]!; byte !== TAB && byte !== NEWLINE; byte = body[++at]!) {
+      const isEscape = byte === BACKSLASH && body[at + 1] !== TAB && body[at + 1] !== NEWLINE;
+      out[to++] = isEscape ? UNESCAPED[body[++at]!]! : byte;
+    }
+    this.at = at;
+    this.to = to;
+  }
+
+  private unhex(): void {
+    const { body, out } = this;
+    let { at, to } = this;
+    for (; body[at] !== TAB && body[at] !== NEWLINE; at += 2) {
+      const byte = (NIBBLES[body[at]!]! << 4) | NIBBLES[body[at + 1]!]!;
+      if (byte < 0) throw malformedRow();
+      out[to++] = byte;
+    }
+    this.at = at;
+    this.to = to;
+  }
+
+  /** Returns the value's length, or -1 for a null. */
+  private readValue({ isBinary, size, toText }: SentColumn, ending: number, rowRoom: number): number {
+    const { body, at, to } = this;
+    if (body[at] === BACKSLASH && body[at + 1] === LETTER_N && body[at + 2] === ending) {
+      this.at += 2;
+      return -1;
+    }
+    if (isBinary || toText) this.unhex();
+    else this.unescape();
+    if (body[this.at] !== ending) throw wrongCount();
+    if (size !== undefined && this.to - to !== size) throw malformedRow();
+    if (!toText) return this.to - to;
+    const text = toText(this.out.subarray(to, this.to));
+    this.reserve(text.length + rowRoom);
+    this.to = to + this.out.write(text, to);
+    return this.to - to;
+  }
+
+  readRow(tag: DataView, tagLength: number, columns: readonly SentColumn[], padding: number): void {
+    const rowRoom = TUPLE_HEADER + 4 * (columns.length + padding);
+    this.skipTagAndRoute(tag, tagLength);
+    this.reserve(rowRoom);
+    const head = this.to;
+    this.to += TUPLE_HEADER;
+    for (let index = 0; index < columns.length; index++) {
+      const lengthAt = this.to;
+      this.to += 4;
+      const length = this.readValue(columns[index]!, index < columns.length - 1 ? TAB : NEWLINE, rowRoom);
+      this.outView.setInt32(lengthAt, length);
+      this.at++;
+    }
+    const { outView } = this;
+    for (let added = 0; added < padding; added++, this.to += 4) outView.setInt32(this.to, -1);
+    outView.setUint8(head, LETTER_D);
+    outView.setInt32(head + 1, this.to - head - 1);
+    outView.setUint16(head + TUPLE_HEADER - 2, columns.length + padding);
+  }
 }
 
-export function tuplesOfBody(body: Buffer, { tag, columns, padding }: BodyLayout): Tuples {
+/** It takes over the memory of `earlier` tuples that it has made. */
+export function tuplesOfBody(body: Buffer, { tag, columns, padding }: BodyLayout, earlier?: Tuples): Tuples {
   if (body.at(-1) !== NEWLINE) throw new Refusal('A request ends in the middle of a row.');
   if (!isUtf8(body)) throw new Refusal('The rows are not UTF-8.');
-  let out = Buffer.allocUnsafe(body.length);
-  let to = 0;
-  let at = 0;
+  const reader = new BodyReader(body, earlier && Buffer.from(earlier.bytes.buffer));
+  const tagView = viewOf(tag);
   let count = 0;
-  const reserve = (bytes: number): void => {
-    if (to + bytes > out.length) out = Buffer.concat([out.subarray(0, to)], 2 * (to + bytes));
-  };
-  /** Steps past a cell and the byte that must end it, and returns where that is. */
-  const skipCell = (ending: number): number => {
-    while (at < body.length && body[at] !== TAB && body[at] !== NEWLINE) at++;
-    if (body[at] !== ending) throw new Refusal('A row has the wrong number of values.');
-    return at++;
-  };
-
-  for (; at < body.length; count++) {
-    if (at + tag.length !== skipCell(TAB) || tag.compare(body, at - 1 - tag.length, at - 1) !== 0)
-      throw new Refusal('A row belongs to another insert.');
-    skipCell(TAB);
-    const head = to;
-    reserve(TUPLE_HEADER);
-    to += TUPLE_HEADER;
-    for (let index = 0; index < columns.length; index++) {
-      const start = at;
-      const end = skipCell(index < columns.length - 1 ? TAB : NEWLINE);
-      const { isBinary, size, toText } = columns[index]!;
-      reserve(4 + end - start);
-      if (end - start === 2 && body[start] === BACKSLASH && body[start + 1] === LETTER_N) {
-        to = out.writeInt32BE(-1, to);
-        continue;
-      }
-      let length = (isBinary || toText ? unhex : unescape)(body, start, end, out, to + 4) - to - 4;
-      if (length !== (size ?? length)) throw malformedRow();
-      if (toText) {
-        const text = toText(out.subarray(to + 4, to + 4 + length));
-        reserve(4 + text.length);
-        length = out.write(text, to + 4);
-      }
-      to = out.writeInt32BE(length, to) + length;
-    }
-    reserve(4 * padding);
-    for (let added = 0; added < padding; added++) to = out.writeInt32BE(-1, to);
-    out[head] = LETTER_D;
-    out.writeUInt16BE(columns.length + padding, out.writeInt32BE(to - head - 1, head + 1));
-  }
-  return { bytes: out.subarray(0, to), count };
+  for (; reader.at < body.length; count++) reader.readRow(tagView, tag.length, columns, padding);
+  return { bytes: reader.out.subarray(0, reader.to), count };
 }

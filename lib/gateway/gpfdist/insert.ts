@@ -41,7 +41,7 @@ async function readBody(exchange: Exchange): Promise<Buffer> {
     throw new Rejection(413, 'A row, or writable_external_table_bufsize, is over the limit of 64 MB.');
   const chunks: Buffer[] = [];
   for await (const chunk of exchange.request) chunks.push(chunk as Buffer);
-  return Buffer.concat(chunks);
+  return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks);
 }
 
 export function attachedInserts(gateway: Gateway): (exchange: Exchange, address: AttachmentAddress) => Promise<void> {
@@ -84,7 +84,11 @@ export function attachedInserts(gateway: Gateway): (exchange: Exchange, address:
       return sentColumn(field, type);
     });
     async function* tuples(padding: number): AsyncGenerator<Tuples> {
-      for await (const body of bodies) yield tuplesOfBody(body, { tag, columns, padding });
+      let last: Tuples | undefined;
+      for await (const body of bodies) {
+        last = tuplesOfBody(body, { tag, columns, padding }, last);
+        yield last;
+      }
     }
     await writeStream(connections, insert, { segment, columns, tuples, signal });
   }

@@ -8,9 +8,10 @@ import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
 import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
 import { queryValue, type Session } from '../../postgres/session.js';
 import { tuplesOfText, type Tuples } from '../../postgres/tuples.js';
+import type { SqlType } from '../../postgres/types.js';
 import { requireWritable } from '../../transfer/insert/writable.js';
 import { changeState, readPublication, readStreams } from '../../transfer/publication/records.js';
-import type { InputColumn } from '../../transfer/types/cells.js';
+import type { WireColumn } from '../../transfer/types/wire.js';
 import { leafOf, matchColumns } from '../../transfer/types/columns.js';
 import type { Exchange } from '../http/exchange.js';
 import { Rejection, explanationOf } from '../http/rejection.js';
@@ -25,6 +26,9 @@ import { describeStatement } from './statement.js';
 /** A segment that has not called, and for this long has held no lock of an insert, is not going to. */
 const ABSENT_MS = 10_000;
 const PUBLICATION_WAIT_MS = 60_000;
+
+const holdsFloats = ({ builtin, element, attributes = [] }: SqlType): boolean =>
+  element ? holdsFloats(element) : builtin.startsWith('float') || attributes.some(({ type }) => holdsFloats(type));
 
 function requireConsent(request: PxfRequest): void {
   const { xid, sessionId, command, travel, columns } = request;
@@ -41,7 +45,7 @@ function requireConsent(request: PxfRequest): void {
       "This wrapper does not tell a transaction's statements apart. Insert outside BEGIN, or use attach.",
     );
   if ((travel.snapshotId ?? travel.asOf) !== undefined) throw new Refusal('A past version of a table takes no INSERT.');
-  const float = columns.find(({ type }) => leafOf(type).builtin.startsWith('float'));
+  const float = columns.find(({ type }) => holdsFloats(type));
   if (float && !isOn(request, 'session_floats')) {
     throw new Refusal(
       `Column "${float.name}" arrives rounded unless extra_float_digits is 3, which PXF does not report. Set that for ` +
@@ -50,7 +54,7 @@ function requireConsent(request: PxfRequest): void {
   }
 }
 
-function inputsOf({ label, columns }: PxfRequest, schema: Schema): InputColumn[] {
+function inputsOf({ label, columns }: PxfRequest, schema: Schema): WireColumn[] {
   const named = new Set(columns.map(({ name }) => fieldByName(schema, name)));
   const matched = matchColumns(
     label,
@@ -60,6 +64,7 @@ function inputsOf({ label, columns }: PxfRequest, schema: Schema): InputColumn[]
   return columns.map((column) => ({
     field: matched.find(({ source }) => source === column)!.field,
     sqlType: leafOf(column.type).builtin,
+    source: column.type,
   }));
 }
 

@@ -1,5 +1,6 @@
 // Copies a source, as one statement sees it, into a staging table whose segments can each be read again and again.
 import { sum } from '../../base/collections.js';
+import { Refusal } from '../../base/errors.js';
 import { escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
 import type { SqlType } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
@@ -46,6 +47,7 @@ export interface TableShare extends SegmentShare {
 export const SORT_COLUMN = 'sort_key';
 const GROUPS_PLACED = 1000;
 const ROWS_MEASURED = 2000;
+const ESTIMATE_MARGIN = 10;
 const ROW_OVERHEAD = 12;
 
 const namesOf = (columns: readonly Pick<StagedColumn, 'name'>[]): string => columns.map(({ name }) => name).join(', ');
@@ -106,6 +108,32 @@ function routing(grouping: Grouping, from: string, routes: readonly number[], pl
             FROM ${from} s LEFT JOIN (VALUES ${placed.join(', ')}) p (key, routes) ON p.key = s.key`;
 }
 
+/** The mean bytes of the first rows of a FROM item. */
+const sampleWidth = (session: Session, from: string, columns: readonly Pick<StagedColumn, 'name'>[]): Promise<number> =>
+  queryValue(
+    session,
+    `SELECT coalesce(${bytesOf(columns)} / count(*), 0) FROM (SELECT * FROM ${from} s LIMIT ${ROWS_MEASURED}) sample`,
+  );
+
+/** Measuring every row takes half as long as copying it, so a table is measured only if a wide estimate does not fit. */
+async function requireRoomFor(
+  cluster: Cluster,
+  session: Session,
+  plan: StagingPlan,
+  spread: (bytes: number) => number[],
+) {
+  const from = projection(plan);
+  const check = (bytes: number): Promise<void> => requireRoom(cluster, session, spread(bytes));
+  const planned = await plannedSize(session, from);
+  if (!plan.source.isStored) return check(planned.rows * planned.width);
+  const rows = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${plan.source.sql}`);
+  const width = Math.max(planned.width, await sampleWidth(session, from, plan.columns));
+  await check(ESTIMATE_MARGIN * rows * width).catch(async (error: unknown) => {
+    if (!(error instanceof Refusal)) throw error;
+    await check((await measureGroups(session, from, plan.columns)).bytes);
+  });
+}
+
 async function fill(cluster: Cluster, session: Session, name: string, plan: StagingPlan, checksDisk: boolean) {
   const { source, columns, grouping, sortKey } = plan;
   if (!source.isStored) await cluster.staging.requireStageable?.(session, source.sql);
@@ -133,13 +161,8 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
     );
     await check(() => Promise.resolve(placement!.bytes));
     from = `(SELECT *, ${grouping.key} AS key FROM ${from} staged)`;
-  } else {
-    await check(async () => {
-      const bytes = await (source.isStored
-        ? measureGroups(session, from, columns).then((census) => census.bytes)
-        : plannedBytes(session, from));
-      return grouping.kind === 'single' ? [bytes] : evenly(bytes);
-    });
+  } else if (checksDisk) {
+    await requireRoomFor(cluster, session, plan, (bytes) => (grouping.kind === 'single' ? [bytes] : evenly(bytes)));
   }
 
   const sort = grouping.kind === 'grouped' && sortKey === grouping.key ? 's.key' : sortKey;
@@ -165,8 +188,7 @@ export async function readShares(
   const counts = await session.query<Omit<SegmentShare, 'bytes'>>(
     `SELECT ${staging.contentOfRow} AS content, count(*)::float8 AS rows FROM ${name} GROUP BY 1 ORDER BY 1`,
   );
-  const sample = `SELECT ${bytesOf(columns)} / count(*) FROM (SELECT * FROM ${name} LIMIT ${ROWS_MEASURED}) sample`;
-  const width = await queryValue<number>(session, sample);
+  const width = await sampleWidth(session, name, columns);
   return counts.map((count) => ({ ...count, table, bytes: Math.round(count.rows * width) }));
 }
 

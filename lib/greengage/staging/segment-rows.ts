@@ -7,9 +7,11 @@ import { readTopology } from '../cluster/catalog.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { sqlLogin } from '../cluster/login.js';
 
+/** Such a database may hold any bytes. The server would refuse to send those that are not UTF-8, and not say where they are. */
+export const RAW_TEXT_IF_UNCHECKED = `SELECT set_config('client_encoding', 'SQL_ASCII', false) WHERE getdatabaseencoding() = 'SQL_ASCII'`;
 // Version 6 prints only 15 digits of a float unless told otherwise, and that on the segment itself.
 const OUTPUT_SETTINGS = `SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';
-  SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3`;
+  SET IntervalStyle = postgres; SET bytea_output = hex; SET extra_float_digits = 3; ${RAW_TEXT_IF_UNCHECKED}`;
 const NOT_ADMITTED = /^28/;
 
 /** A session on whichever copy of the content is its primary now, which a failover or a move changes. */
@@ -32,7 +34,7 @@ export async function connectContent(cluster: Cluster, content: number, database
   }
 }
 
-/** The rows of `select` on one segment. Returns how many there were. */
+/** The rows of `select`. Returns how many there were. */
 export async function* readSegmentRows(session: Session, select: string): AsyncGenerator<Tuples, number> {
   if ((await queryValue(session, 'SHOW integer_datetimes')) !== 'on')
     throw new Refusal('This server was built to keep times as floats, which cannot be read exactly.');

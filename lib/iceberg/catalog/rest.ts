@@ -110,6 +110,7 @@ export async function restCatalog(label: string, uri: string, given: Properties)
           location: definition.location ?? (isFolder ? defaultLocation(warehouse!, name) : undefined),
           schema: draft.schemas[0],
           'partition-spec': draft['partition-specs'][0],
+          'write-order': definition.sortFields && draft['sort-orders'][0],
           properties: { ...draft.properties, 'format-version': String(draft['format-version']) },
         });
       let reply = await create();

@@ -1,5 +1,6 @@
 import { Refusal } from '../../base/errors.js';
 import { Tokens } from '../expression/tokens.js';
+import type { SortField } from '../format/metadata.js';
 import type { PartitionField } from '../format/partition.js';
 import { dottedName, resolveColumn, type Schema } from '../format/schema.js';
 import { canTransform, type Transform } from '../format/transforms.js';
@@ -44,20 +45,43 @@ function readCall(tokens: Tokens): { name: string; column: string[]; width?: num
   return { name, column, width };
 }
 
+const tokensOf = (text: string, flag: string): Tokens =>
+  new Tokens(text.replace(/\b(bucket|truncate)\[(\d+)\]\s*\(/gi, '$1($2, '), flag);
+
+function resolveCall({ name, column, width }: ReturnType<typeof readCall>, schema: Schema) {
+  const path = resolveColumn(schema, column);
+  const { id, type } = path.at(-1)!;
+  const source = dottedName(path);
+  const transform = (width ? `${name}[${width}]` : name) as Transform;
+  if (!isPrimitive(type) || !canTransform(transform, type))
+    throw new Refusal(`Column ${source} is ${describeType(type)}, to which ${name} does not apply. Choose another.`);
+  return { id, source, transform };
+}
+
+/** Reads a list such as `day(event_ts) desc, kind nulls last`. As in Iceberg's own SQL, nulls count as least by default. */
+export function parseSortBy(text: string, schema: Schema): SortField[] {
+  const tokens = tokensOf(text, '--sort-by');
+  const fields = tokens.separated((): SortField => {
+    const { id, transform } = resolveCall(readCall(tokens), schema);
+    const isDescending = !tokens.accept('asc') && tokens.accept('desc');
+    const areNullsLast = tokens.accept('nulls', 'last') || (!tokens.accept('nulls', 'first') && isDescending);
+    const direction = isDescending ? 'desc' : 'asc';
+    return { 'source-id': id, transform, direction, 'null-order': areNullsLast ? 'nulls-last' : 'nulls-first' };
+  });
+  tokens.expectEnd('a comma');
+  return fields;
+}
+
 /** Reads a list such as `month(event_ts), bucket(16, id), kind`, and names the fields as Java does. */
 export function parsePartitionBy(text: string, schema: Schema): PartitionTerm[] {
-  const tokens = new Tokens(text.replace(/\b(bucket|truncate)\[(\d+)\]\s*\(/gi, '$1($2, '), '--partition-by');
+  const tokens = tokensOf(text, '--partition-by');
   const calls = tokens.separated(() => readCall(tokens));
   tokens.expectEnd('a comma');
   const terms: PartitionTerm[] = [];
   const kinds = new Set<string>();
-  for (const { name: kind, column, width } of calls) {
-    const path = resolveColumn(schema, column);
-    const { id, type } = path.at(-1)!;
-    const source = dottedName(path);
-    const transform = (width ? `${kind}[${width}]` : kind) as Transform;
-    if (!isPrimitive(type) || !canTransform(transform, type))
-      throw new Refusal(`Column ${source} is ${describeType(type)}, to which ${kind} does not apply. Choose another.`);
+  for (const call of calls) {
+    const { name: kind, width } = call;
+    const { id, source, transform } = resolveCall(call, schema);
     const family = `${id} ${/year|month|day|hour/.test(kind) ? 'time' : transform}`;
     if (kinds.has(family))
       throw new Refusal(`--partition-by divides ${source} twice in the same way. Keep the finer one.`);

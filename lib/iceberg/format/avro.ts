@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import avro from 'avsc';
-import { compressSync, decompress } from '../../base/compression.js';
+import { compress, decompress } from '../../base/compression.js';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { BrokenFile } from './errors.js';
 
@@ -180,7 +180,7 @@ export function writeAvro(schema: AvroSchema, metadata: Record<string, string>, 
   let pending: Buffer[] = [];
   let size = 0;
   const flush = (): void => {
-    const data = compressSync.deflate(Buffer.concat(pending));
+    const data = compress.deflate(Buffer.concat(pending));
     parts.push(codecOf(BLOCK).toBuffer({ count: pending.length, data, sync: marker }));
     pending = [];
     size = 0;

@@ -30,9 +30,16 @@ export interface SnapshotRef {
   readonly 'max-ref-age-ms'?: number | bigint;
 }
 
+export interface SortField {
+  readonly 'source-id': number;
+  readonly transform: string;
+  readonly direction: 'asc' | 'desc';
+  readonly 'null-order': 'nulls-first' | 'nulls-last';
+}
+
 export interface SortOrder {
   readonly 'order-id': number;
-  readonly fields: readonly { readonly 'source-id': number }[];
+  readonly fields: readonly SortField[];
 }
 
 /** Every format version, in the shape of version 2. Keys that are not named here are carried along untouched. */

@@ -8,6 +8,7 @@ import {
   type Properties,
   type Snapshot,
   type SnapshotRef,
+  type SortField,
   type TableMetadata,
 } from './metadata.js';
 import { FIRST_PARTITION_FIELD_ID, withoutTypes, type PartitionSpec } from './partition.js';
@@ -159,6 +160,8 @@ export interface TableDefinition {
   readonly schema: Schema;
   /** Default: unpartitioned. */
   readonly spec?: PartitionSpec;
+  /** Default: unsorted. */
+  readonly sortFields?: readonly SortField[];
   /** Default: 2. */
   readonly formatVersion?: 1 | 2;
   readonly properties?: Properties;
@@ -177,6 +180,12 @@ export function newTableMetadata(definition: TableDefinition, location: string):
     name,
     transform,
   }));
+  const sortFields = (definition.sortFields ?? []).map((field) => ({
+    ...field,
+    'source-id': ids.get(field['source-id'])!,
+  }));
+  // The id 0 is kept for no order.
+  const orderId = sortFields.length > 0 ? 1 : 0;
   return {
     'format-version': definition.formatVersion ?? 2,
     'table-uuid': randomUUID(),
@@ -189,8 +198,8 @@ export function newTableMetadata(definition: TableDefinition, location: string):
     'partition-specs': [{ 'spec-id': 0, fields }],
     'default-spec-id': 0,
     'last-partition-id': FIRST_PARTITION_FIELD_ID + fields.length - 1,
-    'sort-orders': [{ 'order-id': 0, fields: [] }],
-    'default-sort-order-id': 0,
+    'sort-orders': [{ 'order-id': orderId, fields: sortFields }],
+    'default-sort-order-id': orderId,
     properties: definition.properties ?? {},
     snapshots: [],
     refs: {},

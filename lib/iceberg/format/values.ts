@@ -10,6 +10,9 @@ import { kindOf, ticksPerSecond, type PrimitiveType } from './types.js';
  */
 export type Value = boolean | number | bigint | string | Uint8Array;
 
+/** A value of any type: a struct is its fields' values, a list its elements, and a map its pairs of key and value. */
+export type Datum = Value | null | readonly Datum[];
+
 /** Big-endian two's complement, in as few bytes as hold it unless `size` asks for more. */
 export function unscaledBytes(value: bigint, size = 1): Buffer {
   while (BigInt.asIntN(size * 8, value) !== value) size++;

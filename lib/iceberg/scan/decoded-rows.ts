@@ -1,12 +1,11 @@
 // Rows of the formats that DuckDB cannot read. They are decoded here into a table of its own, which can spill to disk.
 import { isUtf8 } from 'node:buffer';
-import { open } from 'node:fs/promises';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import { DuckDBDataChunk, type DuckDBValue } from '@duckdb/node-api';
 import { noteProgress } from '../../base/progress.js';
 import type { Duck } from '../duckdb/duckdb.js';
 import type { DataFile } from '../format/manifest.js';
-import type { ByteRange, Storage } from '../storage/storage.js';
+import type { Storage } from '../storage/storage.js';
 import type { OpenFile, Selection, StoredColumn } from './file-format.js';
 import { localCopy, type LocalCopy } from './local-copy.js';
 
@@ -21,10 +20,7 @@ export interface DecodedFile extends Pick<OpenFile, 'columns' | 'rowCount'> {
   rows(selection: Omit<Selection, 'columns'> & { readonly columns: readonly number[] }): AsyncIterable<DecodedRows>;
 }
 
-export interface FileBytes extends Pick<LocalCopy, 'size' | 'fetch'> {
-  /** Of bytes that were fetched. Throws if the file ends before the range does. */
-  read(range: ByteRange): Promise<Buffer>;
-}
+export type FileBytes = Pick<LocalCopy, 'size' | 'fetch' | 'read'>;
 
 /** A struct's fields are named by position, as their own names may clash or be empty. */
 export const memberName = (at: number): string => `f${at}`;
@@ -84,20 +80,12 @@ export async function openDecoded(
   decode: (bytes: FileBytes) => Promise<DecodedFile>,
 ): Promise<OpenFile> {
   const copy = await localCopy(duck.scratch, storage, file, signal);
-  const handle = await open(copy.path);
   const made: string[] = [];
   async function close(): Promise<void> {
-    await handle.close();
     await copy.remove();
     for (const table of made.splice(0)) await duck.connection.run(`DROP TABLE ${table}`);
   }
-  async function read({ offset, length }: ByteRange): Promise<Buffer> {
-    if (offset < 0 || length < 0 || offset + length > copy.size) throw new Error('it is truncated');
-    const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length, offset);
-    if (bytesRead < length) throw new Error('it is truncated');
-    return buffer;
-  }
-  const decoded = await decode({ ...copy, read }).catch(async (error: unknown) => {
+  const decoded = await decode(copy).catch(async (error: unknown) => {
     await close();
     throw error;
   });

@@ -27,9 +27,17 @@ export interface Selection {
   readonly mightMatch?: (extentOf: (column: number, type: PrimitiveType) => Extent) => boolean;
 }
 
+/** Files with one `schemaKey` can be read by one query: that of any of them, with a list in place of its `path`. */
+export interface Joinable {
+  readonly schemaKey: string;
+  /** As SQL. */
+  readonly path: string;
+}
+
 export interface OpenFile {
   readonly columns: readonly StoredColumn[];
   readonly rowCount: number;
+  readonly joinable?: Joinable;
   /** A DuckDB query of `pos`, a row's position in the file, and `s<N>` for each selected column N. */
   select(selection: Selection): Promise<string>;
   close(): Promise<void>;

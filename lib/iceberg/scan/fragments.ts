@@ -23,6 +23,9 @@ const FRAGMENTS_PER_READER = 4;
 /** Opening a file takes about as long as reading this much. */
 const OPEN_COST = 64 * 1024;
 
+/** Preparing a query takes longer than reading such a file. */
+export const isTiny = ({ sizeInBytes }: DataFile): boolean => sizeInBytes < MIB / 4;
+
 export const bytesOf = ({ task, range }: Fragment): number => range?.length ?? task.file.sizeInBytes;
 
 /** Whether a row group or a stripe belongs to the fragment that has this range of its file. */

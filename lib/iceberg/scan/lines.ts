@@ -1,4 +1,3 @@
-import type { DuckDBBlobVector } from '@duckdb/node-api';
 import { isPrimitive, type Field } from '../format/types.js';
 import { columnName } from './duck-sql.js';
 import type { Fragment } from './fragments.js';
@@ -13,20 +12,18 @@ export interface Lines {
 /** The rows of the fragments as UTF-8, each made by the expression `line` and ended with a line feed. */
 export async function* readLines(
   reader: RowReader,
-  fragments: Iterable<Fragment>,
+  fragments: readonly Fragment[],
   line: string,
   limit = Infinity,
 ): AsyncGenerator<Lines> {
+  if (limit <= 0) return;
+  // It loads DuckDB's native code, which planning does not need.
+  const { firstColumnOf } = await import('../duckdb/strings.js');
   let left = limit;
-  for (const fragment of fragments) {
-    if (left <= 0) return;
-    // As bytes: the client's own decoding of text drops a leading U+FEFF.
-    for await (const chunk of reader.chunks(fragment, `encode(${line} || chr(10))`)) {
-      const vector = chunk.getColumnVector(0) as DuckDBBlobVector;
-      const count = Math.min(chunk.rowCount, left);
-      yield { count, bytes: Buffer.concat(Array.from({ length: count }, (_, at) => vector.getItemBytes(at)!)) };
-      if ((left -= count) <= 0) return;
-    }
+  for await (const { chunk, rowCount } of reader.chunks(fragments, `concat(${line}, chr(10))`)) {
+    const count = Math.min(rowCount, left);
+    yield { count, bytes: firstColumnOf(chunk).joined(count) };
+    if ((left -= count) <= 0) return;
   }
 }
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
-import { rm, symlink, truncate, writeFile } from 'node:fs/promises';
+import { open, readFile, rm, symlink, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pMap from 'p-map';
@@ -15,9 +15,10 @@ import type { ByteRange, Storage } from '../storage/storage.js';
 export interface LocalCopy {
   readonly path: string;
   readonly size: number;
-  readonly isWhole: boolean;
   /** Makes sure of these bytes, which must be in rising order. */
   fetch(ranges: readonly ByteRange[]): Promise<void>;
+  /** Of bytes that were fetched. Throws if the file ends before the range does. */
+  read(range: ByteRange): Promise<Buffer>;
   remove(): Promise<void>;
 }
 
@@ -45,6 +46,14 @@ function requestsFor(ranges: readonly ByteRange[]): ByteRange[] {
   );
 }
 
+async function readRange(path: string, offset: number, length: number): Promise<Buffer> {
+  const file = await open(path);
+  const { buffer, bytesRead } = await file
+    .read(Buffer.allocUnsafe(length), 0, length, offset)
+    .finally(() => file.close());
+  return buffer.subarray(0, bytesRead);
+}
+
 export async function localCopy(
   scratch: string,
   storage: Storage,
@@ -53,19 +62,30 @@ export async function localCopy(
 ): Promise<LocalCopy> {
   const { path: location, sizeInBytes } = file;
   const path = join(scratch, randomUUID());
-  const whole = { path, isWhole: true, fetch: () => Promise.resolve(), remove: () => rm(path, { force: true }) };
+  const copyOf = (size: number, held?: Buffer): LocalCopy => ({
+    path,
+    size,
+    fetch: () => Promise.resolve(),
+    async read({ offset, length }) {
+      const isWithin = offset >= 0 && length >= 0 && offset + length <= size;
+      const bytes = isWithin && (held?.subarray(offset, offset + length) ?? (await readRange(path, offset, length)));
+      if (!bytes || bytes.length < length) throw new Error('it is truncated');
+      return bytes;
+    },
+    remove: () => rm(path, { force: true }),
+  });
   const inPlace = storage.localPath(location);
   if (!inPlace && sizeInBytes <= WORTH_A_REQUEST) {
     const bytes = await storage.read(location);
     await writeFile(path, bytes);
-    return { ...whole, size: bytes.length };
+    return copyOf(bytes.length, bytes);
   }
   const size = await storage.size(location);
   if (size === undefined) throw new MissingFile(inPlace ?? location);
   if (inPlace) {
     // DuckDB would take brackets and stars in the real name for a pattern.
     await symlink(inPlace, path);
-    return { ...whole, size };
+    return copyOf(size, size <= WORTH_A_REQUEST / 4 ? await readFile(path) : undefined);
   }
   await writeFile(path, '');
   await truncate(path, size);
@@ -82,5 +102,5 @@ export async function localCopy(
   async function fetch(ranges: readonly ByteRange[]): Promise<void> {
     await pMap(requestsFor(ranges), (range) => retry(WHILE_BROKEN_OFF, () => download(range)), { concurrency: 4 });
   }
-  return { ...whole, size, isWhole: false, fetch };
+  return { ...copyOf(size), fetch };
 }

@@ -12,7 +12,7 @@ import { isPrimitive, type Field } from '../format/types.js';
 import type { ByteRange } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
 import { REFUSAL_MARK, columnName } from './duck-sql.js';
-import type { Selection } from './file-format.js';
+import type { Joinable, Selection } from './file-format.js';
 import { formatOf } from './formats.js';
 import { projectFile } from './projection.js';
 
@@ -27,6 +27,7 @@ export interface ReadContext {
 export interface FileSource {
   /** A DuckDB query of `pos`, and `c<id>` for each field asked for. It is valid until `close`. */
   readonly sql: string;
+  readonly joinable?: Joinable;
   close(): Promise<void>;
 }
 
@@ -67,7 +68,11 @@ export async function openFileSource(
       range,
       mightMatch: filter !== TRUE && usesMetrics(table.metadata) ? byStatistics : undefined,
     });
-    return { sql: `SELECT pos${selected.join('')} FROM (${stored})`, close: () => opened.close() };
+    return {
+      sql: `SELECT pos${selected.join('')} FROM (${stored})`,
+      joinable: opened.joinable,
+      close: () => opened.close(),
+    };
   } catch (error) {
     await opened.close();
     throw error;

@@ -1,14 +1,17 @@
-// The result of a query in DuckDB as Parquet files, for a merge that rewrites a file or lists positions in it.
-import { mkdtemp, readdir, rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { sum } from '../../base/collections.js';
-import { messageOf } from '../../base/errors.js';
-import { duckName, duckString, type Duck } from '../duckdb/duckdb.js';
-import { allFields } from '../format/schema.js';
-import { childrenOf, isPrimitive, kindOf, type Field } from '../format/types.js';
-import { measureFile, type LocalFile } from './metrics.js';
-import { withStoredNames } from './parquet/schema.js';
-import type { WriteSettings } from './settings.js';
+// The result of a query in DuckDB as files of a table: for rows that are sorted or rewritten, and for positions.
+import { noteProgress } from '../../base/progress.js';
+import { onThread } from '../../base/threads.js';
+import type { Duck } from '../duckdb/duckdb.js';
+import type { DataFile } from '../format/manifest.js';
+import type { Field } from '../format/types.js';
+import { columnName, duckType } from '../scan/duck-sql.js';
+import { ColumnBatch } from './parquet/batch.js';
+import type { encodeGroup } from './parquet/chunk.js';
+import { fileShape } from './parquet/file.js';
+import { RollingFile } from './parquet/rolling-file.js';
+import type { Compression } from './settings.js';
+import type { FilePlacement, FileStore } from './sink.js';
+import { orderSql, sortKeysOf } from './sort-order.js';
 
 /** A query in DuckDB with one column for each field, in order, and how many rows it must give. */
 export interface QueryRows {
@@ -17,73 +20,74 @@ export interface QueryRows {
   readonly count: number;
 }
 
-/** How far past the target size a file may grow before the rest goes into another. */
-const OVERSHOOT = 1.25;
-const USUAL_MEMORY = 2 ** 28;
-const MOST_MEMORY = 2 ** 32;
-const LARGEST_DICTIONARY = 65_536;
+const encodeOnThread = onThread<typeof encodeGroup>(
+  import.meta.resolve('#built/iceberg/write/parquet/chunk'),
+  'encodeGroup',
+);
 
-function fieldIds(fields: readonly Field[]): string {
-  const idsOf = ({ id, type }: Field): string =>
-    isPrimitive(type) ? String(id) : `{__duckdb_field_id: ${id}, ${fieldIds(childrenOf(type))}}`;
-  return fields.map((field) => `${duckString(field.name)}: ${idsOf(field)}`).join(', ');
+function addBatch(file: RollingFile, { rows, columns, bytes }: ColumnBatch, compression: Compression): Promise<void> {
+  const memory = columns.map((column) => column.bytes.buffer as ArrayBuffer);
+  return file.add(bytes, async () => (await encodeOnThread({ rows, columns, compression }, memory)).result);
 }
 
-const hasFixed = (fields: readonly Field[]): boolean =>
-  allFields({ type: 'struct', fields }).some(({ type }) => isPrimitive(type) && kindOf(type) === 'fixed');
-
-async function copyTo(
+/** Returns how many rows the query gave. */
+async function streamInto(
+  file: RollingFile,
   duck: Duck,
-  folder: string,
-  rows: QueryRows,
-  settings: WriteSettings,
-  memoryBytes = USUAL_MEMORY,
-): Promise<void> {
-  const { codec, level, rowGroupBytes, targetFileBytes } = settings;
-  const { fields, select, count } = rows;
+  sql: string,
+  fields: readonly Field[],
+  compression: Compression,
+) {
+  // It loads DuckDB's native code, which an insert mostly does without.
+  const { copyRows } = await import('./vectors.js');
+  const result = await duck.connection.stream(sql);
+  let batch = new ColumnBatch(fields);
+  let count = 0;
   try {
-    // Row groups can be limited by size only with the order off. With one thread it is kept all the same.
-    await duck.connection.run(
-      `SET memory_limit = '${memoryBytes}B'; SET preserve_insertion_order = false;
-       COPY (SELECT * FROM (${select}) named (${fields.map(({ name }) => duckName(name)).join(', ')}))
-         TO ${duckString(folder)} (FORMAT parquet, FIELD_IDS {${fieldIds(fields)}}, OVERWRITE,
-            COMPRESSION ${codec}${level ? `, COMPRESSION_LEVEL ${level}` : ''}, WRITE_BLOOM_FILTER false,
-            ROW_GROUP_SIZE 1048576, ROW_GROUP_SIZE_BYTES '${rowGroupBytes}B',
-            DICTIONARY_SIZE_LIMIT ${Math.min(Math.ceil(count / 4), LARGEST_DICTIONARY)},
-            FILE_SIZE_BYTES ${Math.ceil(targetFileBytes * OVERSHOOT)})`,
-    );
-  } catch (error) {
-    // DuckDB works on 2,048 rows at a time, however large they are.
-    if (!/^Out of Memory|Failed to change memory limit/.test(messageOf(error)) || memoryBytes >= MOST_MEMORY)
-      throw error;
-    await copyTo(duck, folder, rows, settings, Math.min(3 * memoryBytes, MOST_MEMORY));
-  }
-}
-
-/** Writes rows as Parquet in the scratch folder, and keeps the files for as long as `use` runs. */
-export async function withParquet<Result>(
-  duck: Duck,
-  rows: QueryRows,
-  settings: WriteSettings,
-  use: (files: readonly LocalFile[]) => Promise<Result> | Result,
-): Promise<Result> {
-  const { codec } = settings;
-  const fields = withStoredNames(rows.fields);
-  const folder = await mkdtemp(join(duck.scratch, 'parquet-'));
-  try {
-    await copyTo(duck, folder, { ...rows, fields }, settings);
-    const files = [];
-    for (const name of (await readdir(folder)).sort((a, b) => a.length - b.length || a.localeCompare(b))) {
-      let path = join(folder, name);
-      if (hasFixed(fields))
-        path = await (await import('./fixed-length.js')).withFixedLengths(duck, path, fields, codec);
-      const metrics = await measureFile(duck, path, fields, settings);
-      if (metrics.recordCount > 0) files.push({ path, metrics });
+    for await (const { chunk, rowCount } of result) {
+      for (let start = 0; start < rowCount;) {
+        // Rows may be of any size, so a batch at most doubles before it is measured again.
+        const fitting = Math.ceil(((file.groupBytes - batch.bytes) * batch.rows) / (batch.bytes || 1));
+        const end = Math.min(rowCount, start + Math.max(1, Math.min(batch.rows, fitting)));
+        copyRows(chunk, start, end, batch);
+        start = end;
+        if (batch.bytes < file.groupBytes) continue;
+        await addBatch(file, batch, compression);
+        batch = new ColumnBatch(fields);
+      }
+      count += rowCount;
+      noteProgress();
     }
-    const written = sum(files.map(({ metrics }) => metrics.recordCount));
-    if (written !== rows.count) throw new Error(`${rows.count} rows went into Parquet, but ${written} came out.`);
-    return await use(files);
   } finally {
-    await rm(folder, { recursive: true, force: true });
+    result.closeSync();
+  }
+  if (batch.rows > 0) await addBatch(file, batch, compression);
+  return count;
+}
+
+/** Data files get the table's sort order, if it has one. */
+export async function writeQuery(
+  store: FileStore,
+  duck: Duck,
+  { fields, select, count }: QueryRows,
+  placement: FilePlacement,
+): Promise<DataFile[]> {
+  const { settings, scratch } = store;
+  const keys = placement.content === 'data' ? sortKeysOf(settings.sortOrder, fields) : [];
+  const sortOrderId = keys.length > 0 ? settings.sortOrder!['order-id'] : undefined;
+  const typed = fields.map(({ id, type }) => `CAST(${columnName(id)} AS ${duckType(type)}) AS ${columnName(id)}`);
+  const named = `(${select}) named (${fields.map(({ id }) => columnName(id)).join(', ')})`;
+  const sql = `FROM (SELECT ${typed.join(', ')} FROM ${named}) ${await orderSql(duck, keys)}`;
+  const files: DataFile[] = [];
+  const file = new RollingFile(scratch, fileShape(fields, settings), async (local) => {
+    files.push(await store.store(local, { ...placement, sortOrderId }));
+  });
+  try {
+    const written = await streamInto(file, duck, sql, fields, settings.compression);
+    if (written !== count) throw new Error(`${count} rows were to go into Parquet, but ${written} came.`);
+    await file.finish();
+    return files;
+  } finally {
+    await file.abandon();
   }
 }

@@ -1,6 +1,7 @@
 import { Refusal } from '../../base/errors.js';
-import { currentSchema, type Properties, type TableMetadata } from '../format/metadata.js';
-import type { Field } from '../format/types.js';
+import { currentSchema, type Properties, type SortOrder, type TableMetadata } from '../format/metadata.js';
+import { dottedName } from '../format/schema.js';
+import { isPrimitive, type Field } from '../format/types.js';
 
 /** `bounds` is how many characters or bytes of a bound to keep; 0 means none. */
 export interface MetricsMode {
@@ -8,12 +9,17 @@ export interface MetricsMode {
   readonly bounds: number;
 }
 
+export interface Compression {
+  readonly codec: (typeof CODECS)[number];
+  readonly level?: number;
+}
+
 /** What a table's properties ask of its writers. */
 export interface WriteSettings {
   readonly targetFileBytes: number;
   readonly rowGroupBytes: number;
-  readonly codec: (typeof CODECS)[number];
-  readonly level?: number;
+  readonly compression: Compression;
+  readonly sortOrder?: SortOrder;
   /** How many small manifests of a kind a commit merges. Infinity if it never does. */
   readonly manifestsToMerge: number;
   metricsOf(field: Field): MetricsMode;
@@ -56,6 +62,16 @@ function metricsProperty(properties: Properties, name: string): MetricsMode | un
   return { counts: mode !== 'none', bounds: mode === 'full' ? Infinity : Number(width ?? 0) };
 }
 
+/** The columns, and then the fields of their structs, level by level. */
+function measuredPaths(columns: readonly Field[]): Field[][] {
+  const paths = columns.map((field) => [field]);
+  for (const path of paths) {
+    const { type } = path.at(-1)!;
+    if (!isPrimitive(type) && type.type === 'struct') paths.push(...type.fields.map((field) => [...path, field]));
+  }
+  return paths;
+}
+
 export function writeSettings(metadata: TableMetadata): WriteSettings {
   const { properties } = metadata;
   const targetFileBytes = numberProperty(properties, 'write.target-file-size-bytes', 512 * MB);
@@ -65,17 +81,19 @@ export function writeSettings(metadata: TableMetadata): WriteSettings {
   const inferred = numberProperty(properties, 'write.metadata.metrics.max-inferred-column-defaults', 100, -Infinity);
   const mergesManifests = properties['commit.manifest-merge.enabled']?.toLowerCase() !== 'false';
   const modes = new Map(
-    currentSchema(metadata).fields.map(({ id, name }, at) => [
-      id,
-      metricsProperty(properties, `write.metadata.metrics.column.${name}`) ??
+    measuredPaths(currentSchema(metadata).fields).map((path, at) => [
+      path.at(-1)!.id,
+      metricsProperty(properties, `write.metadata.metrics.column.${dottedName(path)}`) ??
         given ?? { counts: at < inferred, bounds: at < inferred ? 16 : 0 },
     ]),
   );
+  const level =
+    codec === 'zstd' ? numberProperty(properties, 'write.parquet.compression-level', 3, -Infinity) : undefined;
   return {
     targetFileBytes,
     rowGroupBytes: Math.min(rowGroupBytes, LARGEST_ROW_GROUP, targetFileBytes),
-    codec,
-    level: codec === 'zstd' ? numberProperty(properties, 'write.parquet.compression-level', 3, -Infinity) : undefined,
+    compression: { codec, level },
+    sortOrder: metadata['sort-orders'].find((order) => order['order-id'] === metadata['default-sort-order-id']),
     manifestsToMerge: mergesManifests
       ? numberProperty(properties, 'commit.manifest.min-count-to-merge', 100, -Infinity)
       : Infinity,

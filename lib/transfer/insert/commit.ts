@@ -11,6 +11,7 @@ import { mergeChange, type Matches } from '../merge/change.js';
 import { commitOnce, settleRequest, type Settlement } from '../once/commit-once.js';
 import type { Receipt } from '../once/receipt.js';
 import { withCommitTarget } from '../once/ticketed-job.js';
+import { totalChanges } from '../types/unfit.js';
 import type { InsertJob } from './job.js';
 import { overwriteChange } from './overwrite.js';
 import type { WrittenShare } from './share.js';
@@ -45,6 +46,7 @@ export function commitFiles(
   const { ticket, overwrite, merge } = job;
   const data = written.map((each) => each.data);
   const kept = [...data, ...(merge === 'equality-deletes' ? keyReports(written) : []), ...(matches?.reports ?? [])];
+  const changedValues = totalChanges(written.flatMap((each) => each.changedValues ?? []));
   let added: DataFile[] | undefined;
 
   async function changeTo(table: Table): Promise<FileChange> {
@@ -55,7 +57,7 @@ export function commitFiles(
   }
 
   return withCommitTarget(ledger, job.destination, (target) =>
-    commitOnce(target, ticket, { writers: kept.map(({ token }) => token), changeTo }),
+    commitOnce(target, ticket, { writers: kept.map(({ token }) => token), changedValues, changeTo }),
   );
 }
 

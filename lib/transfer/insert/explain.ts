@@ -6,8 +6,9 @@ import type { Session } from '../../postgres/session.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { segmentCount } from '../../topology/model/topology.js';
 import type { InsertPlan } from './plan.js';
+import { findUnfitColumns, type UnfitRules, type UnfitSurvey } from './unfit-columns.js';
 
-export interface Explanation {
+export interface Explanation extends UnfitSurvey {
   readonly grouping: string;
   readonly segments: number;
   readonly rows: number;
@@ -21,8 +22,13 @@ export interface Explanation {
 const GROUPS_SHOWN = 40;
 const SEGMENTS_SHOWN = 64;
 
-/** Reads the source once, in a transaction that can change nothing. */
-export async function explainInsert(cluster: Cluster, session: Session, plan: InsertPlan): Promise<Explanation> {
+/** Reads the source twice, in a transaction that can change nothing. */
+export async function explainInsert(
+  cluster: Cluster,
+  session: Session,
+  plan: InsertPlan,
+  rules: UnfitRules,
+): Promise<Explanation> {
   const { grouping } = plan;
   const segments = segmentCount(await readTopology(cluster.session));
   await session.execute('BEGIN READ ONLY');
@@ -34,6 +40,7 @@ export async function explainInsert(cluster: Cluster, session: Session, plan: In
       grouping.kind === 'grouped' ? grouping.key : plan.partitionKey,
     ),
   );
+  const survey = await blamingUser('Reading the source failed', () => findUnfitColumns(session, plan, rules));
   await session.execute('ROLLBACK');
   const placed = grouping.kind === 'grouped' ? placeGroups(census, segments, grouping.splitBytes).groups : [];
   const largest = census.largest.slice(0, GROUPS_SHOWN).map((group, at) => ({
@@ -42,5 +49,5 @@ export async function explainInsert(cluster: Cluster, session: Session, plan: In
     segments:
       grouping.kind === 'single' ? [0] : placed[at]?.contents.toSorted((a, b) => a - b).slice(0, SEGMENTS_SHOWN),
   }));
-  return { ...census, grouping: plan.description, segments, largest };
+  return { ...census, ...survey, grouping: plan.description, segments, largest };
 }

@@ -2,6 +2,7 @@ import { schemaById, specById, type TableMetadata } from '../../iceberg/format/m
 import { writeSettings } from '../../iceberg/write/settings.js';
 import type { MergeJob } from '../merge/mode.js';
 import type { Ticket } from '../once/commit-once.js';
+import type { UnfitPolicy } from '../types/unfit.js';
 import type { WriterStrategy } from '../writer/rows.js';
 import type { Overwrite } from './overwrite.js';
 import type { TargetLayout } from './plan.js';
@@ -11,6 +12,7 @@ export interface InsertJob extends MergeJob {
   readonly database: string;
   readonly strategy: WriterStrategy;
   readonly overwrite?: Overwrite;
+  readonly unfit?: UnfitPolicy;
 }
 
 export const stagingNameOf = ({ snapshotId, generation }: Pick<Ticket, 'snapshotId' | 'generation'>): string =>

@@ -3,7 +3,8 @@ import { messageOf } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { parseTableName } from '../../iceberg/catalog/catalog.js';
 import { withCatalog } from '../../iceberg/catalog/open.js';
-import { MAIN_BRANCH, schemaById } from '../../iceberg/format/metadata.js';
+import { MAIN_BRANCH } from '../../iceberg/format/metadata.js';
+import { pathTo } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { discardLosers, stagingPrefix } from '../../iceberg/write/staged-files.js';
 import { fingerprintOf, readRequest, type RequestKey } from '../../ledger/requests.js';
@@ -13,6 +14,7 @@ import { PADDING_PROPERTY, keyPaddingOf } from '../once/key-padding.js';
 import { connectSource } from '../once/login.js';
 import type { Receipt } from '../once/receipt.js';
 import type { Destination } from '../once/ticketed-job.js';
+import { parseUnfit } from '../types/unfit.js';
 import { explainInsert, type Explanation } from './explain.js';
 import { targetLayoutOf, type InsertJob } from './job.js';
 import { checkOverwrite } from './overwrite.js';
@@ -30,7 +32,17 @@ export type InsertOpening = { readonly table: string; readonly warnings: readonl
 /** How the rows are spread and written does not change what the table comes to hold, so it does not count. */
 function requestFingerprint(request: InsertRequest, branch = MAIN_BRANCH): string {
   const { kind, database, from, query, overwrite, overwriteWhere, deleteWhen } = request;
-  return fingerprintOf({ kind, database, from, query, overwrite, overwriteWhere, deleteWhen, branch });
+  return fingerprintOf({
+    kind,
+    database,
+    from,
+    query,
+    overwrite,
+    overwriteWhere,
+    deleteWhen,
+    branch,
+    unfit: request.unfit?.join('\n'),
+  });
 }
 
 /** A run that never learned of its commit has left its staging table and its notes. */
@@ -68,8 +80,11 @@ export async function openInsertJob(cluster: Cluster, request: InsertRequest, ho
   requireBranch(metadata, branch);
   let merge = request.kind === 'merge' ? mergeModeOf(label, metadata, request.equalityDeletes) : undefined;
   const ids = { schemaId: metadata['current-schema-id'], specId: metadata['default-spec-id'] };
-  const plan = await planInsert(cluster, session, request, targetLayoutOf(label, metadata, ids), foreign);
-  const keyIds = schemaById(metadata, ids.schemaId)['identifier-field-ids'] ?? [];
+  const layout = targetLayoutOf(label, metadata, ids);
+  const plan = await planInsert(cluster, session, request, layout, foreign);
+  const keyIds = layout.schema['identifier-field-ids'] ?? [];
+  const keyColumnIds = keyIds.flatMap((id) => pathTo(layout.schema, id)?.[0]!.id ?? []);
+  const unfit = parseUnfit(request.unfit, layout.schema.fields, { keyIds: keyColumnIds });
   const keyPadding = merge && keyPaddingOf(metadata, branch, keyIds, plan.charIds);
   if (merge === 'equality-deletes' && keyPadding) {
     merge = 'position-deletes';
@@ -83,9 +98,16 @@ export async function openInsertJob(cluster: Cluster, request: InsertRequest, ho
   const opened = { table: label, warnings: [...warnings, ...plan.warnings] };
   if (!holder) {
     await defineBucketFunctions(session, plan);
-    return { ...opened, explanation: await explainInsert(cluster, session, plan) };
+    return {
+      ...opened,
+      explanation: await explainInsert(cluster, session, plan, {
+        spec: layout.spec,
+        policy: unfit,
+        keyIds: keyColumnIds,
+      }),
+    };
   }
   const ticket = await claimTicket(cluster.session, metadata, { ...asked, holder }, branch);
   const { database, writer: strategy = 'fanout' } = request;
-  return { ...opened, job: { destination, database, ticket, ...ids, strategy, overwrite, merge, keyPadding } };
+  return { ...opened, job: { destination, database, ticket, ...ids, strategy, overwrite, merge, keyPadding, unfit } };
 }

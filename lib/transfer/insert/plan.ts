@@ -5,7 +5,7 @@ import type { ForeignTable } from '../../greengage/staging/foreign-table.js';
 import type { Grouping, StagedColumn, StagingPlan } from '../../greengage/staging/freeze.js';
 import { describeSource, type Source } from '../../greengage/staging/source.js';
 import type { TypedSpec } from '../../iceberg/format/partition.js';
-import { resolveColumn, type Schema } from '../../iceberg/format/schema.js';
+import { pathTo, resolveColumn, type Schema } from '../../iceberg/format/schema.js';
 import { transformer } from '../../iceberg/format/transforms.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { escapeIdentifier, type Session } from '../../postgres/session.js';
@@ -31,6 +31,7 @@ export interface InsertPlan extends StagingPlan {
   readonly inPlace?: boolean;
   /** The fields whose source is a char(n). */
   readonly charIds: readonly number[];
+  readonly matched: readonly MatchedColumn[];
   readonly warnings: readonly string[];
 }
 
@@ -69,12 +70,13 @@ export const identityPart = (columns: readonly StagedColumn[], field: Field): Ke
 function partitionParts({ table, schema, spec }: TargetLayout, columns: readonly StagedColumn[]): KeyPart[] {
   return spec.fields.flatMap(({ name, transform, sourceType, 'source-id': id }) => {
     if (transform === 'void') return [];
-    const field = schema.fields.find((each) => each.id === id);
+    const [field, member] = pathTo(schema, id) ?? [];
     if (!field)
       throw new Refusal(`${table} is partitioned by ${name}, which has no column. Change its partition spec.`);
     // Refuses a transform that we do not know.
     transformer(transform, sourceType);
-    return { ...identityPart(columns, field), label: name, transform };
+    // Only the writer looks into a struct, so rows are not grouped by its fields.
+    return member ? [] : { ...identityPart(columns, field), label: name, transform };
   });
 }
 
@@ -115,6 +117,7 @@ export async function planInsert(
     sortKey,
     description,
     partitionKey,
+    matched,
     charIds: matched.filter(({ source }) => source.type.builtin === 'bpchar').map(({ field }) => field.id),
     warnings,
   });

@@ -25,6 +25,7 @@ export interface InsertRequest extends SourceRequest, CatalogChoice {
   readonly overwriteWhere?: string;
   readonly deleteWhen?: string;
   readonly equalityDeletes?: boolean;
+  readonly unfit?: readonly string[];
 }
 
 /** The article's option names, and then those of PXF's own connector. */

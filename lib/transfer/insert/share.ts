@@ -14,6 +14,7 @@ import { identifierFields, keyFileSpec } from '../merge/keys.js';
 import { withAttempt } from '../once/attempt.js';
 import { loadJobTable } from '../once/ticketed-job.js';
 import { sentTypeOf } from '../types/padding.js';
+import { totalChanges, type ChangedValues } from '../types/unfit.js';
 import { wireColumn } from '../types/wire.js';
 import { UNSORTED_BYTES, writeTuples, type RowOptions } from '../writer/rows.js';
 import { readInPlace, type InPlaceShare } from './direct-shares.js';
@@ -26,10 +27,12 @@ export interface WrittenShare {
   readonly keys?: FileReport;
   /** Rows that a merge read and did not write. */
   readonly deletions?: number;
+  readonly changedValues?: readonly ChangedValues[];
 }
 
 type Reading = Awaited<ReturnType<typeof readInPlace>>;
 
+const ADVICE = 'Correct it, convert it in --query, or allow a change with --unfit. --explain lists every such column.';
 const NO_SUCH_TABLE = '42P01';
 
 async function openShare(cluster: Cluster, job: InsertJob, share: TableShare) {
@@ -70,16 +73,22 @@ export async function writeShare(
   const table = await loadJobTable(job);
   const schema = schemaById(table.metadata, job.schemaId);
   const spec = specById(table.metadata, job.specId);
-  const write = ({ columns, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<FileReport> =>
+  let changedValues: ChangedValues[] | undefined;
+  function onChanges(changes: readonly ChangedValues[]): void {
+    changedValues = totalChanges([...(changedValues ?? []), ...changes]);
+  }
+  const write = ({ columns: read, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<FileReport> =>
     withAttempt(cluster, table, job.ticket, share.content, async (store) => {
-      const files = await writeTuples(store, tuples, { ...options, columns, signal: cluster.signal });
+      const columns = read.map((column) => ({ ...column, remedies: job.unfit?.[column.field.id], advice: ADVICE }));
+      const files = await writeTuples(store, tuples, { ...options, columns, onChanges, signal: cluster.signal });
       return files.map((file) => ({ status: 'added', file }));
     });
   const asData = { spec, strategy: job.strategy };
-  if ('sightings' in share) return { data: await write(await readInPlace(cluster, job, schema, share), asData) };
+  if ('sightings' in share)
+    return { data: await write(await readInPlace(cluster, job, schema, share), asData), changedValues };
 
   const { order, countDeletions, read } = await openShare(cluster, job, share);
-  if (!job.merge) return { data: await write(read(schema.fields, order, share.rows), asData) };
+  if (!job.merge) return { data: await write(read(schema.fields, order, share.rows), asData), changedValues };
   const deletions = await countDeletions();
   const data = await write(read(schema.fields, ` WHERE NOT ${DELETE_COLUMN}${order}`, share.rows - deletions), asData);
   const key = identifierFields(schema);
@@ -88,5 +97,5 @@ export async function writeShare(
     equalityIds: key.map(({ id }) => id),
     content: 'equality-deletes',
   } as const;
-  return { data, keys: await write(read(key, '', share.rows), asKeys), deletions };
+  return { data, keys: await write(read(key, '', share.rows), asKeys), deletions, changedValues };
 }

@@ -1,5 +1,7 @@
 import { Refusal } from '../../base/errors.js';
 import { currentSchema, refuseEncrypted, type TableMetadata } from '../../iceberg/format/metadata.js';
+import { allFields } from '../../iceberg/format/schema.js';
+import { childrenOf, isPrimitive } from '../../iceberg/format/types.js';
 import { writeSettings } from '../../iceberg/write/settings.js';
 import { MOST_TABLE_COLUMNS } from '../../postgres/relations.js';
 
@@ -17,6 +19,11 @@ export function requireWritable(table: string, metadata: TableMetadata, forcePar
   if (version > 2) throw new Refusal(`${table} has Iceberg format version ${version}. Only 1 and 2 can be written.`);
   refuseEncrypted(table, metadata);
   refuseTooWide(table, currentSchema(metadata).fields.length);
+  const empty = allFields(currentSchema(metadata)).find(
+    ({ type }) => !isPrimitive(type) && childrenOf(type).length === 0,
+  );
+  if (empty)
+    throw new Refusal(`${table} has the struct "${empty.name}" without fields, which Parquet cannot hold. Drop it.`);
   const format = properties['write.format.default'] ?? 'parquet';
   if (format.toLowerCase() !== 'parquet' && !forceParquet) {
     throw new Refusal(

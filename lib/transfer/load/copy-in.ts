@@ -1,4 +1,5 @@
 // From fragments of an Iceberg table into a table of the cluster, by COPY.
+import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -6,21 +7,16 @@ import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { from as copyFrom } from 'pg-copy-streams';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
+import { counted, listOf } from '../../base/phrases.js';
 import { beginWait } from '../../base/progress.js';
 import { duckString, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
-import type { Fragment } from '../../iceberg/scan/fragments.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
-import type { View } from '../../iceberg/scan/view.js';
-import type { Table } from '../../iceberg/table/table.js';
 import { backendOf, type Session } from '../../postgres/session.js';
+import { UNTRANSLATABLE, findBadCharacters, type LoadSource } from './characters.js';
 
-export interface CopySource {
-  readonly table: Table;
-  readonly view: View;
-  readonly fragments: readonly Fragment[];
+export interface CopySource extends LoadSource {
   /** SQL for a row's line of COPY text. */
   readonly line: string;
-  readonly signal: AbortSignal;
 }
 
 // Local, so that they do not change how the rest of the session reads and prints.
@@ -40,31 +36,33 @@ async function* linesOf(
   { table, view, fragments, line, signal }: CopySource,
   onRows: (rows: number) => void,
 ) {
-  const reader = new RowReader(duck, table, view, signal);
-  function spool(at: number): Promise<string> | undefined {
-    if (at === fragments.length) return undefined;
-    const path = join(duck.scratch, `${at}.copy`);
-    const spooled = reader.withRows(fragments[at]!, async (rows) => {
-      const { rowsChanged } = await duck.connection.run(
-        `COPY (SELECT ${line} FROM (${rows})) TO ${duckString(path)} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '')`,
-      );
-      onRows(rowsChanged);
-      return path;
-    });
-    spooled.catch(() => undefined);
-    return spooled;
+  const queries = new RowReader(duck, table, view, signal).queries(fragments);
+  async function spool(): Promise<string | undefined> {
+    const next = await queries.next();
+    if (next.done) return undefined;
+    const path = join(duck.scratch, `${randomUUID()}.copy`);
+    const { rowsChanged } = await duck.connection
+      .run(
+        `COPY (SELECT ${line} FROM (${next.value.sql})) TO ${duckString(path)} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '')`,
+      )
+      .catch(async (error: unknown) => {
+        throw await next.value.blame(error);
+      });
+    onRows(rowsChanged);
+    return path;
   }
-  let next = spool(0);
+  let next = spool();
   try {
-    for (let at = 1; next; at++) {
-      const path = await next;
+    for (let path = await next; path; path = await next) {
       signal.throwIfAborted();
-      next = spool(at);
+      next = spool();
+      next.catch(() => undefined);
       yield* createReadStream(path, { highWaterMark: 2 ** 18 }) as AsyncIterable<Buffer>;
       await rm(path);
     }
   } finally {
-    await next?.catch(() => undefined);
+    await next.catch(() => undefined);
+    await queries.return(undefined);
   }
 }
 
@@ -82,33 +80,20 @@ async function send(lines: AsyncIterable<Buffer>, copy: Writable, server: string
   await pipeline(paced(), copy).finally(() => endWait?.());
 }
 
-const UNTRANSLATABLE = '22P05';
-
 /** The server converts a whole line to its encoding at once, and so names the character and no column. */
-async function columnWithCharacter(duck: Duck, source: CopySource, message: string): Promise<string | undefined> {
-  const { table, view, fragments, line, signal } = source;
-  const bytes = [...message.matchAll(/0x([\da-f]{2})/g)].map(([, hex]) => hex).join('');
-  const character = `decode(unhex('${bytes}'))`;
-  const reader = new RowReader(duck, table, view, signal);
-  for (const fragment of fragments) {
-    const found = await reader.withRows(fragment, (rows) =>
-      duck.connection.runAndReadAll(
-        `SELECT len(string_split(split_part(line, ${character}, 1), chr(9)))
-           FROM (SELECT ${line} AS line FROM (${rows})) WHERE contains(line, ${character}) LIMIT 1`,
-      ),
-    );
-    if (found.currentRowCount > 0) return view.columns[Number(found.value(0, 0)) - 1]?.name;
-  }
-  return undefined;
+async function refuseCharacters(error: unknown, source: CopySource): Promise<void> {
+  const found = await findBadCharacters(source, source.view.columns).catch(() => undefined);
+  const columns = [...(found?.rows ?? [])].map(([{ name }, rows]) => `column ${name} (${counted(rows, 'row')})`);
+  if (columns.length === 0) return;
+  throw new Refusal(
+    `A value does not fit ${listOf(columns)}: ${messageOf(error)}. --unfit COLUMN=replace loads ? for each such character.`,
+  );
 }
 
 async function explainBadValue(error: unknown, source: CopySource): Promise<never> {
   if (!/^(22|23|54)/.test(codeOf(error) ?? '')) throw error;
-  const search = (duck: Duck) => columnWithCharacter(duck, source, messageOf(error));
-  const column =
-    codeOf(error) === UNTRANSLATABLE
-      ? await withDuck({ signal: source.signal }, search).catch(() => undefined)
-      : /, column (.*)/s.exec((error as { where?: string }).where ?? '')?.[1];
+  if (codeOf(error) === UNTRANSLATABLE) await refuseCharacters(error, source);
+  const column = /, column (.*)/s.exec((error as { where?: string }).where ?? '')?.[1];
   throw new Refusal(`A value does not fit${column ? ` column ${column.slice(0, 200)}` : ''}: ${messageOf(error)}.`);
 }
 

@@ -22,6 +22,7 @@ import { describeSelect, type SqlColumn } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { tableIdentity } from '../once/commit-once.js';
 import { connectSource } from '../once/login.js';
+import { parseUnfit, type ChangedValues, type UnfitPolicy } from '../types/unfit.js';
 import { loadZoneWarnings, matchDestination, newTableColumns, oidOf, qualifiedName } from './destination.js';
 
 export interface LoadRequest extends TableSource, ScanRequest {
@@ -31,6 +32,7 @@ export interface LoadRequest extends TableSource, ScanRequest {
   /** How many readers. Unset, the load may do without them. */
   readonly parallel?: number;
   readonly skipDiskCheck?: boolean;
+  readonly unfit?: readonly string[];
 }
 
 /** What every later step needs to know. Plain JSON, without rows, file lists or secrets. */
@@ -50,6 +52,7 @@ export interface LoadJob {
   readonly database: string;
   readonly into: string;
   readonly creates: boolean;
+  readonly unfit?: UnfitPolicy;
   readonly claim: Claim;
   readonly token: string;
 }
@@ -61,6 +64,7 @@ export interface LoadReceipt {
   readonly rows: number;
   readonly created: boolean;
   readonly oid: number;
+  readonly changedValues?: readonly ChangedValues[];
 }
 
 export type LoadOpening = { readonly into: string; readonly warnings: readonly string[] } & (
@@ -153,7 +157,15 @@ export async function openLoad(
   const table = await openTable(request, (warning) => warnings.push(warning));
   const identity = tableIdentity(table.metadata);
   // By name: a dump and restore gives a table a new oid, and must not let its rows be loaded twice.
-  const fingerprint = fingerprintOf({ identity, snapshotId, asOf, ref, where, select });
+  const fingerprint = fingerprintOf({
+    identity,
+    snapshotId,
+    asOf,
+    ref,
+    where,
+    select,
+    unfit: request.unfit?.join('\n'),
+  });
   const asked = { target: `load ${into}`, id: request.requestId, label: into, fingerprint };
   await ensureRequestLedger(session);
   const repeated = (
@@ -178,6 +190,10 @@ export async function openLoad(
   // A staging table has one column of our own.
   if (view.columns.length >= MOST_TABLE_COLUMNS)
     throw new Refusal(`A load takes at most ${MOST_TABLE_COLUMNS - 1} columns. Name fewer with --select.`);
+  const unfit = parseUnfit(request.unfit, view.columns, {
+    remedies: ['replace', 'null'],
+    keyIds: view.schema['identifier-field-ids'],
+  });
   const creates = oid === null;
   const columns = await inTransaction(session, () =>
     destinationColumns(cluster, session, { into, creates }, view.columns),
@@ -206,6 +222,7 @@ export async function openLoad(
     database,
     into,
     creates,
+    unfit,
     claim: { target: asked.target, id: asked.id, generation: record.generation },
     token: record.token,
   };

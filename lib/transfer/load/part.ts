@@ -7,10 +7,11 @@ import { planScan } from '../../iceberg/scan/plan.js';
 import type { View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { readRequest } from '../../ledger/requests.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue } from '../../postgres/session.js';
+import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
 import type { SqlColumn } from '../../postgres/types.js';
 import { connectSource } from '../once/login.js';
-import { copyLine } from '../types/copy-sql.js';
+import type { ChangedValues } from '../types/unfit.js';
+import { lineUnder } from './characters.js';
 import { copyIn } from './copy-in.js';
 import { destinationColumns, digestOf, openPinnedTable, type Leftovers, type LoadJob } from './job.js';
 
@@ -43,24 +44,32 @@ export async function sharesFor(job: LoadJob, table: Table, view: View, signal: 
 export const columnsSql = (columns: readonly SqlColumn[]): string =>
   columns.map(({ name, type }) => `${escapeIdentifier(name)} ${type.label}`).join(', ');
 
-/** Returns how many rows the part has. `cluster`'s tag must start with `readersTag`. */
-export async function loadPart(cluster: Cluster, job: LoadJob, part: number, owner: string): Promise<number> {
+/** How many rows a part has, and what was changed in them if anything was. */
+export type LoadedPart = number | { readonly rows: number; readonly changedValues: readonly ChangedValues[] };
+
+/** `cluster`'s tag must start with `readersTag`. */
+export async function loadPart(cluster: Cluster, job: LoadJob, part: number, owner: string): Promise<LoadedPart> {
+  const connect = (): Promise<Session> => connectSource(cluster, job.database);
   const { signal } = cluster;
-  const session = await connectSource(cluster, job.database);
+  const session = await connect();
   // Cleaning up ends the claim and then the readers' sessions, so no reader can slip past both.
   const record = await readRequest(session, job.claim);
   if (record?.state !== 'open' || record.generation !== job.claim.generation) throw takenOver(job.claim);
   const name = stagingTable(partName(job, part));
-  if (await hasStagingTable(session, partName(job, part)))
-    return queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
+  const isStaged = await hasStagingTable(session, partName(job, part));
+  const countStaged = (): Promise<number> => queryValue(session, `SELECT count(*)::float8 FROM ${name}`);
+  if (isStaged && !job.unfit) return countStaged();
 
   const { table, view } = await openPinnedTable(job);
-  const shares = await sharesFor(job, table, view, signal);
+  const { fragments } = (await sharesFor(job, table, view, signal))[part]!;
   const columns = await inTransaction(session, () => destinationColumns(cluster, session, job, view.columns));
-  return inTransaction(session, async () => {
+  const source = { table, view, fragments, columns, connect, signal };
+  const { line, changes } = await lineUnder(job.unfit, source);
+  async function stage(): Promise<number> {
     await cluster.staging.create(session, name, `${columnsSql(columns)}, ${ROUTE} bigint`, [ROUTE]);
     await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(owner)}`);
-    const { fragments } = shares[part]!;
-    return copyIn(session, name, { table, view, fragments, line: copyLine(view.columns, columns), signal });
-  });
+    return copyIn(session, name, { ...source, line: `concat(${line}, chr(9), pos)` });
+  }
+  const rows = await (isStaged ? countStaged() : inTransaction(session, stage));
+  return changes.length > 0 ? { rows, changedValues: changes } : rows;
 }

@@ -12,7 +12,8 @@ import { escapeIdentifier, inTransaction, queryValue, type Session } from '../..
 import { describeSelect } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { connectSource } from '../once/login.js';
-import { cellsLine } from '../types/copy-sql.js';
+import { totalChanges, type ChangedValues } from '../types/unfit.js';
+import { lineUnder } from './characters.js';
 import { copyIn } from './copy-in.js';
 import { matchDestination, newTableColumns, oidOf } from './destination.js';
 import { openPinnedTable, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
@@ -40,17 +41,14 @@ async function lockColumns(session: Session, { into }: LoadJob, view: View) {
   return { columns, names: columns.map(({ name }) => escapeIdentifier(name)).join(', ') };
 }
 
-async function copyAll({ signal }: Cluster, session: Session, job: LoadJob): Promise<number> {
+async function copyAll(cluster: Cluster, session: Session, job: LoadJob) {
+  const { signal } = cluster;
   const { table, view } = await openPinnedTable(job);
   const fragments = (await sharesFor(job, table, view, signal)).flatMap((share) => share.fragments);
   const { columns, names } = await lockColumns(session, job, view);
-  return copyIn(session, `${job.into} (${names})`, {
-    table,
-    view,
-    fragments,
-    line: cellsLine(view.columns, columns),
-    signal,
-  });
+  const source = { table, view, fragments, columns, connect: () => connectSource(cluster, job.database), signal };
+  const { line, changes } = await lineUnder(job.unfit, source);
+  return { rows: await copyIn(session, `${job.into} (${names})`, { ...source, line }), changes };
 }
 
 async function insertParts(session: Session, job: LoadJob, view: View, rows: number): Promise<number> {
@@ -70,7 +68,12 @@ async function insertParts(session: Session, job: LoadJob, view: View, rows: num
 }
 
 /** `staged` is what the readers counted. Safe to repeat: of all attempts and runs, one can change the ledger's row. */
-export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number): Promise<LoadReceipt> {
+export async function publishLoad(
+  cluster: Cluster,
+  job: LoadJob,
+  staged: number,
+  stagedChanges: readonly ChangedValues[] = [],
+): Promise<LoadReceipt> {
   const { into, creates, claim, expectedRows } = job;
   const session = await connectSource(cluster, job.database);
   const record = await readRequest<LoadReceipt>(session, claim);
@@ -81,10 +84,18 @@ export async function publishLoad(cluster: Cluster, job: LoadJob, staged: number
     inTransaction(session, async () => {
       await session.execute(NO_AUTOMATIC_ANALYZE);
       if (creates) await createDestination(cluster, session, into, view);
-      const rows = await (job.isDirect ? copyAll(cluster, session, job) : insertParts(session, job, view, staged));
+      const { rows, changes } = job.isDirect
+        ? await copyAll(cluster, session, job)
+        : { rows: await insertParts(session, job, view, staged), changes: stagedChanges };
       if (rows !== (expectedRows ?? rows))
         throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
-      const receipt = { snapshotId: job.scan.snapshotId, rows, created: creates, oid: (await oidOf(session, into))! };
+      const receipt = {
+        snapshotId: job.scan.snapshotId,
+        rows,
+        created: creates,
+        oid: (await oidOf(session, into))!,
+        changedValues: totalChanges(changes),
+      };
       // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
       if (!(await finishIfNoDoubt(session, claim, receipt))) throw takenOver(claim);
       return receipt;

@@ -7,7 +7,7 @@ export function identifierFields(schema: Schema): Field[] {
   const ids = schema['identifier-field-ids'] ?? [];
   const fields = schema.fields.filter(({ id }) => ids.includes(id));
   if (fields.length < ids.length)
-    throw new Refusal('An identifier field lies within a struct, which cannot be written.');
+    throw new Refusal('An identifier field lies within a struct, and a merge goes only by whole columns.');
   return fields;
 }
 

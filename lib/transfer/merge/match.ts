@@ -2,19 +2,20 @@
 import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { duckString, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
+import { withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import { TRUE } from '../../iceberg/expression/predicate.js';
 import type { DataFile, NewEntry } from '../../iceberg/format/manifest.js';
 import { schemaById, snapshotById, specById } from '../../iceberg/format/metadata.js';
-import { listLeaf, type Field } from '../../iceberg/format/types.js';
+import type { Field } from '../../iceberg/format/types.js';
 import { FILE_PATH_ID, POSITION_ID } from '../../iceberg/scan/delete-index.js';
 import { columnName, duckType, textLiteral } from '../../iceberg/scan/duck-sql.js';
 import { checkReadable } from '../../iceberg/scan/formats.js';
-import { localCopy } from '../../iceberg/scan/local-copy.js';
+import { openParquet } from '../../iceberg/scan/parquet.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { sinkOver, type FilePlacement, type FileSink } from '../../iceberg/write/sink.js';
+import { writeQuery } from '../../iceberg/write/query-files.js';
+import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
 import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { withAttempt } from '../once/attempt.js';
 import type { KeyPadding } from '../once/key-padding.js';
@@ -41,12 +42,10 @@ async function loadKeys(duck: Duck, { storage }: Table, key: readonly Field[], f
      CREATE TABLE hits (file INTEGER, pos BIGINT)`,
   );
   for (const file of files) {
-    const copy = await localCopy(duck.scratch, storage, file);
-    await copy.fetch([{ offset: 0, length: copy.size }]);
-    await duck.connection.run(
-      `INSERT INTO source_keys FROM read_parquet(${duckString(copy.path)}, hive_partitioning = false)`,
-    );
-    await copy.remove();
+    const opened = await openParquet(duck, storage, file);
+    const rows = await opened.select({ columns: new Set(key.keys()) });
+    await duck.connection.run(`INSERT INTO source_keys SELECT * EXCLUDE (pos) FROM (${rows})`);
+    await opened.close();
   }
   return columns;
 }
@@ -64,7 +63,7 @@ async function findHits(
   let waiting = 0;
   for (const [at, task] of tasks.entries()) {
     await duck.connection.run(`CREATE TABLE IF NOT EXISTS table_keys (file INTEGER, pos BIGINT, ${columns})`);
-    await reader.withRows({ task }, (rows) =>
+    await reader.forEachQuery([{ task }], (rows) =>
       duck.connection.run(`INSERT INTO table_keys SELECT ${at}, * FROM (${rows})`),
     );
     waiting += task.file.recordCount;
@@ -83,25 +82,41 @@ async function findHits(
 type Hit = Awaited<ReturnType<typeof findHits>>[number];
 type Beside = Pick<FilePlacement, 'spec' | 'partition'>;
 
-function writePositions(sink: FileSink, { task: { file }, at, count }: Hit, beside: Beside): Promise<DataFile[]> {
+function writePositions(
+  store: FileStore,
+  duck: Duck,
+  { task: { file }, at, count }: Hit,
+  beside: Beside,
+): Promise<DataFile[]> {
   const select = `SELECT ${textLiteral(file.path)}, pos FROM hits WHERE file = ${at} ORDER BY pos`;
-  return sink.write(
+  return writeQuery(
+    store,
+    duck,
     { fields: POSITION_DELETE, select, count },
     { ...beside, content: 'position-deletes', referencedDataFile: file.path },
   );
 }
 
-/** The file's other live rows, in their order and their partition. */
-async function rewrite(sink: FileSink, reader: RowReader, fields: readonly Field[], hit: Hit, beside: Beside) {
-  const { duck } = sink;
+/** The file's other live rows, in their partition. */
+async function rewrite(
+  store: FileStore,
+  duck: Duck,
+  reader: RowReader,
+  fields: readonly Field[],
+  hit: Hit,
+  beside: Beside,
+) {
   await duck.connection.run(
     `SET VARIABLE replaced_rows = (SELECT bitstring_agg(pos, 0, ${hit.task.file.recordCount}) FROM hits WHERE file = ${hit.at})`,
   );
-  return reader.withRows({ task: hit.task }, async (rows) => {
+  const files: DataFile[] = [];
+  await reader.forEachQuery([{ task: hit.task }], async (rows) => {
     const count = (await numberFrom(duck, `SELECT count(*) FROM (${rows})`)) - hit.count;
     const select = `SELECT ${namesOf(fields)} FROM (${rows}) WHERE get_bit(getvariable('replaced_rows'), pos::INTEGER) = 0`;
-    return count === 0 ? [] : sink.write({ fields, select, count }, { ...beside, content: 'data' });
+    if (count > 0)
+      files.push(...(await writeQuery(store, duck, { fields, select, count }, { ...beside, content: 'data' })));
   });
+  return files;
 }
 
 /** Does one of the basis's parts. */
@@ -117,8 +132,6 @@ export async function matchKeys(
   const snapshot = snapshotById(metadata, BigInt(basis.snapshotId!));
   if (!snapshot) throw new Refusal(`Snapshot ${basis.snapshotId} expired during the merge. Run the request again.`);
   const schema = schemaById(metadata, basis.schemaId);
-  const nested = job.merge === 'copy-on-write' && schema.fields.find(({ type }) => !listLeaf(type));
-  if (nested) throw new Refusal(`Column "${nested.name}" was added meanwhile, and structs and maps cannot be written.`);
   const key = keyFields(metadata, job, schema);
   const keyFiles = await readKeyFiles(table, job, [basis.keys]);
   const filter = keyRange(key, keyFiles, job.keyPadding);
@@ -127,8 +140,7 @@ export async function matchKeys(
     .filter((_, at) => at % basis.parts === part);
   checkReadable(tasks);
 
-  async function match(sink: FileSink): Promise<NewEntry[]> {
-    const { duck } = sink;
+  async function match(store: FileStore, duck: Duck): Promise<NewEntry[]> {
     const columns = await loadKeys(duck, table, key, keyFiles);
     const loaded = await numberFrom(duck, 'SELECT count(*) FROM source_keys');
     if (loaded !== sum(keyFiles.map(({ recordCount }) => recordCount)))
@@ -143,14 +155,12 @@ export async function matchKeys(
       const beside = { spec: specById(metadata, file.specId), partition: file.partition };
       const rewrites = job.merge === 'copy-on-write';
       const added = await (rewrites
-        ? rewrite(sink, rowReader, schema.fields, hit, beside)
-        : writePositions(sink, hit, beside));
+        ? rewrite(store, duck, rowReader, schema.fields, hit, beside)
+        : writePositions(store, duck, hit, beside));
       entries.push(...added.map((each) => ({ status: 'added', file: each }) as const));
       if (rewrites) entries.push({ status: 'deleted', file });
     }
     return entries;
   }
-  return withAttempt(cluster, table, job.ticket, part, (store) =>
-    withDuck({ signal }, (duck) => match(sinkOver(store, duck))),
-  );
+  return withAttempt(cluster, table, job.ticket, part, (store) => withDuck({ signal }, (duck) => match(store, duck)));
 }

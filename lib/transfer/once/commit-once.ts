@@ -140,6 +140,7 @@ async function confirmLanded(ledger: Session, metadata: TableMetadata, ticket: T
 export interface Proposal {
   /** The tokens of the attempts that wrote the files. */
   readonly writers: readonly string[];
+  readonly changedValues?: Receipt['changedValues'];
   /** The change to make to this version of the table. It is asked for again after each conflict, and may refuse. */
   changeTo(table: Table): Promise<FileChange>;
 }
@@ -162,6 +163,7 @@ async function prepare(
     [SUMMARY.fingerprint]: ticket.fingerprint,
     [SUMMARY.attempt]: attempt.token,
     ...(change.carriedRows && { [SUMMARY.carriedRows]: String(change.carriedRows) }),
+    ...(proposal.changedValues && { [SUMMARY.changedValues]: JSON.stringify(proposal.changedValues) }),
     ...(isUnpadded && { [SUMMARY.unpadded]: 'true' }),
   };
   const { snapshot, isEmpty } = await writeSnapshot(

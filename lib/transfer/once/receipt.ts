@@ -1,5 +1,6 @@
 // The proof, kept in the table itself, that a request's commit has landed.
 import { snapshotById, type Properties, type Snapshot, type TableMetadata } from '../../iceberg/format/metadata.js';
+import type { ChangedValues } from '../types/unfit.js';
 
 /** Keys of a snapshot's summary. */
 export const SUMMARY = {
@@ -7,6 +8,7 @@ export const SUMMARY = {
   fingerprint: 'ggflow.request-fingerprint',
   attempt: 'ggflow.attempt',
   carriedRows: 'ggflow.carried-records',
+  changedValues: 'ggflow.changed-values',
   /** `true` if the snapshot has no row from a release that wrote char(n) with its padding. */
   unpadded: 'ggflow.unpadded',
 } as const;
@@ -27,12 +29,15 @@ export interface Receipt {
   /** Also those that were replaced. What an equality delete reaches is not known, and not counted. */
   readonly deletedRows: number;
   readonly deletedFiles: number;
+  /** Set if `--unfit` changed any. */
+  readonly changedValues?: readonly ChangedValues[];
 }
 
 export const EMPTY_RECEIPT: Receipt = { addedRows: 0, addedFiles: 0, addedBytes: 0, deletedRows: 0, deletedFiles: 0 };
 
 export function receiptOf({ 'snapshot-id': id, 'parent-snapshot-id': parent, summary = {} }: Snapshot): Receipt {
   const count = (name: string): number => Number(summary[name] ?? 0);
+  const changedValues = summary[SUMMARY.changedValues];
   return {
     snapshotId: String(id),
     attempt: summary[SUMMARY.attempt],
@@ -42,6 +47,7 @@ export function receiptOf({ 'snapshot-id': id, 'parent-snapshot-id': parent, sum
     addedBytes: count('added-files-size'),
     deletedRows: count('deleted-records') + count('added-position-deletes') - count(SUMMARY.carriedRows),
     deletedFiles: count('deleted-data-files') + count('removed-delete-files'),
+    ...(changedValues && { changedValues: JSON.parse(changedValues) as ChangedValues[] }),
   };
 }
 

@@ -53,8 +53,8 @@ export interface SentColumn extends WireColumn {
 export function sentColumn(field: Field, type: SqlType): SentColumn {
   const sqlType = (type.element ?? type).builtin;
   const { send, writesTo } = typeRecord(sqlType);
-  if (!send) return { field, sqlType };
-  if (!type.element && wireColumn(field, '', sqlType).sql === '')
+  if (!send) return { field, sqlType, source: type };
+  if (!type.element && wireColumn(field, '', type).sql === '')
     return { field, sqlType, isBinary: true, size: send.size };
   const scalarText = (bytes: Buffer): string => {
     if (bytes.length !== (send.size ?? bytes.length)) throw malformedRow();

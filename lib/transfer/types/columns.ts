@@ -13,9 +13,10 @@ import {
   type Kind,
   type PrimitiveType,
   type StructType,
+  type Type,
 } from '../../iceberg/format/types.js';
 import type { SqlColumn, SqlType } from '../../postgres/types.js';
-import { typeRecord } from './registry.js';
+import { attributePlaces, typeRecord } from './registry.js';
 
 const MAX_PRECISION = 38;
 const UNCONSTRAINED = decimalType(MAX_PRECISION, 18);
@@ -52,14 +53,29 @@ export interface MatchedColumn {
   readonly source: SqlColumn;
 }
 
-function mismatchOf({ field, source }: MatchedColumn): string | undefined {
-  const leaf = listLeaf(field.type);
+/** Whether values of the server's type can be written as `type`. Each value is checked later. */
+export function canWrite(source: SqlType, type: Type): boolean {
+  const { element, attributes } = source;
+  if (isPrimitive(type)) return !element && targetsOf(source).includes(kindOf(type));
+  // An array's type does not say how many dimensions it has.
+  if (element) return type.type === 'list' && (canWrite(element, type.element) || canWrite(source, type.element));
+  if (!attributes || type.type !== 'struct') return Boolean(typeRecord(source.builtin).isJson);
+  const places = attributePlaces(type, attributes);
+  if (places.includes(-1) || new Set(places).size !== attributes.length || places.length !== attributes.length)
+    return false;
+  return type.fields.every((field, at) => canWrite(attributes[places[at]!]!.type, field.type));
+}
+
+function cureOf({ field: { type }, source }: MatchedColumn): string {
+  if (type === 'timestamptz' && source.type.builtin === 'timestamp') return 'use AT TIME ZONE';
+  return listLeaf(type) ? 'cast it' : 'give it as json, or as a composite type with the same fields,';
+}
+
+function mismatchOf(column: MatchedColumn): string | undefined {
+  const { field, source } = column;
+  if (canWrite(source.type, field.type)) return undefined;
   const both = `${source.type.label} in the source and ${describeType(field.type)}`;
-  if (!leaf) return `column "${field.name}" is ${describeType(field.type)}, and structs and maps cannot be written`;
-  if (Boolean(source.type.element) !== isPrimitive(field.type) && targetsOf(leafOf(source.type)).includes(kindOf(leaf)))
-    return undefined;
-  const cure = leaf === 'timestamptz' && source.type.builtin === 'timestamp' ? 'use AT TIME ZONE' : 'cast it';
-  return `column "${field.name}" is ${both} in the table (${cure} in --query)`;
+  return `column "${field.name}" is ${both} in the table (${cureOf(column)} in --query)`;
 }
 
 /** Pairs every field with the source column of its name, or refuses with all that is wrong. */

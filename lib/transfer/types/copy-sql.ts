@@ -11,7 +11,7 @@ import { columnName, refusalSql, textLiteral } from '../../iceberg/scan/duck-sql
 import { joinedSql, primitiveText, textSql } from '../../iceberg/scan/text-sql.js';
 import type { SqlColumn, SqlType } from '../../postgres/types.js';
 import { lossSql } from './loss-sql.js';
-import { typeRecord } from './registry.js';
+import { attributePlaces, typeRecord } from './registry.js';
 
 const ZONED = new Map<PrimitiveType, PrimitiveType>([
   ['timestamp', 'timestamptz'],
@@ -35,7 +35,14 @@ function leafText(type: PrimitiveType, target: SqlType, value: string): string {
   return kind === 'decimal' && isPadded ? `regexp_replace(${text}, '(\\.\\d*[1-9])0+$|\\.0+$', '\\1')` : text;
 }
 
-function scalarText(name: string, type: Type, target: SqlType, value: string): string {
+/** The column that a value is for. */
+interface Place {
+  readonly name: string;
+  /** Whether a NUL in a string is left to the caller. */
+  readonly keepsNul: boolean;
+}
+
+function scalarText({ name, keepsNul }: Place, type: Type, target: SqlType, value: string): string {
   const text = `(${isPrimitive(type) ? leafText(type, target, value) : textSql(type, value)})`;
   const refuse = (problem: string): string =>
     refusalSql(
@@ -44,23 +51,39 @@ function scalarText(name: string, type: Type, target: SqlType, value: string): s
   const loss = lossSql(type, target, value, text);
   const checks = [
     type === 'string' &&
-      `WHEN contains(${value}, chr(0)) THEN ${refuse(', and the server cannot store its NUL character. Filter it out with --where.')}`,
+      !keepsNul &&
+      `WHEN contains(${value}, chr(0)) THEN ${refuse(', and the server cannot store its NUL character. Filter it out with --where, or allow a change with --unfit.')}`,
     loss &&
       `WHEN ${loss} THEN ${refuse(`, which ${target.label} cannot hold exactly. Load it into a wider column, or as text.`)}`,
   ].filter(Boolean);
   return checks.length ? `CASE ${checks.join(' ')} ELSE ${text} END` : text;
 }
 
-function arrayText(name: string, type: Type, element: SqlType, value: string, depth = 0): string {
-  if (isPrimitive(type) || type.type !== 'list') {
-    const escaped = `replace(replace(${scalarText(name, type, element, value)}, '\\', '\\\\'), '"', '\\"')`;
-    return `coalesce('"' || ${escaped} || '"', 'NULL')`;
-  }
-  const item = `part${depth}`;
+/** An element of an array, or an attribute of a composite value. */
+const quoted = (text: string): string => `'"' || replace(replace(${text}, '\\', '\\\\'), '"', '\\"') || '"'`;
+
+function valueText(place: Place, type: Type, target: SqlType, value: string): string {
+  const { element, attributes } = target;
+  if (element) return arrayText(place, type, element, value);
+  if (!attributes || isPrimitive(type) || type.type !== 'struct') return scalarText(place, type, target, value);
+  const places = attributePlaces(type, attributes);
+  const parts = attributes.map((attribute, at) => {
+    const field = type.fields[places.indexOf(at)];
+    if (!field || field.type === 'unknown') return 'NULL';
+    return quoted(valueText(place, field.type, attribute.type, `struct_extract(${value}, '${columnName(field.id)}')`));
+  });
+  return `CASE WHEN ${value} IS NOT NULL THEN concat('(', ${parts.join(", ',', ")}, ')') END`;
+}
+
+function arrayText(place: Place, type: Type, element: SqlType, value: string, depth = 0): string {
+  const { name } = place;
+  if (isPrimitive(type) || type.type !== 'list')
+    return `coalesce(${quoted(valueText(place, type, element, value))}, 'NULL')`;
+  const item = `part${type['element-id']}`;
   const items = joinedSql(
     value,
     item,
-    arrayText(name, type.element, element, item, depth + 1),
+    arrayText(place, type.element, element, item, depth + 1),
     element.builtin === 'box' ? ';' : ',',
   );
   if (depth === 0) return `'{' || ${items} || '}'`;
@@ -69,16 +92,27 @@ function arrayText(name: string, type: Type, element: SqlType, value: string, de
 }
 
 /** What the column's type takes as input for the field's value. Null stays null. */
-export function inputText({ id, type }: Field, { name, type: target }: SqlColumn): string {
+export function inputText({ id, type }: Field, { name, type: target }: SqlColumn, nul?: 'with NUL'): string {
   const value = columnName(id);
   if (type === 'unknown') return 'NULL::VARCHAR';
-  return target.element ? arrayText(name, type, target.element, value) : scalarText(name, type, target, value);
+  return valueText({ name, keepsNul: Boolean(nul) }, type, target, value);
 }
 
+/** What to do about the characters that `pattern` matches. */
+export interface Repair {
+  readonly pattern: string;
+  readonly remedy: 'replace' | 'null';
+}
+
+const repaired = (text: string, { pattern, remedy }: Repair): string =>
+  remedy === 'null'
+    ? `if(regexp_matches(${text}, '${pattern}'), NULL, ${text})`
+    : `regexp_replace(${text}, '${pattern}', '?', 'g')`;
+
 /** That text as a cell of COPY's text format. */
-export function cellSql(field: Field, column: SqlColumn): string {
+export function cellSql(field: Field, column: SqlColumn, repair?: Repair): string {
   const { type } = field;
-  const text = inputText(field, column);
+  const text = repair ? repaired(inputText(field, column, 'with NUL'), repair) : inputText(field, column);
   const isPlain = isPrimitive(type) && !['string', 'binary', 'fixed'].includes(kindOf(type));
   const escapes = [
     [92, '\\\\'],
@@ -89,16 +123,16 @@ export function cellSql(field: Field, column: SqlColumn): string {
   const escaped = isPlain
     ? text
     : escapes.reduce((sql, [code, escape]) => `replace(${sql}, chr(${code}), '${escape}')`, text);
-  // Each replace makes a copy, which few strings need.
-  const cell =
-    type === 'string' ? `if(regexp_matches(${columnName(field.id)}, '[\\\\\\n\\r\\t]'), ${escaped}, ${text})` : escaped;
+  // Each replace makes a copy, which few strings need. A regular expression would take longer to find them.
+  const hasAny = escapes.map(([code]) => `contains(${columnName(field.id)}, chr(${code}))`).join(' OR ');
+  const cell = type === 'string' ? `if(${hasAny}, ${escaped}, ${text})` : escaped;
   return `coalesce(${cell}, '\\N')`;
 }
 
 /** A line of each field's cell for the column at the same position. */
-export const cellsLine = (fields: readonly Field[], columns: readonly SqlColumn[]): string =>
-  `concat(${fields.map((field, at) => cellSql(field, columns[at]!)).join(', chr(9), ')})`;
-
-/** The same, and last the row's position in its file. */
-export const copyLine = (fields: readonly Field[], columns: readonly SqlColumn[]): string =>
-  `concat(${cellsLine(fields, columns)}, chr(9), pos)`;
+export const cellsLine = (
+  fields: readonly Field[],
+  columns: readonly SqlColumn[],
+  repairs?: ReadonlyMap<number, Repair>,
+): string =>
+  `concat(${fields.map((field, at) => cellSql(field, columns[at]!, repairs?.get(field.id))).join(', chr(9), ')})`;

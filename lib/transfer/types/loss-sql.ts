@@ -1,5 +1,5 @@
 // The values that a column would round or cut short in silence. The server itself refuses all other misfits.
-import { isPrimitive, type Type } from '../../iceberg/format/types.js';
+import { decimalOf, isFloating, isPrimitive, kindOf, type Type } from '../../iceberg/format/types.js';
 import type { SqlType } from '../../postgres/types.js';
 
 const MICROSECONDS = 6;
@@ -42,19 +42,33 @@ function wholeIntervals(modifier: number): string | undefined {
   return `(?i)^ *(((${parts})( +|$))+|${iso}|${amounts[finest]}) *$`;
 }
 
-/** A condition, in DuckDB's SQL, on a value or its text under which the target would not keep it as it is. */
-export function lossSql(type: Type, target: SqlType, value: string, text: string): string | undefined {
+const DAY_TEXT = '\\d{4,}-\\d\\d-\\d\\d';
+const CLOCK_TEXT = '\\d\\d:\\d\\d(:[0-5]\\d(\\.\\d+)?)?';
+
+/** The server would also take "today" or "1/2/03", and drop a time or a zone that the column has no place for. */
+const PLAIN_TIMES: Partial<Record<string, string>> = {
+  date: DAY_TEXT,
+  time: CLOCK_TEXT,
+  timestamp: `${DAY_TEXT}[ T]${CLOCK_TEXT}`,
+  timestamptz: `${DAY_TEXT}[ T]${CLOCK_TEXT}(Z|[+-][\\d:]+)`,
+};
+
+function roundingSql(type: Type, target: SqlType, value: string, text: string): string | undefined {
   const { builtin, modifier, countsBytes } = target;
   const matches = (pattern: string): string => `regexp_matches(${text}, '${pattern}')`;
   const hasDigitsPast = (places: number): string => matches(`\\.\\d{${places}}\\d*[1-9]`);
+  // Bytes are quicker to count, and few values have too many.
   const isLonger = (sql: string): string | undefined =>
-    modifier < 0 ? undefined : `${countsBytes ? 'strlen' : 'length'}(${sql}) > ${modifier - HEADER}`;
+    modifier < 0
+      ? undefined
+      : `strlen(${text}) > ${modifier - HEADER} AND ${countsBytes ? 'strlen' : 'length'}(${sql}) > ${modifier - HEADER}`;
   switch (builtin) {
     case 'numeric': {
       if (modifier < 0) return undefined;
       const scale = (((modifier - HEADER) & 0x7ff) ^ 1024) - 1024;
+      if (isPrimitive(type) && kindOf(type) === 'decimal' && decimalOf(type).scale <= scale) return undefined;
       const isRounded = scale < 0 ? `NOT ${matches(`^-?(0|\\d*0{${-scale}})(\\.0*)?$`)}` : hasDigitsPast(scale);
-      return type === 'string' ? `${isRounded} OR ${matches('\\d\\.?[eE]')}` : isRounded;
+      return type === 'string' || isFloating(type) ? `${isRounded} OR ${matches('\\d\\.?[eE]')}` : isRounded;
     }
     case 'time':
     case 'timetz':
@@ -85,4 +99,14 @@ export function lossSql(type: Type, target: SqlType, value: string, text: string
     default:
       return undefined;
   }
+}
+
+/** A condition, in DuckDB's SQL, on a value or its text under which the target would not keep it as it is. */
+export function lossSql(type: Type, target: SqlType, value: string, text: string): string | undefined {
+  const plain = type === 'string' && PLAIN_TIMES[target.builtin];
+  const conditions = [
+    plain && `NOT regexp_matches(${text}, '^(-?infinity|${plain}( BC)?)$')`,
+    roundingSql(type, target, value, text),
+  ];
+  return conditions.filter(Boolean).join(' OR ') || undefined;
 }

@@ -13,8 +13,8 @@ export function withoutPadding(text: string): string {
  */
 export const stemOf = (bound: string): string => withoutPadding(/^[ -\u{10ffff}]*/u.exec(bound)![0]);
 
-/** The type to read a column or its elements as. A request that 0.1.0 began goes on with padded values. */
-export function sentTypeOf(type: SqlType, { trimsChars }: { readonly trimsChars?: boolean }): string {
-  const { builtin } = type.element ?? type;
-  return builtin === 'bpchar' && !trimsChars ? 'text' : builtin;
+/** The type to read a column as. A request that 0.1.0 began goes on with padded values. */
+export function sentTypeOf(type: SqlType, ticket: { readonly trimsChars?: boolean }): SqlType {
+  if (type.element) return { ...type, element: sentTypeOf(type.element, ticket) };
+  return type.builtin === 'bpchar' && !ticket.trimsChars ? { ...type, builtin: 'text' } : type;
 }

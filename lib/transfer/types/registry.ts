@@ -1,9 +1,18 @@
 // How each of the server's types relates to Iceberg's. Inserts, loads, attached and foreign tables, and `alter` all
 // ask here, so a new type is one more record. A type without a record, such as inet or an enum, travels as its text.
 //
-// A pair may be narrower on either side, because every value is checked: see cells.ts and loss-sql.ts.
+// A pair may be narrower on either side, because every value is checked: see value-reader.ts and loss-sql.ts.
 import type { TypeAliases } from '../../iceberg/evolve/type-syntax.js';
-import { decimalOf, isPrimitive, kindOf, listLeaf, type Kind, type Type } from '../../iceberg/format/types.js';
+import { fieldByName } from '../../iceberg/format/schema.js';
+import {
+  decimalOf,
+  isPrimitive,
+  kindOf,
+  listLeaf,
+  type Kind,
+  type StructType,
+  type Type,
+} from '../../iceberg/format/types.js';
 import type { SqlType } from '../../postgres/types.js';
 
 export interface TypeRecord {
@@ -11,8 +20,8 @@ export interface TypeRecord {
   readonly writesTo: readonly Kind[];
   /** The Iceberg types that it may be loaded from, or read as. */
   readonly loadsFrom: readonly Kind[] | 'anything';
-  /** Whether it takes structs, maps and lists, as their JSON. */
-  readonly loadsNested?: boolean;
+  /** JSON may be written to a struct, a map or a list, and loaded from one. */
+  readonly isJson?: boolean;
   /** The Iceberg types for which a new table or an attached view gets this type, under its first spelling. */
   readonly declaredFor?: readonly Kind[];
   /** How people write it. `alter` takes each for the first of `writesTo`. */
@@ -69,8 +78,8 @@ export const TYPES: ReadonlyMap<string, TypeRecord> = new Map(
     oid: { writesTo: ['long', 'int', 'decimal'], loadsFrom: EXACT, binaryCasts: { long: '::int8' } },
     // A string holds one that has more digits than a decimal.
     numeric: {
-      writesTo: ['decimal', 'long', 'int', 'string'],
-      loadsFrom: [...EXACT, 'string'],
+      writesTo: ['decimal', 'long', 'int', 'string', 'double', 'float'],
+      loadsFrom: [...EXACT, 'string', 'float', 'double'],
       declaredFor: ['decimal'],
       spellings: ['numeric'],
       filter: { comparesAs: EXACT, oids: [1700, 1231] },
@@ -93,8 +102,8 @@ export const TYPES: ReadonlyMap<string, TypeRecord> = new Map(
       send: { name: 'float8send', size: 8 },
     },
     date: {
-      writesTo: ['date'],
-      loadsFrom: ['date'],
+      writesTo: ['date', 'string'],
+      loadsFrom: ['date', 'string'],
       declaredFor: ['date'],
       spellings: ['date'],
       binaryCasts: { date: '' },
@@ -102,16 +111,16 @@ export const TYPES: ReadonlyMap<string, TypeRecord> = new Map(
       filter: { comparesAs: ['date'], oids: [1082, 1182] },
     },
     time: {
-      writesTo: ['time'],
-      loadsFrom: ['time'],
+      writesTo: ['time', 'string'],
+      loadsFrom: ['time', 'string'],
       declaredFor: ['time'],
       spellings: ['time', 'time without time zone'],
       binaryCasts: { time: '' },
       filter: { comparesAs: ['time'], oids: [1083, 1183] },
     },
     timestamp: {
-      writesTo: ['timestamp'],
-      loadsFrom: ['date', ...TIMESTAMPS],
+      writesTo: ['timestamp', 'string'],
+      loadsFrom: ['date', ...TIMESTAMPS, 'string'],
       declaredFor: ['timestamp', 'timestamp_ns'],
       spellings: ['timestamp', 'timestamp without time zone'],
       binaryCasts: { timestamp: '' },
@@ -119,8 +128,8 @@ export const TYPES: ReadonlyMap<string, TypeRecord> = new Map(
       filter: { comparesAs: MICROSECONDS, oids: [1114, 1115] },
     },
     timestamptz: {
-      writesTo: ['timestamptz', 'timestamp'],
-      loadsFrom: TIMESTAMPS,
+      writesTo: ['timestamptz', 'timestamp', 'string'],
+      loadsFrom: [...TIMESTAMPS, 'string'],
       declaredFor: ['timestamptz', 'timestamptz_ns'],
       spellings: ['timestamptz', 'timestamp with time zone'],
       binaryCasts: { timestamp: '', timestamptz: '' },
@@ -160,8 +169,8 @@ export const TYPES: ReadonlyMap<string, TypeRecord> = new Map(
     },
     // It does not filter, because it ignores trailing spaces.
     bpchar: { writesTo: ['string'], loadsFrom: 'anything', isText: true },
-    json: { ...AS_TEXT, loadsNested: true, spellings: ['json'], isText: true },
-    jsonb: { ...AS_TEXT, loadsNested: true, spellings: ['jsonb'] },
+    json: { ...AS_TEXT, isJson: true, spellings: ['json'], isText: true },
+    jsonb: { ...AS_TEXT, isJson: true, spellings: ['jsonb'] },
   }),
 );
 
@@ -183,15 +192,27 @@ export function sqlTypeOf(type: Type): string {
   return `${name}(${precision},${scale})`;
 }
 
+/** For each field of a struct, the place of its attribute in a composite type, or -1. */
+export function attributePlaces({ fields }: StructType, attributes: readonly { name: string }[]): number[] {
+  const byPlace = attributes.map(({ name }, id) => ({ id, name, required: false, type: 'int' as const }));
+  return fields.map(({ name }) => fieldByName({ type: 'struct', fields: byPlace }, name)?.id ?? -1);
+}
+
 export function canLoad(type: Type, target: SqlType): boolean {
   if (type === 'unknown') return true;
   if (target.element) {
-    const leaf = listLeaf(type);
-    return !isPrimitive(type) && leaf !== undefined && canLoad(leaf, target.element);
+    if (isPrimitive(type) || type.type !== 'list') return false;
+    return canLoad(type.element, isPrimitive(type.element) || type.element.type !== 'list' ? target.element : target);
   }
-  const { loadsFrom, loadsNested = false } = typeRecord(target.builtin);
+  if (target.attributes && !isPrimitive(type) && type.type === 'struct') {
+    const { attributes } = target;
+    const places = attributePlaces(type, attributes);
+    if (places.includes(-1) || new Set(places).size < places.length) return false;
+    return type.fields.every((field, at) => canLoad(field.type, attributes[places[at]!]!.type));
+  }
+  const { loadsFrom, isJson = false } = typeRecord(target.builtin);
   if (loadsFrom === 'anything') return true;
-  return isPrimitive(type) ? loadsFrom.includes(kindOf(type)) : loadsNested;
+  return isPrimitive(type) ? loadsFrom.includes(kindOf(type)) : isJson;
 }
 
 /** Whether the server compares a column with a constant as Iceberg would compare their values as a `kind`. */

@@ -1,81 +1,69 @@
 // The partitions that one writer has open. Each has a spool, and a file that grows whenever the spool is full.
 import { randomUUID } from 'node:crypto';
-import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import pLimit from 'p-limit';
-import { BufferPool } from '../../base/buffer-pool.js';
 import { minBy, sum } from '../../base/collections.js';
+import { onThread } from '../../base/threads.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
-import { codecOf } from '../../iceberg/write/parquet/codecs.js';
-import { ParquetFile, fileShape } from '../../iceberg/write/parquet/file.js';
+import { RollingFile, type EncodedGroup } from '../../iceberg/write/parquet/rolling-file.js';
 import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
+import { outletOf } from '../../iceberg/write/outlet.js';
+import type { ChangedValues } from '../types/unfit.js';
 import type { WireColumn } from '../types/wire.js';
 import type { KeyedPartition } from './partitioner.js';
-import { rowGroupEncoder } from './row-group.js';
-import { Spool } from './spool.js';
+import type { encodeTuples } from './row-group.js';
+import { Spool, groupBuffers } from './spool.js';
 
 export interface OpenPartition extends KeyedPartition {
   readonly spool: Spool;
-  /** The size at which the spool is to become a row group. */
-  fullSize: number;
-  file?: ParquetFile;
+  readonly file: RollingFile;
   /** The number of the writer's last run of rows that went here. */
   lastUsed: number;
 }
 
-/** A file is closed once it is this near to the target size. */
-const NEAR_ENOUGH = 0.97;
 /** Room for the row that fills a row group. */
 const SPARE_BYTES = 65_536;
 const bufferBytes = (openPartitions: number): number => (openPartitions < 32 ? 65_536 : 8192);
 
-const largeBuffers = new BufferPool();
-
-/** Two row groups at a time keep a process's threads busy. More would only hold memory. */
-const inTurn = pLimit(2);
+const encodeOnThread = onThread<typeof encodeTuples>(
+  import.meta.resolve('#built/transfer/writer/row-group'),
+  'encodeTuples',
+);
 
 export function openPartitions(
   store: FileStore,
   columns: readonly WireColumn[],
   destination: Omit<FilePlacement, 'partition'>,
+  onChanges?: (changes: readonly ChangedValues[]) => void,
 ) {
-  const { settings, scratch } = store;
-  const { rowGroupBytes, targetFileBytes } = settings;
-  const shape = fileShape(
+  const { scratch } = store;
+  const outlet = outletOf(
+    store,
     columns.map(({ field }) => field),
-    codecOf(settings),
-    settings,
+    destination.content,
   );
-  const encode = rowGroupEncoder(columns, shape);
+  const { compression, rowGroupBytes } = outlet.shape.settings;
   const open = new Map<string, OpenPartition>();
   const files: DataFile[] = [];
-  // One partition at a time has a buffer for a whole row group, and needs no disk.
+  // One partition at a time has a buffer for a whole row group.
   let holder: OpenPartition | undefined;
 
-  async function finishFile(each: OpenPartition): Promise<void> {
-    const file = await each.file!.finish();
-    each.file = undefined;
-    files.push(await store.store(file, { ...destination, partition: each.partition }));
-    await rm(file.path);
+  async function encode(spool: Spool): Promise<EncodedGroup> {
+    const { rows } = spool;
+    const tuples = spool.take();
+    const { result, lent } = await encodeOnThread({ tuples, rows, columns, compression }, [
+      tuples.buffer as ArrayBuffer,
+    ]);
+    onChanges?.(result.changes);
+    return { ...result, release: () => groupBuffers.giveBack(Buffer.from(lent[0]!)) };
   }
 
-  async function flush(each: OpenPartition): Promise<void> {
-    const { rows, size } = each.spool;
-    const file = (each.file ??= new ParquetFile(join(scratch, `${randomUUID()}.parquet`), shape));
-    const before = file.size;
-    await file.addGroup(rows, await inTurn(() => encode(each.spool.take(), rows)));
-    const ratio = (file.size - before) / size;
-    if (file.size >= NEAR_ENOUGH * targetFileBytes) await finishFile(each);
-    each.fullSize = Math.min(rowGroupBytes, Math.ceil((targetFileBytes - (each.file?.size ?? 0)) / ratio));
-  }
+  const flush = ({ file, spool }: OpenPartition): Promise<void> => file.add(spool.size, () => encode(spool));
 
   async function close(each: OpenPartition): Promise<void> {
     if (each.spool.rows > 0) await flush(each);
-    if (each.file) await finishFile(each);
+    await each.file.finish();
     open.delete(each.key);
-    if (each !== holder) return;
-    largeBuffers.giveBack(each.spool.buffer);
-    holder = undefined;
+    if (each === holder) holder = undefined;
   }
 
   return {
@@ -83,17 +71,19 @@ export function openPartitions(
     files,
     flush,
     start(keyed: KeyedPartition): OpenPartition {
-      const buffer = holder
-        ? Buffer.allocUnsafeSlow(bufferBytes(open.size))
-        : largeBuffers.take(rowGroupBytes + SPARE_BYTES);
-      const spool = new Spool(join(scratch, `${randomUUID()}.rows`), buffer);
-      const each = { ...keyed, spool, fullSize: rowGroupBytes, file: undefined, lastUsed: 0 };
+      const path = join(scratch, `${randomUUID()}.rows`);
+      const spool = new Spool(path, rowGroupBytes + SPARE_BYTES, holder && bufferBytes(open.size));
+      const file = new RollingFile(scratch, outlet.shape, async (local) => {
+        files.push(...(await outlet.deliver(local, { ...destination, partition: keyed.partition })));
+      });
+      const each = { ...keyed, spool, file, lastUsed: 0 };
       holder ??= each;
       open.set(keyed.key, each);
       return each;
     },
     close,
     closeStalest: (): Promise<void> => close(minBy(open.values(), ({ lastUsed }) => lastUsed)!),
-    heldBytes: (): number => sum(Array.from(open.values(), ({ spool, file }) => spool.size + (file?.size ?? 0))),
+    heldBytes: (): number => sum(Array.from(open.values(), ({ spool, file }) => spool.size + file.size)),
+    abandon: (): Promise<unknown> => Promise.all(Array.from(open.values(), ({ file }) => file.abandon())),
   };
 }

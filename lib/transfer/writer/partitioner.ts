@@ -9,14 +9,14 @@ import {
   type TypedPartitionField,
   type TypedSpec,
 } from '../../iceberg/format/partition.js';
+import { pathTo } from '../../iceberg/format/schema.js';
 import { bucketOf, parseTransform, transformer } from '../../iceberg/format/transforms.js';
-import { decimalOf, kindOf, type PrimitiveType } from '../../iceberg/format/types.js';
+import { childrenOf, decimalOf, isPrimitive, kindOf, type PrimitiveType } from '../../iceberg/format/types.js';
 import { formatValue, rangeOf } from '../../iceberg/format/value-text.js';
-import type { Value } from '../../iceberg/format/values.js';
-import { valueOfCell } from '../../iceberg/write/cell-value.js';
+import type { Datum, Value } from '../../iceberg/format/values.js';
 import { TUPLE_HEADER } from '../../postgres/tuples.js';
+import { ValueReader } from '../types/value-reader.js';
 import type { WireColumn } from '../types/wire.js';
-import { cellReader } from './row-group.js';
 
 export interface KeyedPartition {
   readonly key: string;
@@ -41,14 +41,19 @@ interface Known {
 
 const MOST_REMEMBERED = 32_768;
 const LONGEST_MARK = 64;
+/** So many bytes and their count make an exact number. */
+const EXACT_BYTES = 6;
 const MICROS_PER_HOUR = 3_600_000_000;
 /** With a high word up to this, an integer is exact as a double. */
 const EXACT_HIGH = 2 ** 20;
 
 /** Where the spec hashes the very bytes on the wire, or an integer's in reverse, no value need be made of them. */
-function bucketMark({ field: { type }, sqlType, isBinary }: WireColumn, buckets: number): Reader<Mark> | undefined {
+function bucketMark(
+  { field: { type }, sqlType, isBinary, remedies }: WireColumn,
+  buckets: number,
+): Reader<Mark> | undefined {
   const isInteger = type === 'int' || type === 'long';
-  const isPlainText = type === 'string' && sqlType !== 'bpchar';
+  const isPlainText = type === 'string' && sqlType !== 'bpchar' && !remedies;
   if (!isPlainText && !(isBinary && (isInteger || type === 'uuid' || type === 'binary'))) return undefined;
   const long = new Uint8Array(8);
   const longView = viewOf(long);
@@ -84,18 +89,28 @@ function refusingOverflow(field: TypedPartitionField, column: string): (value: V
   };
 }
 
+/** From the column down to the partition field's source, if that lies in it. */
+export const pathToSource = (field: TypedPartitionField, column: Pick<WireColumn, 'field'>) =>
+  pathTo({ type: 'struct', fields: [column.field] }, field['source-id']);
+
+export function partitionValueReader(field: TypedPartitionField, column: WireColumn): Part['value'] {
+  const path = pathToSource(field, column)!;
+  const members = path.slice(1).map((step, at) => childrenOf(path[at]!.type).findIndex(({ id }) => id === step.id));
+  const reader = new ValueReader(column);
+  const apply = refusingOverflow(field, column.field.name);
+  return (bytes, at) => {
+    const found = members.reduce((struct, member) => struct && (struct as Datum[])[member]!, reader.read(bytes, at));
+    return found === null ? null : apply(found as Value);
+  };
+}
+
 function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Part {
   const { transform, sourceType } = field;
   if (transform === 'void') return { column: 0, mark: () => null, value: () => null };
-  const column = columns.findIndex(({ field: { id } }) => id === field['source-id']);
+  const column = columns.findIndex((each) => pathToSource(field, each));
   if (column < 0)
     throw new Refusal(`The partition field ${field.name} has no column of its own. Change the partition spec.`);
-  const cellAt = cellReader(columns[column]!);
-  const apply = refusingOverflow(field, columns[column]!.field.name);
-  const value: Part['value'] = (bytes, at) => {
-    const cell = cellAt(bytes, at);
-    return cell === null ? null : apply(valueOfCell(sourceType, cell));
-  };
+  const value = partitionValueReader(field, columns[column]!);
   const parsed = parseTransform(transform);
   const { name } = parsed;
   const { isBinary } = columns[column]!;
@@ -103,7 +118,8 @@ function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Par
   // Values that mostly differ are not worth remembering: the partition value is then its own mark.
   const ownMark: Reader<Mark> = (bytes, _view, at) => `=${partitionKey(0, [value(bytes, at)])}`;
   if (parsed.name === 'bucket') return { column, value, mark: bucketMark(columns[column]!, parsed.width) ?? ownMark };
-  if (name === 'truncate' || (isMoment && !isBinary)) return { column, value, mark: ownMark };
+  if (name === 'truncate' || !isPrimitive(columns[column]!.field.type) || (isMoment && !isBinary))
+    return { column, value, mark: ownMark };
   const step = isMoment && name !== 'identity' ? MICROS_PER_HOUR : 1;
   const mark: Reader<Mark> = (bytes, view, at) => {
     const length = view.getInt32(at);
@@ -113,6 +129,7 @@ function partOf(field: TypedPartitionField, columns: readonly WireColumn[]): Par
       const count = view.getInt32(at + 4) * 2 ** 32 + view.getUint32(at + 8);
       return (count - (((count % step) + step) % step)) / step;
     }
+    if (!isBinary && length > 0 && length <= EXACT_BYTES) return 8 * bytes.readUIntBE(at + 4, length) + length;
     if (length > LONGEST_MARK) return ownMark(bytes, view, at);
     return `:${bytes.toString('latin1', at + 4, at + 4 + length)}`;
   };

@@ -6,6 +6,7 @@ import { partitionPath, type TypedSpec } from '../../iceberg/format/partition.js
 import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
 import type { TextRow } from '../../postgres/copy-text.js';
 import { tuplesOfText, type Tuples } from '../../postgres/tuples.js';
+import type { ChangedValues } from '../types/unfit.js';
 import type { WireColumn } from '../types/wire.js';
 import { openPartitions, type OpenPartition } from './open-partitions.js';
 import { partitioner, type KeyedPartition } from './partitioner.js';
@@ -22,6 +23,8 @@ export interface RowOptions extends Partial<Pick<FilePlacement, 'content' | 'equ
   readonly maxOpenPartitions?: number;
   readonly maxSpoolBytes?: number;
   readonly signal?: AbortSignal;
+  /** Hears of the values that were changed to fit, a row group at a time. */
+  readonly onChanges?: (changes: readonly ChangedValues[]) => void;
 }
 
 type Batches<Batch> = AsyncIterable<Batch> | Iterable<Batch>;
@@ -31,7 +34,7 @@ const MAX_SPOOL_BYTES = 2 ** 32;
 /** Beyond this, a fanout writer may have to close partitions early, unless each one's rows come together. */
 export const UNSORTED_BYTES = MAX_SPOOL_BYTES / 4;
 
-/** Writes batches of tuples, whose values are as `options.columns` say. */
+/** Writes batches of tuples, whose values are as `options.columns` say. It has done with a batch when it asks for the next. */
 export async function writeTuples(
   store: FileStore,
   batches: Batches<Tuples>,
@@ -40,7 +43,7 @@ export async function writeTuples(
   const { columns, spec, strategy, signal, content = 'data', equalityIds } = options;
   const { maxOpenPartitions = MAX_OPEN_PARTITIONS, maxSpoolBytes = MAX_SPOOL_BYTES } = options;
   const partitionOf = partitioner(spec, columns);
-  const partitions = openPartitions(store, columns, { spec, content, equalityIds });
+  const partitions = openPartitions(store, columns, { spec, content, equalityIds }, options.onChanges);
   const { open } = partitions;
   const finished = new Set<string>();
   let runs = 0;
@@ -69,7 +72,7 @@ export async function writeTuples(
       const each = open.get(keyed.key);
       if (!each) return { at, unopened: keyed };
       const first = at;
-      const limit = at + each.fullSize - each.spool.size;
+      const limit = at + each.file.groupBytes - each.spool.size;
       let rows = 0;
       do {
         at += 1 + view.getInt32(at + 1);
@@ -84,7 +87,7 @@ export async function writeTuples(
     return { at };
   }
 
-  for await (const { bytes } of batches) {
+  async function take(bytes: Buffer): Promise<void> {
     for (let done = 0; done < bytes.length;) {
       signal?.throwIfAborted();
       const { at, unopened, full } = spoolFrom(bytes, done);
@@ -94,11 +97,17 @@ export async function writeTuples(
     }
     while (partitions.heldBytes() > maxSpoolBytes) await partitions.closeStalest();
   }
-  for (const each of open.values()) {
-    signal?.throwIfAborted();
-    await partitions.close(each);
+
+  try {
+    for await (const { bytes } of batches) await take(bytes);
+    for (const each of open.values()) {
+      signal?.throwIfAborted();
+      await partitions.close(each);
+    }
+    return partitions.files;
+  } finally {
+    await partitions.abandon();
   }
-  return partitions.files;
 }
 
 /** Writes batches of rows, whose values are the server's text with ISO dates and hexadecimal bytes. */

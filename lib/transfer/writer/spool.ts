@@ -1,28 +1,34 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync } from 'node:fs';
+import { BufferPool } from '../../base/buffer-pool.js';
 import { viewOf } from '../../base/bytes.js';
 import { SLACK } from '../../iceberg/write/parquet/values.js';
 
 /** From this length, a call to native code is quicker than a loop. */
 const LONG_RUN = 256;
 
-/** Where a spool that has overflowed is put together. All writers of a process share it. */
-let gathered = Buffer.alloc(0);
+/** Each holds a row group. */
+export const groupBuffers = new BufferPool();
 
 /** The tuples of one partition that wait to become a row group. Those that overflow its buffer go to disk. */
 export class Spool {
   rows = 0;
   size = 0;
   private buffered = 0;
-  private readonly view: DataView;
+  private buffer!: Buffer;
+  private view!: DataView;
 
+  /** With `ownBytes` it has a small buffer. Without, it borrows one of `groupBytes`, and needs no disk. */
   constructor(
     private readonly path: string,
-    readonly buffer: Buffer,
-  ) {
-    this.view = viewOf(buffer);
-  }
+    private readonly groupBytes: number,
+    private readonly ownBytes?: number,
+  ) {}
 
   append(bytes: Buffer, view: DataView, start: number, end: number, rows: number): void {
+    if (this.size === 0 && !(this.ownBytes && this.buffer)) {
+      this.buffer = this.ownBytes ? Buffer.allocUnsafeSlow(this.ownBytes) : groupBuffers.take(this.groupBytes);
+      this.view = viewOf(this.buffer);
+    }
     const length = end - start;
     const room = this.buffer.length - SLACK;
     if (this.buffered + length > room && this.buffered > 0) {
@@ -41,23 +47,28 @@ export class Spool {
     this.size += length;
   }
 
-  /** Empties the spool. The tuples that it returns are good until this or any other spool is next used. */
+  /** Empties the spool into a buffer, which the caller is to give back to `groupBuffers`. */
   take(): Buffer {
     const { size, buffered } = this;
     this.rows = 0;
     this.size = 0;
     this.buffered = 0;
-    if (size === buffered) return this.buffer;
-    if (gathered.length < size + SLACK) gathered = Buffer.allocUnsafeSlow(Math.max(size + SLACK, 2 ** 25));
+    if (size === buffered && !this.ownBytes) return this.buffer;
+    const gathered = groupBuffers.take(Math.max(size + SLACK, this.groupBytes));
+    if (size > buffered) this.readBack(gathered, size - buffered);
+    this.buffer.copy(gathered, size - buffered, 0, buffered);
+    if (!this.ownBytes) groupBuffers.giveBack(this.buffer);
+    return gathered;
+  }
+
+  private readBack(into: Buffer, length: number): void {
     const file = openSync(this.path, 'r');
     try {
-      if (readSync(file, gathered, 0, size - buffered, 0) !== size - buffered)
+      if (readSync(file, into, 0, length, 0) !== length)
         throw new Error(`${this.path} has lost rows. Is something cleaning TMPDIR?`);
     } finally {
       closeSync(file);
     }
     rmSync(this.path);
-    this.buffer.copy(gathered, size - buffered, 0, buffered);
-    return gathered;
   }
 }

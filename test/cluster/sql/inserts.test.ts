@@ -2,6 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../../lib/base/collections.js';
 import { withSession } from '../../../lib/postgres/session.js';
+import { definitionOf } from '../../support/iceberg/tables.js';
+import { nameOf } from '../../support/lake/lake.js';
 import { EXPECTED, createEveryType } from '../../support/lake/every-type.js';
 import { eventually } from '../../support/rig.js';
 import { eventRows, openSqlLake } from '../support/analysts.js';
@@ -225,4 +227,22 @@ test('a committed insert is published though the gateway, the worker and Tempora
   await lake.expectSettled('crash');
   await lake.sweep();
   await eventually('the outbox is pruned', async () => (await lake.sql('TABLE ggflow.outbox')).length === 0);
+});
+
+test('a table with structs and maps takes JSON, and sorts its rows', async () => {
+  const definition = definitionOf('id int, s struct<n long, m map<string, date>>', {
+    partitionBy: 's.n',
+    sortBy: 'id desc',
+  });
+  await lake.catalog.createTable(nameOf('nested'), definition);
+  await lake.attach('nested');
+  const insert = (json) =>
+    lake.psql(`INSERT INTO lake.nested SELECT i, '${json}' FROM generate_series(1, 3) i; SELECT ggflow.wait()`);
+  await insert('{"n": 9007199254740993, "m": {"k\\t": "1970-01-02"}}');
+  await expect(insert('{"other": 1}')).rejects.toThrow();
+  await lake.psql('INSERT INTO lake.nested SELECT id + 3, s FROM lake.nested; SELECT ggflow.wait()');
+  expect(await lake.rows('nested')).toEqual(
+    range(6).map((at) => [String(at + 1), ['9007199254740993', [['k\t', '1']]]]),
+  );
+  expect((await lake.ask('rows', 'nested')).map(([id]) => id).join('')).toMatch(/^(321654|654321)$/);
 });

@@ -10,18 +10,18 @@ const repetitive = fc
 
 test.each(CODECS)('%s gives back what it was given', async (codec) => {
   const roundTrip = async (bytes) => {
-    expect(decompress[codec](await compress[codec](bytes), ROOM).toString('hex')).toBe(bytes.toString('hex'));
+    expect(decompress[codec](compress[codec](bytes), ROOM).toString('hex')).toBe(bytes.toString('hex'));
   };
   await fc.assert(fc.asyncProperty(repetitive, roundTrip), { seed: 16, numRuns: 40 });
 });
 
 test.each(CODECS)('%s fails on a block that is cut short', async (codec) => {
-  const block = await compress[codec](Buffer.from('the same words again '.repeat(500)));
+  const block = compress[codec](Buffer.from('the same words again '.repeat(500)));
   expect(() => decompress[codec](block.subarray(0, -2), ROOM)).toThrow();
 });
 
 test('an LZ4 block that outgrows its limit is an error', async () => {
-  const block = await compress.lz4(Buffer.alloc(1000));
+  const block = compress.lz4(Buffer.alloc(1000));
   expect(() => decompress.lz4(block, 999)).toThrow();
 });
 

@@ -8,7 +8,7 @@ import { withDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
 import { currentSchema, currentSpec } from '../../../lib/iceberg/format/metadata.js';
 import { deserializeValue } from '../../../lib/iceberg/format/values.js';
-import { fileSink } from '../../../lib/iceberg/write/sink.js';
+import { fileStore } from '../../../lib/iceberg/write/sink.js';
 import { beginAttempt } from '../../../lib/iceberg/write/staged-files.js';
 import { writeRows } from '../../../lib/transfer/writer/rows.js';
 import { removeFolder, temporaryFolder } from '../../support/iceberg/services.js';
@@ -24,7 +24,7 @@ async function write(columns, batches, { partitionBy, properties, ...options } =
   const spec = partitionBy && { fields: parsePartitionBy(partitionBy, schema) };
   const table = await catalog.createTable({ namespace: ['ns'], name: randomUUID() }, { schema, spec, properties });
   return withDuck({}, async (duck) => {
-    const sink = fileSink(table, beginAttempt(table.storage, `${folder}/staged-`, 1), duck, { task: 7 });
+    const sink = fileStore(table, beginAttempt(table.storage, `${folder}/staged-`, 1), duck.scratch, { task: 7 });
     const inputs = currentSchema(table.metadata).fields.map((field) => ({ field, sqlType: '' }));
     const rows = typeof batches === 'function' ? batches(duck.scratch) : batches;
     const files = await writeRows(sink, rows, { columns: inputs, spec: currentSpec(table.metadata), ...options });

@@ -11,18 +11,16 @@ import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
 import { currentSchema, currentSpec } from '../../../lib/iceberg/format/metadata.js';
 import { transformer } from '../../../lib/iceberg/format/transforms.js';
 import { isPrimitive, listLeaf } from '../../../lib/iceberg/format/types.js';
-import { cellTextSql, valueOfText } from '../../../lib/iceberg/write/cell-sql.js';
-import { valueOfCell } from '../../../lib/iceberg/write/cell-value.js';
-import { measureFile } from '../../../lib/iceberg/write/metrics.js';
-import { fileSink } from '../../../lib/iceberg/write/sink.js';
+import { fileStore } from '../../../lib/iceberg/write/sink.js';
 import { beginAttempt } from '../../../lib/iceberg/write/staged-files.js';
 import { parseCopyText } from '../../../lib/postgres/copy-text.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { copyTuples, messageSorter, tuplesOfText } from '../../../lib/postgres/tuples.js';
-import { cellMaker } from '../../../lib/transfer/types/cells.js';
 import { wireColumn } from '../../../lib/transfer/types/wire.js';
 import { writeRows, writeTuples } from '../../../lib/transfer/writer/rows.js';
+import { cellTextSql, measureFile, valueOfText } from '../../support/iceberg/measure-file.js';
 import { removeFolder, startPostgres, temporaryFolder } from '../../support/iceberg/services.js';
+import { readValue } from '../../support/iceberg/tables.js';
 
 const SEED = Number(process.env.SEED ?? 11);
 let folder, catalog, postgres, duck;
@@ -76,6 +74,10 @@ const PAIRS = [
   ['numeric', 'decimal(19, 0)', numerals(19, 0), ['1e19']],
   ['numeric', 'decimal(38, 4)', numerals(16, 4), ['1e34'], SIZED],
   ['numeric', 'decimal(38, 18)', numerals(20, 18), ['1e-19']],
+  ['numeric', 'decimal(15, 5)', numerals(10, 5), ['0.000001', '1e10']],
+  ['numeric', 'decimal(38, 37)', numerals(1, 37), ['10']],
+  ['numeric', 'int', numerals(9, 0), ['2147483648']],
+  ['numeric', 'double', numerals(5, 9), ['0.12345678901234567890']],
   ['numeric', 'string', numerals(30, 30)],
   ['float4', 'float', floats(fc.float())],
   ['float4', 'double', floats(fc.float())],
@@ -117,9 +119,15 @@ async function writeBothWays(select, values, { source, type, required = false, p
   const spec = partitionBy && { fields: parsePartitionBy(partitionBy, schema) };
   const table = await catalog.createTable({ namespace: ['ns'], name: randomUUID() }, { schema, spec, properties });
   const { fields } = currentSchema(table.metadata);
-  const sink = fileSink(table, beginAttempt(table.storage, `${folder}/staged-`, 1), duck, { task: 0 });
+  const sink = fileStore(table, beginAttempt(table.storage, `${folder}/staged-`, 1), duck.scratch, { task: 0 });
   const columns = fields.map((field, at) => ({ field, sqlType: at ? source.replace('[]', '') : 'int4' }));
-  const wired = columns.map(({ field, sqlType }) => wireColumn(field, field.name, sqlType));
+  const wired = columns.map(({ field, sqlType }) =>
+    wireColumn(
+      field,
+      field.name,
+      field.type.element ? { builtin: '', element: { builtin: sqlType } } : { builtin: sqlType },
+    ),
+  );
   return withSession(postgres.connect(), async (session) => {
     await session.execute(`CREATE TEMP TABLE t AS SELECT n::int, v::${source} FROM ${select} s (v, n)`, values);
     const rows = [];
@@ -133,7 +141,7 @@ async function writeBothWays(select, values, { source, type, required = false, p
       outcomes.push(
         await write({ spec: currentSpec(table.metadata) }).catch(({ name, message }) => `${name}: ${message}`),
       );
-    return { outcomes, rows, table, fields, sink, toCell: cellMaker(columns[1]) };
+    return { outcomes, rows, table, fields, sink, column: columns[1] };
   });
 }
 
@@ -143,11 +151,9 @@ const nested = (item, atLeaf) =>
   Array.isArray(item) ? item.map((each) => nested(each, atLeaf)) : item === null ? null : atLeaf(item);
 
 /** DuckDB finds in the files the value of each row's text, in its partition, and measures them as the writer did. */
-async function expectFaithful({ outcomes, rows, table, fields, sink, toCell }) {
+async function expectFaithful({ outcomes, rows, table, fields, sink, column }) {
   const [{ type }, [part]] = [fields[1], currentSpec(table.metadata).fields];
-  const expected = rows.map(([, text]) =>
-    nested(isPrimitive(type) ? toCell(text) : JSON.parse(toCell(text)), (cell) => valueOfCell(listLeaf(type), cell)),
-  );
+  const expected = rows.map(([, text]) => readValue(column, text));
   for (const files of outcomes) {
     expect(files).toBeInstanceOf(Array);
     const found = [];

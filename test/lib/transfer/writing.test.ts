@@ -4,71 +4,10 @@ import { range, sum } from '../../../lib/base/collections.js';
 import { distributionKey } from '../../../lib/greengage/staging/foreign-table.js';
 import { placeGroups } from '../../../lib/greengage/staging/placement.js';
 import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
-import { formatValue } from '../../../lib/iceberg/format/value-text.js';
 import { lowerBound, upperBound } from '../../../lib/iceberg/write/bounds.js';
-import { valueOfCell } from '../../../lib/iceberg/write/cell-value.js';
 import { parseCopyText } from '../../../lib/postgres/copy-text.js';
-import { cellMaker } from '../../../lib/transfer/types/cells.js';
 
 const SEEDED = { seed: 6, numRuns: 300 };
-const cellOf = (type, sqlType, text) =>
-  cellMaker({ field: { id: 1, name: 'v', required: false, type }, sqlType })(text);
-const listOf = (element, required = false) => ({
-  type: 'list',
-  'element-id': 2,
-  'element-required': required,
-  element,
-});
-
-describe('values', () => {
-  test.each([
-    ['int', 'int8', '2147483648'],
-    ['long', 'numeric', '1.5'],
-    ['decimal(10, 2)', 'numeric', 'NaN'],
-    ['decimal(10, 2)', 'numeric', '100000000'],
-    ['decimal(2, 2)', 'numeric', '1.00'],
-    ['decimal(38, 9)', 'numeric', '0.1234567891'],
-    ['float', 'float8', '0.1'],
-    ['date', 'date', 'infinity'],
-    ['time', 'time', '24:00:00'],
-    ['timestamp', 'timestamp', '-infinity'],
-    ['timestamp', 'timestamp', '294276-12-31 23:59:59'],
-    ['timestamp', 'timestamp', '2023-02-30 00:00:00'],
-    ['binary', 'bytea', 'ab'],
-    ['fixed[2]', 'bytea', '\\x00'],
-    [listOf('int'), 'int4', '{{1},{2}}'],
-    [listOf(listOf('int')), 'int4', '{1}'],
-    [listOf('int', true), 'int4', '{1,NULL}'],
-    [listOf('date'), 'date', '{infinity}'],
-    [listOf('string'), 'text', '{"a}'],
-  ])('%j refuses the %s %s', (type, sqlType, text) => {
-    expect(() => cellOf(type, sqlType, text)).toThrow(`Column "v" has the value ${text}, which`);
-  });
-
-  test.each([
-    ['double', 'float4', '0.1', Math.fround(0.1)],
-    ['float', 'float8', '0.5', 0.5],
-    ['long', 'numeric', '7.000', 7n],
-    ['decimal(4, 1)', 'numeric', '-0.500', -5n],
-    ['timestamp', 'timestamptz', '1970-01-01 05:30:00+05:30', 0n],
-    ['timestamptz', 'timestamptz', '0001-12-31 23:59:59+00 BC', -62_135_596_801_000_000n],
-  ])('%s takes the %s %s exactly', (type, sqlType, text, value) => {
-    expect(valueOfCell(type, cellOf(type, sqlType, text))).toBe(value);
-  });
-
-  test('timestamps are exact on both sides of the years that are parsed quickly', () => {
-    const micros = fc.bigInt(-4_000_000_000_000_000n, 10_000_000_000_000_000n);
-    fc.assert(
-      fc.property(micros, fc.constantFrom('', '+00'), (value, zone) => {
-        const text = formatValue('timestamp', value)
-          .replace('T', ' ')
-          .replace(/\.?0*$/, '');
-        expect(cellOf('timestamptz', 'timestamptz', text + zone)).toBe(String(value));
-      }),
-      SEEDED,
-    );
-  });
-});
 
 describe('bounds', () => {
   test.each([

@@ -1,7 +1,8 @@
 // Databases whose text is not UTF-8. Version 6 makes no SQL_ASCII database, and the sandbox has only one database.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { withDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { withSession } from '../../../lib/postgres/session.js';
-import { definitionOf } from '../../support/iceberg/tables.js';
+import { buildTable, definitionOf } from '../../support/iceberg/tables.js';
 import { nameOf, openLake, spreadBy } from '../../support/lake/lake.js';
 import { IS_REAL } from '../../support/rig.js';
 
@@ -55,5 +56,36 @@ test.each([undefined, 's', 'bucket(4, s)'])(
     // With so many retries, an error that is retried would outlast the test.
     await expect(lake.insert(name, { database, from: 'texts', retries: 100 })).rejects.toThrow('Column "s" has');
     expect(await lake.snapshots(name)).toEqual([]);
+  },
+);
+
+test.each([undefined, 2])(
+  'a load with %s readers replaces or nulls what the database cannot store, if it is told to',
+  async (parallel) => {
+    const [name, into] = [`lacking_${parallel}`, `lacking_${parallel}`];
+    const lacking = IS_REAL ? '😀' : '\0';
+    await withDuck({}, async (duck) => {
+      const t = await buildTable(duck, lake.catalog, 'id int, s string, l list<string>, fine string', { name });
+      await t.append([
+        [1, `ё${lacking}\0\t`, `{a,${lacking}}`, 'ё'],
+        [2, 'ё', '{ё}', null],
+      ]);
+      await t.append([[3, lacking, null, null]]);
+    });
+    const load = (unfit) => lake.load(name, { database, into, unfit, parallel, requestId: String(unfit) });
+    await expect(load()).rejects.toThrow('--unfit');
+    if (IS_REAL)
+      await expect(lake.load(name, { database, into, select: 'l, fine' })).rejects.toThrow('column l (1 row): ');
+    const changedValues = [
+      { column: 'l', remedy: 'null', rows: 1 },
+      { column: 's', remedy: 'replace', rows: 2 },
+    ];
+    for (const repeated of [false, true])
+      expect(await load(['s=replace', '*=null'])).toMatchObject({ repeated, changedValues });
+    expect((await sql(`SELECT s, l FROM ${into} ORDER BY id`)).map(Object.values)).toEqual([
+      ['ё??\t', null],
+      ['ё', ['ё']],
+      ['?', null],
+    ]);
   },
 );

@@ -8,9 +8,10 @@ import { writeSnapshot } from '../../../lib/iceberg/commit/snapshot.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { changeColumns } from '../../../lib/iceberg/evolve/columns.js';
-import { parsePartitionBy } from '../../../lib/iceberg/evolve/partition-by.js';
+import { parsePartitionBy, parseSortBy } from '../../../lib/iceberg/evolve/partition-by.js';
 import { parseJson } from '../../../lib/iceberg/format/json.js';
 import { currentSchema, currentSpec, dataFolder, newSnapshotId } from '../../../lib/iceberg/format/metadata.js';
+import { listLeaf } from '../../../lib/iceberg/format/types.js';
 import { assertRefUnchanged } from '../../../lib/iceberg/format/updates.js';
 import { FILE_PATH_ID, POSITION_ID } from '../../../lib/iceberg/scan/delete-index.js';
 import { sharesOf } from '../../../lib/iceberg/scan/fragments.js';
@@ -18,17 +19,28 @@ import { jsonLine, readLines } from '../../../lib/iceberg/scan/lines.js';
 import { planScan } from '../../../lib/iceberg/scan/plan.js';
 import { RowReader } from '../../../lib/iceberg/scan/reader.js';
 import { resolveView } from '../../../lib/iceberg/scan/view.js';
-import { fileSink } from '../../../lib/iceberg/write/sink.js';
+import { writeQuery } from '../../../lib/iceberg/write/query-files.js';
+import { fileStore } from '../../../lib/iceberg/write/sink.js';
+import { tuplesOfText, TUPLE_HEADER } from '../../../lib/postgres/tuples.js';
+import { ValueReader } from '../../../lib/transfer/types/value-reader.js';
 import { writeRows } from '../../../lib/transfer/writer/rows.js';
 
 /** From text such as `id long, tags list<string>`. */
 export const schemaOf = (columns) =>
   changeColumns({ type: 'struct', 'schema-id': 0, fields: [] }, 0, { addColumn: [columns] });
 
-export function definitionOf(columns, { partitionBy, ...rest } = {}) {
+export function definitionOf(columns, { partitionBy, sortBy, ...rest } = {}) {
   const schema = typeof columns === 'string' ? schemaOf(columns) : columns;
-  return { schema, spec: partitionBy && { fields: parsePartitionBy(partitionBy, schema) }, ...rest };
+  return {
+    schema,
+    spec: partitionBy && { fields: parsePartitionBy(partitionBy, schema) },
+    sortFields: sortBy && parseSortBy(sortBy, schema),
+    ...rest,
+  };
 }
+
+/** What the writer makes of one value's text. */
+export const readValue = (column, text) => new ValueReader(column).read(tuplesOfText([[text]]).bytes, TUPLE_HEADER);
 
 const newAttempt = () => ({ token: randomUUID(), announce: async () => {} });
 
@@ -64,6 +76,7 @@ export const scanRows = async (duck, table, request) => jsonLines(await scanText
 
 export async function buildTable(duck, catalog, columns, options = {}) {
   const name = { namespace: ['ns'], name: options.name ?? `t_${randomUUID().slice(0, 8)}` };
+  const newStore = () => fileStore(built.table, newAttempt(), duck.scratch, { task: 0 });
   const built = {
     name,
     label: `ns.${name.name}`,
@@ -71,20 +84,34 @@ export async function buildTable(duck, catalog, columns, options = {}) {
     field: (column) => currentSchema(built.table.metadata).fields.find((field) => field.name === column),
     snapshotId: (ref = 'main') => String(built.table.metadata.refs[ref]['snapshot-id']),
 
-    /** Rows are PostgreSQL's text for each value. With `key`, they are equality deletes of those columns. */
+    /** Rows are PostgreSQL's text for each value, or JSON for a nested one. With `key`, they are equality deletes of those columns. */
     write(rows, { key, spec = currentSpec(built.table.metadata) } = {}) {
       const fields = key?.map(built.field) ?? currentSchema(built.table.metadata).fields;
-      const inputs = fields.map((field) => ({
+      const isJson = ({ type }, at) => !listLeaf(type) || (type.type && rows.some((row) => row[at]?.[0] === '['));
+      const inputs = fields.map((field, at) => ({
         field,
+        source: isJson(field, at) ? { builtin: 'json' } : undefined,
         sqlType: { float: 'float4', binary: 'bytea', timestamptz: 'timestamptz' }[field.type] ?? '',
       }));
       const deletes = key && { content: 'equality-deletes', equalityIds: fields.map(({ id }) => id) };
       const texts = rows.map((row) => row.map((value) => (value === null ? null : String(value))));
-      return writeRows(fileSink(built.table, newAttempt(), duck, { task: 0 }), [texts], {
+      return writeRows(newStore(), [texts], {
         columns: inputs,
         spec,
         ...deletes,
       });
+    },
+
+    /** The rows of another table's file, as a merge would write them again. */
+    async rewrite(other, file) {
+      const view = resolveView(other.table.metadata, {});
+      const placement = { content: 'data', spec: currentSpec(built.table.metadata), partition: [] };
+      let files;
+      await new RowReader(duck, other.table, view).forEachQuery([{ task: { file, deletes: [] } }], async (sql) => {
+        const rows = { fields: view.columns, select: `SELECT * EXCLUDE (pos) FROM (${sql})`, count: file.recordCount };
+        files = await writeQuery(newStore(), duck, rows, placement);
+      });
+      return files;
     },
 
     /** A file from any DuckDB query, with no metrics. `ids` is COPY's FIELD_IDS, or nothing for a file without them. */

@@ -23,13 +23,19 @@ def counts(arrow):
     """The type with every time as a count, since Python's own stop at the years 1 and 9999."""
     if pa.types.is_list(arrow) or pa.types.is_large_list(arrow):
         return pa.large_list(counts(arrow.value_type))
+    if pa.types.is_map(arrow):
+        return pa.map_(counts(arrow.key_type), counts(arrow.item_type))
+    if pa.types.is_struct(arrow):
+        return pa.struct([(field.name, counts(field.type)) for field in arrow])
     if pa.types.is_date(arrow):
         return pa.int32()
     return pa.int64() if pa.types.is_temporal(arrow) else arrow
 
 
 def plain(value):
-    if isinstance(value, list):
+    if isinstance(value, dict):
+        return plain(list(value.values()))
+    if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
     if isinstance(value, (bytes, uuid.UUID)):
         return value.hex() if isinstance(value, bytes) else value.hex
@@ -48,13 +54,12 @@ def parsed(kind, text):
     return {types.UUIDType: uuid.UUID, types.DecimalType: Decimal}.get(type(kind), int)(text)
 
 
-def rows_of(scan):
-    table = scan.to_arrow()
+def rows_of(table):
     return [plain(list(row)) for row in zip(*(c.cast(counts(c.type)).to_pylist() for c in table.columns))]
 
 
 def rows(table, branch=None):
-    return rows_of(table.scan(snapshot_id=table.snapshot_by_name(branch).snapshot_id if branch else None))
+    return rows_of(table.scan(snapshot_id=table.snapshot_by_name(branch).snapshot_id if branch else None).to_arrow())
 
 
 def totals(table, column):
@@ -91,6 +96,23 @@ def misplaced(table):
                 if plain(value) != plain(task.file.partition[at]):
                     faults.append([field.name, plain(value), plain(task.file.partition[at])])
     return faults
+
+
+def parquet_files(table):
+    return [pq.ParquetFile(table.io.new_input(task.file.file_path).open()) for task in table.scan().plan_files()]
+
+
+def stored(table):
+    """The rows as Arrow alone reads the files."""
+    return [row for each in parquet_files(table) for row in rows_of(each.read())]
+
+
+def layouts(table):
+    """For each file, its codec and which of its columns may be null."""
+    return [
+        {"codec": each.metadata.row_group(0).column(0).compression, "nullable": [field.nullable for field in each.schema_arrow]}
+        for each in parquet_files(table)
+    ]
 
 
 def append(catalog, name, batches):

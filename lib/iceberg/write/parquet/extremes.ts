@@ -37,14 +37,21 @@ function extremesOfFloats({ leaf, view, count }: ColumnValues): Extremes {
 }
 
 /** The indexes of the least and the greatest. An integer of four bytes is its own high word. */
-function placesOfIntegers({ leaf: { width }, view, count }: ColumnValues): [number, number] {
+function placesOfIntegers({ leaf: { width }, view, count }: ColumnValues, distinct?: Int32Array): [number, number] {
   let least = 0;
   let greatest = 0;
-  for (let at = width; at < width * count; at += width) {
+  let leastHigh = view.getInt32(width - 4, true);
+  let greatestHigh = leastHigh;
+  for (let next = 1; next < (distinct?.length ?? count); next++) {
+    const at = width * (distinct ? distinct[next]! : next);
     const high = view.getInt32(at + width - 4, true);
-    const low = view.getUint32(at, true);
-    if ((high - view.getInt32(greatest + width - 4, true) || low - view.getUint32(greatest, true)) > 0) greatest = at;
-    else if ((high - view.getInt32(least + width - 4, true) || low - view.getUint32(least, true)) < 0) least = at;
+    if (high > greatestHigh || (high === greatestHigh && view.getUint32(at, true) > view.getUint32(greatest, true))) {
+      greatest = at;
+      greatestHigh = high;
+    } else if (high < leastHigh || (high === leastHigh && view.getUint32(at, true) < view.getUint32(least, true))) {
+      least = at;
+      leastHigh = high;
+    }
   }
   return [least / width, greatest / width];
 }
@@ -67,7 +74,7 @@ export function extremesOf(values: ColumnValues, distinct?: Int32Array): Extreme
   if (isFloating(values.leaf.type)) return extremesOfFloats(values);
   if (values.count === 0) return { nans: 0 };
   const [least, greatest] = values.leaf.physical.startsWith('INT')
-    ? placesOfIntegers(values)
+    ? placesOfIntegers(values, distinct)
     : placesOfBytes(values, distinct);
   return { least: values.boundAt(least), greatest: values.boundAt(greatest), nans: 0 };
 }

@@ -1,63 +1,64 @@
-import { open } from 'node:fs/promises';
-import { ByteWriter } from 'hyparquet-writer';
-import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
+// A Parquet file: its row groups, and the footer that describes them. The numbers are those of parquet.thrift.
+import { appendFile, stat } from 'node:fs/promises';
 import { sum } from '../../../base/collections.js';
-import { isPrimitive, type Field } from '../../format/types.js';
+import { encodeThrift, type ThriftStruct } from '../../format/compact-thrift.js';
+import type { Field } from '../../format/types.js';
 import { compareValues, type Value } from '../../format/values.js';
 import { lowerBound, upperBound } from '../bounds.js';
 import { metricsOf, type LocalFile } from '../metrics.js';
 import type { WriteSettings } from '../settings.js';
-import type { Chunk, ChunkFacts } from './chunk.js';
-import type { Codec } from './codecs.js';
-import { parquetLeafOf, schemaOf, withStoredNames, type Leaf } from './schema.js';
-
-type Footer = Parameters<typeof writeMetadata>[1];
-type ColumnChunk = Footer['row_groups'][number]['columns'][number];
+import { PLAIN, PLAIN_DICTIONARY, RLE, type ChunkFacts, type RowGroup } from './chunk.js';
+import { PHYSICAL_TYPES, parquetSchemaOf, type Leaf, type ParquetSchema } from './schema.js';
+import { plainBytes } from './values.js';
 
 /** What all the files of one writer share. */
-export interface FileShape {
-  readonly fields: readonly Field[];
-  readonly leaves: readonly Leaf[];
-  readonly codec: Codec;
+export interface FileShape extends ParquetSchema {
   readonly settings: WriteSettings;
 }
 
 const MAGIC = Buffer.from('PAR1');
+const CODECS = { uncompressed: 0, snappy: 1, gzip: 2, brotli: 4, zstd: 6, lz4: 7 };
 /** Of the strings and bytes in a row group's statistics. */
 const BOUND_WIDTH = 64;
+/** Java ignores the bounds of strings unless the writer's name has this form. */
+const CREATED_BY = 'ggflow version 1.0.0';
+const ORDERED_BY_TYPE = { 1: {} };
 
-export function fileShape(given: readonly Field[], codec: Codec, settings: WriteSettings): FileShape {
-  const fields = withStoredNames(given);
-  return { fields, leaves: fields.map(parquetLeafOf), codec, settings };
-}
+export const fileShape = (fields: readonly Field[], settings: WriteSettings): FileShape => ({
+  ...parquetSchemaOf(fields),
+  settings,
+});
 
-/** Readers disagree on where NaN sorts, so a chunk that has one gives no bounds. */
-function boundsOf({ type, physical }: Leaf, { least, greatest, nans }: ChunkFacts) {
+/** The greatest value (5) and the least (6), and whether each is exact (7, 8). */
+function boundsOf(leaf: Leaf, { least, greatest, nans }: ChunkFacts): ThriftStruct {
+  const { type, physical } = leaf;
+  // Readers disagree on where NaN sorts.
   if (least === undefined || greatest === undefined || nans > 0) return {};
   // Java would compare these in another order, and skip rows.
   if (type === 'uuid' && least !== greatest) return {};
-  if (physical === 'FLOAT' || physical === 'DOUBLE') return { min_value: least || -0, max_value: greatest || 0 };
-  if (physical !== 'BYTE_ARRAY') return { min_value: least, max_value: greatest };
-  const lower = lowerBound(type, least, BOUND_WIDTH);
+  if (physical === 'FLOAT' || physical === 'DOUBLE')
+    return { 5: plainBytes(leaf, greatest || 0), 6: plainBytes(leaf, least || -0) };
+  if (physical !== 'BYTE_ARRAY') return { 5: plainBytes(leaf, greatest), 6: plainBytes(leaf, least) };
   const upper = upperBound(type, greatest, BOUND_WIDTH);
-  return upper ? { min_value: lower, max_value: upper, is_min_value_exact: false, is_max_value_exact: false } : {};
+  return upper ? { 5: upper, 6: lowerBound(type, least, BOUND_WIDTH), 7: false, 8: false } : {};
 }
 
-const describeChunk = (leaf: Leaf, facts: ChunkFacts, offset: number, codec: Codec): ColumnChunk => ({
-  file_offset: 0n,
-  meta_data: {
-    type: leaf.physical,
-    encodings: [facts.dictionarySize ? 'PLAIN_DICTIONARY' : 'PLAIN', 'RLE'],
-    path_in_schema: leaf.path,
-    codec: codec.name,
-    num_values: BigInt(facts.entries),
-    total_uncompressed_size: BigInt(facts.uncompressedSize),
-    total_compressed_size: BigInt(facts.size),
-    data_page_offset: BigInt(offset + facts.dictionarySize),
-    dictionary_page_offset: facts.dictionarySize ? BigInt(offset) : undefined,
-    statistics: { null_count: BigInt(facts.nulls), ...boundsOf(leaf, facts) },
-  },
-});
+function describeChunk(leaf: Leaf, facts: ChunkFacts, offset: number, { compression }: WriteSettings): ThriftStruct {
+  const { entries, nulls, size, uncompressedSize, dictionarySize } = facts;
+  const columnMetaData = {
+    1: PHYSICAL_TYPES[leaf.physical],
+    2: [dictionarySize ? PLAIN_DICTIONARY : PLAIN, RLE],
+    3: leaf.path,
+    4: CODECS[compression.codec],
+    5: BigInt(entries),
+    6: BigInt(uncompressedSize),
+    7: BigInt(size),
+    9: BigInt(offset + dictionarySize),
+    11: dictionarySize ? BigInt(offset) : undefined,
+    12: { 3: BigInt(nulls), ...boundsOf(leaf, facts) },
+  };
+  return { 2: 0n, 3: columnMetaData };
+}
 
 const further = (known: Value | undefined, value: Value | undefined, direction: number): Value | undefined =>
   known === undefined || (value !== undefined && direction * compareValues(value, known) > 0) ? value : known;
@@ -66,7 +67,8 @@ const further = (known: Value | undefined, value: Value | undefined, direction: 
 export class ParquetFile {
   size = MAGIC.length;
   private rows = 0;
-  private readonly groups: Footer['row_groups'] = [];
+  private readonly groups: ThriftStruct[] = [];
+  private readonly splitOffsets: number[] = [];
   private readonly totals: { least?: Value; greatest?: Value; nulls: number; nans: number; size: number }[];
 
   constructor(
@@ -76,51 +78,49 @@ export class ParquetFile {
     this.totals = shape.leaves.map(() => ({ nulls: 0, nans: 0, size: 0 }));
   }
 
-  private async append(parts: readonly Uint8Array[]): Promise<void> {
-    const file = await open(this.path, 'a');
-    try {
-      await file.writev(parts);
-      const { size } = await file.stat();
-      if (size !== this.size) throw new Error(`${this.path} took ${size} of ${this.size} bytes. Is its disk full?`);
-    } finally {
-      await file.close();
-    }
-  }
-
-  addGroup(rows: number, chunks: readonly Chunk[]): Promise<void> {
+  async addGroup({ rows, chunks, bytes }: RowGroup): Promise<void> {
     const start = this.size;
-    const columns = chunks.map(({ facts }, at) => {
+    const columns = chunks.map((facts, at) => {
       const total = this.totals[at]!;
       total.least = further(total.least, facts.least, -1);
       total.greatest = further(total.greatest, facts.greatest, 1);
       for (const count of ['nulls', 'nans', 'size'] as const) total[count] += facts[count];
       this.size += facts.size;
-      return describeChunk(this.shape.leaves[at]!, facts, this.size - facts.size, this.shape.codec);
+      return describeChunk(this.shape.leaves[at]!, facts, this.size - facts.size, this.shape.settings);
     });
+    const uncompressedSize = sum(chunks.map((facts) => facts.uncompressedSize));
     this.rows += rows;
+    this.splitOffsets.push(start);
     this.groups.push({
-      columns,
-      num_rows: BigInt(rows),
-      file_offset: BigInt(start),
-      total_byte_size: BigInt(sum(chunks.map(({ facts }) => facts.uncompressedSize))),
-      total_compressed_size: BigInt(this.size - start),
+      1: columns,
+      2: BigInt(uncompressedSize),
+      3: BigInt(rows),
+      5: BigInt(start),
+      6: BigInt(bytes.length),
     });
-    return this.append([...(start === MAGIC.length ? [MAGIC] : []), ...chunks.flatMap(({ parts }) => parts)]);
+    if (start === MAGIC.length) await appendFile(this.path, MAGIC);
+    await appendFile(this.path, bytes);
   }
 
   async finish(): Promise<LocalFile> {
-    const { fields, leaves, settings } = this.shape;
-    const writer = new ByteWriter();
-    const footer = { version: 1, schema: schemaOf(fields), num_rows: BigInt(this.rows), row_groups: this.groups };
-    // Java ignores the bounds of strings unless the writer's name has this form.
-    writeMetadata(writer, { ...footer, created_by: 'ggflow version 1.0.0', metadata_length: 0 }, Infinity);
-    this.size += writer.offset + MAGIC.length;
-    await this.append([writer.getBytes(), MAGIC]);
-    const columns = fields.flatMap((field, at) => (isPrimitive(field.type) ? { field, ...this.totals[at]! } : []));
+    const { elements, leaves, settings } = this.shape;
+    const orders = leaves.map(() => ORDERED_BY_TYPE);
+    const footer = encodeThrift({ 1: 1, 2: elements, 3: BigInt(this.rows), 4: this.groups, 6: CREATED_BY, 7: orders });
+    const ending = Buffer.concat([footer, Buffer.alloc(4), MAGIC]);
+    ending.writeUInt32LE(footer.length, footer.length);
+    this.size += ending.length;
+    await appendFile(this.path, ending);
+    const { size } = await stat(this.path);
+    if (size !== this.size)
+      throw new Error(`${this.path} has ${size} of ${this.size} bytes. Is something cleaning TMPDIR?`);
+    // Iceberg keeps no metrics for what lies in a list or a map.
+    const columns = leaves.flatMap(({ field, maxRepetition }, at) =>
+      maxRepetition ? [] : { field, ...this.totals[at]! },
+    );
     const layout = {
       sizeInBytes: this.size,
-      columnSizes: new Map(leaves.map(({ id }, at) => [id, this.totals[at]!.size])),
-      splitOffsets: this.groups.map((group) => Number(group.file_offset)),
+      columnSizes: new Map(leaves.map(({ field }, at) => [field.id, this.totals[at]!.size])),
+      splitOffsets: this.splitOffsets,
     };
     return { path: this.path, metrics: { ...metricsOf(this.rows, columns, settings), ...layout } };
   }

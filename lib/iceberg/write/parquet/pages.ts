@@ -18,21 +18,28 @@ const bitsFor = (greatest: number): number => 32 - Math.clz32(greatest);
 
 /** Packs a multiple of eight numbers, with zeros for those past `end`. Returns where the bytes end. */
 function pack(numbers: Numbers, start: number, end: number, bits: number, bytes: Buffer, at: number): number {
+  const bytesEnd = at + Math.ceil((end - start) / 8) * bits;
   let held = 0;
   let heldBits = 0;
-  for (let index = start; index < end || (index - start) % 8 !== 0; index++) {
-    if (index < end) held |= numbers[index]! << heldBits;
-    for (heldBits += bits; heldBits >= 8; heldBits -= 8, held >>>= 8) bytes[at++] = held;
+  for (let index = start; index < end; index++) {
+    held |= numbers[index]! << heldBits;
+    heldBits += bits;
+    if (heldBits < 16) continue;
+    bytes[at++] = held;
+    bytes[at++] = held >>> 8;
+    held >>>= 16;
+    heldBits -= 16;
   }
+  for (; at < bytesEnd; held >>>= 8) bytes[at++] = held;
   return at;
 }
 
 /** Parquet's hybrid of repeated and packed runs, after `reserved` bytes for the caller. */
-function runsOf(numbers: Numbers, bits: number, reserved: number): Buffer {
+function runsOf(numbers: Numbers, bits: number, reserved: number, areAlike = false): Buffer {
   const bytes = Buffer.allocUnsafe(reserved + Math.ceil(numbers.length / BLOCK) * (8 + (BLOCK * bits) / 8));
   let at = reserved;
   for (let start = 0; start < numbers.length;) {
-    let end = start + 1;
+    let end = areAlike ? numbers.length : start + 1;
     while (end < numbers.length && numbers[end] === numbers[start]) end++;
     if (end - start >= BLOCK || end === numbers.length) {
       let header = 2 * (end - start);
@@ -49,9 +56,9 @@ function runsOf(numbers: Numbers, bits: number, reserved: number): Buffer {
   return bytes.subarray(0, at);
 }
 
-function levelsOf(levels: Uint8Array, greatest: number): Buffer[] {
+function levelsOf(levels: Uint8Array, greatest: number, areAlike = false): Buffer[] {
   if (greatest === 0) return [];
-  const bytes = runsOf(levels, bitsFor(greatest), 4);
+  const bytes = runsOf(levels, bitsFor(greatest), 4, areAlike);
   bytes.writeInt32LE(bytes.length - 4);
   return [bytes];
 }
@@ -67,10 +74,14 @@ function valueBytes(values: ColumnValues, start: number, end: number, dictionary
   return packed;
 }
 
-export const dictionaryPage = (values: ColumnValues, { firsts }: Dictionary): Page => ({
-  pieces: Array.from(firsts, (index) => valueBytes(values, index, index + 1)),
-  entries: firsts.length,
-});
+export function dictionaryPage(values: ColumnValues, { firsts, size }: Dictionary): Page {
+  const { bytes } = values;
+  const page = Buffer.allocUnsafe(size);
+  let to = 0;
+  for (const index of firsts)
+    for (let at = values.startOf(index), end = values.startOf(index + 1); at < end; at++) page[to++] = bytes[at]!;
+  return { pieces: [page], entries: firsts.length };
+}
 
 export function* dataPages(values: ColumnValues, dictionary?: Dictionary): Generator<Page> {
   const { leaf, entries, definitions, repetitions } = values;
@@ -85,7 +96,7 @@ export function* dataPages(values: ColumnValues, dictionary?: Dictionary): Gener
     if (values.count < entries) for (let at = start; at < end; at++) if (definitions[at]! < leaf.maxDefinition) last--;
     const pieces = [
       ...levelsOf(repetitions.subarray(start, end), leaf.maxRepetition),
-      ...levelsOf(definitions.subarray(start, end), leaf.maxDefinition),
+      ...levelsOf(definitions.subarray(start, end), leaf.maxDefinition, values.count === entries),
       valueBytes(values, first, last, dictionary),
     ];
     yield { pieces, entries: end - start };

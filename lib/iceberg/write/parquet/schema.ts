@@ -1,5 +1,5 @@
-// How Iceberg's types are stored in Parquet.
-import type { ParquetWriter } from 'hyparquet-writer';
+// How Iceberg's types are stored in Parquet. The numbers are those of parquet.thrift.
+import type { ThriftStruct } from '../../format/compact-thrift.js';
 import { decimalSize } from '../../format/manifest-schemas.js';
 import {
   childrenOf,
@@ -11,92 +11,120 @@ import {
   type PrimitiveType,
 } from '../../format/types.js';
 
-export type Element = ConstructorParameters<typeof ParquetWriter>[0]['schema'][number];
+export const PHYSICAL_TYPES = { BOOLEAN: 0, INT32: 1, INT64: 2, FLOAT: 4, DOUBLE: 5, BYTE_ARRAY: 6, FIXED: 7 };
+const REQUIRED = 0;
+const OPTIONAL = 1;
+const REPEATED = 2;
 
-function physical(type: PrimitiveType): Omit<Element, 'name'> {
-  const kind = kindOf(type);
-  if (kind === 'fixed') return { type: 'FIXED_LEN_BYTE_ARRAY', type_length: fixedLength(type) };
-  if (kind === 'uuid') return { type: 'FIXED_LEN_BYTE_ARRAY', type_length: 16, logical_type: { type: 'UUID' } };
-  if (kind === 'string') return { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } };
-  if (kind === 'date') return { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } };
-  if (kind.startsWith('time')) {
-    const unit = { isAdjustedToUTC: kind === 'timestamptz', unit: 'MICROS' } as const;
-    return { type: 'INT64', logical_type: { type: kind === 'time' ? 'TIME' : 'TIMESTAMP', ...unit } };
-  }
-  if (kind === 'decimal') {
-    const { precision, scale } = decimalOf(type);
-    const meaning = {
-      converted_type: 'DECIMAL',
-      precision,
-      scale,
-      logical_type: { type: 'DECIMAL', precision, scale },
-    } as const;
-    if (precision <= 18) return { ...meaning, type: precision <= 9 ? 'INT32' : 'INT64' };
-    return { ...meaning, type: 'FIXED_LEN_BYTE_ARRAY', type_length: decimalSize(precision) };
-  }
-  const plain = { boolean: 'BOOLEAN', int: 'INT32', long: 'INT64', float: 'FLOAT', double: 'DOUBLE' } as const;
-  return { type: plain[kind as keyof typeof plain] ?? 'BYTE_ARRAY' };
-}
-
-function elementsOf({ id, name, required, type }: Field): Element[] {
-  const common = { name, field_id: id, repetition_type: required ? 'REQUIRED' : 'OPTIONAL' } as const;
-  if (isPrimitive(type)) return [{ ...common, ...physical(type) }];
-  return [
-    { ...common, converted_type: 'LIST', num_children: 1 },
-    { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
-    ...elementsOf(childrenOf(type)[0]!),
-  ];
-}
-
-/** Readers go by id. Java spells odd names this way too, and DuckDB needs them distinct whatever their case. */
-export function withStoredNames(fields: readonly Field[]): Field[] {
-  const taken = new Set<string>();
-  return fields.map((field) => {
-    let name = field.name.replace(/[^\p{L}\p{N}_]/gu, (odd) => `_x${odd.codePointAt(0)!.toString(16).toUpperCase()}`);
-    while (!name || taken.has(name.toLowerCase())) name += `_${field.id}`;
-    taken.add(name.toLowerCase());
-    return { ...field, name };
-  });
-}
-
-export const schemaOf = (fields: readonly Field[]): Element[] => [
-  { name: 'table', num_children: fields.length },
-  ...fields.flatMap(elementsOf),
-];
-
-const WIDTHS = { BOOLEAN: 1, INT32: 4, FLOAT: 4, INT64: 8, DOUBLE: 8 } as Partial<Record<string, number>>;
-
-/** The one column of Parquet that a primitive field has, or a list of such at any depth. */
-export interface Leaf {
-  readonly id: number;
-  readonly type: PrimitiveType;
-  readonly physical: NonNullable<Element['type']>;
+interface Storage {
+  readonly physical: keyof typeof PHYSICAL_TYPES;
   /** The bytes of each value, or 0 if they vary. */
   readonly width: number;
-  readonly path: string[];
+}
+
+/** One column of Parquet: a primitive field, at any depth. */
+export interface Leaf extends Storage {
+  readonly field: Field;
+  readonly type: PrimitiveType;
+  readonly path: readonly string[];
   readonly maxDefinition: number;
   readonly maxRepetition: number;
 }
 
-export function parquetLeafOf({ id, name, required, type }: Field): Leaf {
-  if (isPrimitive(type)) {
-    const stored = physical(type);
-    const width = stored.type_length ?? WIDTHS[stored.type!] ?? 0;
-    return {
-      id,
-      type,
-      physical: stored.type!,
-      width,
-      path: [name],
-      maxDefinition: Number(!required),
-      maxRepetition: 0,
-    };
+const INT32: Storage = { physical: 'INT32', width: 4 };
+const INT64: Storage = { physical: 'INT64', width: 8 };
+
+function storageOf(type: PrimitiveType): Storage {
+  const kind = kindOf(type);
+  if (kind === 'boolean') return { physical: 'BOOLEAN', width: 1 };
+  if (kind === 'int' || kind === 'date') return INT32;
+  if (kind === 'long' || kind.startsWith('time')) return INT64;
+  if (kind === 'float') return { physical: 'FLOAT', width: 4 };
+  if (kind === 'double') return { physical: 'DOUBLE', width: 8 };
+  if (kind === 'uuid' || kind === 'fixed')
+    return { physical: 'FIXED', width: kind === 'uuid' ? 16 : fixedLength(type) };
+  if (kind !== 'decimal') return { physical: 'BYTE_ARRAY', width: 0 };
+  const { precision } = decimalOf(type);
+  if (precision > 18) return { physical: 'FIXED', width: decimalSize(precision) };
+  return precision > 9 ? INT64 : INT32;
+}
+
+/** A SchemaElement's converted type (6), scale (7), precision (8) and logical type (10). */
+function meaningOf(type: PrimitiveType): ThriftStruct {
+  const kind = kindOf(type);
+  const micros = { 1: kind === 'timestamptz', 2: { 2: {} } };
+  if (kind === 'string') return { 6: 0, 10: { 1: {} } };
+  if (kind === 'date') return { 6: 6, 10: { 6: {} } };
+  if (kind === 'time') return { 10: { 7: micros } };
+  if (kind.startsWith('timestamp')) return { 10: { 8: micros } };
+  if (kind === 'uuid') return { 10: { 14: {} } };
+  if (kind !== 'decimal') return {};
+  const { precision, scale } = decimalOf(type);
+  return { 6: 5, 7: scale, 8: precision, 10: { 5: { 1: scale, 2: precision } } };
+}
+
+/** A list or a map is a group around a repeated group, which has this name. */
+const CONTAINERS = {
+  list: { repeated: 'list', meaning: { 6: 3, 10: { 3: {} } } },
+  map: { repeated: 'key_value', meaning: { 6: 1, 10: { 2: {} } } },
+};
+
+const escaped = (name: string): string =>
+  name.replace(/[^\p{L}\p{N}_]/gu, (odd) => `_x${odd.codePointAt(0)!.toString(16).toUpperCase()}`);
+
+/**
+ * Readers go by id. Java spells odd names this way too, and DuckDB needs them distinct whatever their case. Within a list or a map,
+ * PyIceberg may go by name, and would read a field that is spelled otherwise as null.
+ */
+function storedNames(fields: readonly Field[], isRepeated: boolean): string[] {
+  const taken = new Set<string>();
+  return fields.map((field) => {
+    let name = isRepeated ? field.name : escaped(field.name);
+    while (!name || taken.has(name.toLowerCase())) name += `_${field.id}`;
+    taken.add(name.toLowerCase());
+    return name;
+  });
+}
+
+export interface ParquetSchema {
+  /** The footer's SchemaElements: the tree, depth first. */
+  readonly elements: readonly ThriftStruct[];
+  readonly leaves: readonly Leaf[];
+}
+
+export function parquetSchemaOf(columns: readonly Field[]): ParquetSchema {
+  const elements: ThriftStruct[] = [{ 4: 'table', 5: columns.length }];
+  const leaves: Leaf[] = [];
+
+  function addField(field: Field, path: readonly string[], around: number, maxRepetition: number): void {
+    const { id, required, type } = field;
+    const common = { 3: required ? REQUIRED : OPTIONAL, 4: path.at(-1), 9: id };
+    const maxDefinition = around + Number(!required);
+    const children = childrenOf(type);
+    if (isPrimitive(type)) {
+      const { physical, width } = storageOf(type);
+      elements.push({
+        ...common,
+        1: PHYSICAL_TYPES[physical],
+        2: physical === 'FIXED' ? width : undefined,
+        ...meaningOf(type),
+      });
+      leaves.push({ field, type, physical, width, path, maxDefinition, maxRepetition });
+    } else if (type.type === 'struct') {
+      elements.push({ ...common, 5: children.length });
+      addFields(children, path, maxDefinition, maxRepetition);
+    } else {
+      const { repeated, meaning } = CONTAINERS[type.type];
+      elements.push({ ...common, 5: 1, ...meaning }, { 3: REPEATED, 4: repeated, 5: children.length });
+      addFields(children, [...path, repeated], maxDefinition + 1, maxRepetition + 1);
+    }
   }
-  const leaf = parquetLeafOf(childrenOf(type)[0]!);
-  return {
-    ...leaf,
-    path: [name, 'list', ...leaf.path],
-    maxDefinition: leaf.maxDefinition + 1 + Number(!required),
-    maxRepetition: leaf.maxRepetition + 1,
-  };
+
+  function addFields(fields: readonly Field[], path: readonly string[], definition: number, repetition: number): void {
+    for (const [at, name] of storedNames(fields, repetition > 0).entries())
+      addField(fields[at]!, [...path, name], definition, repetition);
+  }
+
+  addFields(columns, [], 0, 0);
+  return { elements, leaves };
 }

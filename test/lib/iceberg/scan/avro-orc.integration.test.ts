@@ -60,7 +60,9 @@ test('however an ORC file is cut, each stripe is read once, with its rows number
   const counts = [];
   for (const offset of range(7).map((at) => at * length)) {
     const count = (sql) => duck.connection.runAndReadAll(`SELECT count(*)::INTEGER FROM (${sql}) WHERE pos = c1`);
-    counts.push((await reader.withRows({ task, range: { offset, length } }, count)).getRows()[0][0]);
+    await reader.forEachQuery([{ task, range: { offset, length } }], async (sql) =>
+      counts.push((await count(sql)).value(0, 0)),
+    );
   }
   expect(counts.filter(Boolean).length).toBeGreaterThan(1);
   expect(counts.reduce((sum, count) => sum + count)).toBe(3000);

@@ -26,11 +26,10 @@ async function deleteByPosition(t, where) {
   const reader = new RowReader(duck, t.table, view);
   const deletes = [];
   for (const task of (await t.plan({ where })).tasks) {
-    const positions = await reader.withRows(
-      { task },
-      async (sql) => (await duck.connection.runAndReadAll(sql)).getColumns()[0],
-    );
-    if (positions?.length) deletes.push(await t.positionDeletes([task.file, positions]));
+    await reader.forEachQuery([{ task }], async (sql) => {
+      const [positions] = (await duck.connection.runAndReadAll(sql)).getColumns();
+      if (positions?.length) deletes.push(await t.positionDeletes([task.file, positions]));
+    });
   }
   await reader.close();
   await t.commit(deletes);
