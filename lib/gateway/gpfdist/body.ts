@@ -91,13 +91,13 @@ class BodyReader {
   }
 
   /** Returns the value's length, or -1 for a null. */
-  private readValue({ isBinary, size, toText }: SentColumn, ending: number, rowRoom: number): number {
+  private readValue({ wire, size, toText }: SentColumn, ending: number, rowRoom: number): number {
     const { body, at, to } = this;
     if (body[at] === BACKSLASH && body[at + 1] === LETTER_N && body[at + 2] === ending) {
       this.at += 2;
       return -1;
     }
-    if (isBinary || toText) this.unhex();
+    if (wire.isBinary || toText) this.unhex();
     else this.unescape();
     if (body[this.at] !== ending) throw wrongCount();
     if (size !== undefined && this.to - to !== size) throw malformedRow();

@@ -90,7 +90,7 @@ export function attachedInserts(gateway: Gateway): (exchange: Exchange, address:
         yield last;
       }
     }
-    await writeStream(connections, insert, { segment, columns, tuples, signal });
+    await writeStream(connections, insert, { segment, columns: columns.map(({ wire }) => wire), tuples, signal });
   }
 
   function newStream(address: AttachmentAddress, segment: number): PostedStream {

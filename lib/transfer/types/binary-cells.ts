@@ -42,7 +42,8 @@ function arrayText(bytes: Buffer, elementText: (bytes: Buffer) => string): strin
   return `${dimensions.map(({ length, lower }) => `[${lower}:${lower + length - 1}]`).join('')}=${text}`;
 }
 
-export interface SentColumn extends WireColumn {
+export interface SentColumn {
+  readonly wire: WireColumn;
   /** For a binary value: the one size that it can have. */
   readonly size?: number;
   /** Set where the writer needs text for what is sent in binary: an array, or a float for a widened field. */
@@ -53,12 +54,12 @@ export interface SentColumn extends WireColumn {
 export function sentColumn(field: Field, type: SqlType): SentColumn {
   const sqlType = (type.element ?? type).builtin;
   const { send, writesTo } = typeRecord(sqlType);
-  if (!send) return { field, sqlType, source: type };
+  if (!send) return { wire: { field, sqlType, source: type } };
   if (!type.element && wireColumn(field, '', type).sql === '')
-    return { field, sqlType, isBinary: true, size: send.size };
+    return { wire: { field, sqlType, isBinary: true }, size: send.size };
   const scalarText = (bytes: Buffer): string => {
     if (bytes.length !== (send.size ?? bytes.length)) throw malformedRow();
     return wireValueText({ field: { ...field, type: writesTo[0] as PrimitiveType }, sqlType, isBinary: true }, bytes);
   };
-  return { field, sqlType, toText: type.element ? (bytes) => arrayText(bytes, scalarText) : scalarText };
+  return { wire: { field, sqlType }, toText: type.element ? (bytes) => arrayText(bytes, scalarText) : scalarText };
 }

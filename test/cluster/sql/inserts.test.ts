@@ -234,15 +234,20 @@ test('a table with structs and maps takes JSON, and sorts its rows', async () =>
     partitionBy: 's.n',
     sortBy: 'id desc',
   });
-  await lake.catalog.createTable(nameOf('nested'), definition);
-  await lake.attach('nested');
+  await lake.catalog.createTable(nameOf('documents'), definition);
+  await lake.attach('documents');
   const insert = (json) =>
-    lake.psql(`INSERT INTO lake.nested SELECT i, '${json}' FROM generate_series(1, 3) i; SELECT ggflow.wait()`);
+    lake.psql(`INSERT INTO lake.documents SELECT i, '${json}' FROM generate_series(100, 299) i; SELECT ggflow.wait()`);
   await insert('{"n": 9007199254740993, "m": {"k\\t": "1970-01-02"}}');
   await expect(insert('{"other": 1}')).rejects.toThrow();
-  await lake.psql('INSERT INTO lake.nested SELECT id + 3, s FROM lake.nested; SELECT ggflow.wait()');
-  expect(await lake.rows('nested')).toEqual(
-    range(6).map((at) => [String(at + 1), ['9007199254740993', [['k\t', '1']]]]),
+  await lake.psql('INSERT INTO lake.documents SELECT id + 200, s FROM lake.documents; SELECT ggflow.wait()');
+  expect(await lake.rows('documents')).toEqual(
+    range(400).map((at) => [String(at + 100), ['9007199254740993', [['k\t', '1']]]]),
   );
-  expect((await lake.ask('rows', 'nested')).map(([id]) => id).join('')).toMatch(/^(321654|654321)$/);
+  // Each segment has files of its own, and the ids may rise only where the next file begins.
+  const ids = (await lake.ask('rows', 'documents')).map(([id]) => Number(id));
+  const rises = ids.filter((id, at) => id > ids[at - 1]);
+  const files = await lake.files('documents');
+  expect(files.length).toBeLessThan(50);
+  expect(rises.length).toBeLessThan(files.length);
 });

@@ -184,6 +184,11 @@ describe("the body of an attached table's post", () => {
       )
       .join('');
 
+  test("has columns that can be sent to the writer's threads", () => {
+    const wires = [...COLUMNS, sent('string', 'date', true)].map(({ wire }) => wire);
+    expect(structuredClone(wires)).toEqual(wires);
+  });
+
   test('gives the tuples of its values', () => {
     const floatText = (value) => (value === null ? null : Object.is(value, -0) ? '-0' : String(value));
     fc.assert(
