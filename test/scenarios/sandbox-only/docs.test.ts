@@ -82,6 +82,12 @@ const CHECKS = {
     await run();
     expect(await rowsOf('ggdb.events')).toBe(90);
   },
+  async 'docs/iceberg-types.md'(run) {
+    await lake.sql('CREATE TABLE labelled_orders (ratio numeric, labels jsonb)');
+    await run([['--like orders', '--like labelled_orders']]);
+    const { metadata } = await lake.catalog.loadTable({ namespace: ['ggdb'], name: 'orders' });
+    expect(metadata.schemas[0].fields.map(({ type }) => type.type ?? type)).toEqual(['decimal(9, 6)', 'map']);
+  },
   async 'docs/iceberg-merging.md'(run) {
     await run();
     expect(await rowsOf('sales.orders')).toBe(1);
