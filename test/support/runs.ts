@@ -5,11 +5,17 @@ import { pairsOf } from '../../lib/topology/model/layout.js';
 import { currentLayout, expectWhole } from './checks.js';
 import { eventually } from './rig.js';
 
-/** Ends a server and its backends as a power cut would. */
+/**
+ * Ends a server and its backends as a power cut would. Until init has reaped the postmaster, its pid file keeps
+ * another from starting, and some inits take seconds.
+ */
 export const crash = (rig, { address, datadir }) =>
   rig.hosts.run(
     address,
-    `${POSTMASTER_OF}\npid=$(postmaster_of "$ROOT$1") || return 0\nkill -STOP $pid; kill -KILL $(pgrep -P $pid) $pid || true`,
+    `${POSTMASTER_OF}
+     pid=$(postmaster_of "$ROOT$1") || return 0
+     kill -STOP $pid; kill -KILL $(pgrep -P $pid) $pid || true
+     for ((tries = 0; tries < 200; tries++)); do [ -e /proc/$pid ] || return 0; sleep 0.05; done`,
     [datadir],
   );
 
