@@ -61,6 +61,7 @@ export const sandboxTables: Redistribution = {
   walPosition: () => Promise.resolve(undefined),
   startFlusher: () => Promise.resolve({ dismiss: () => undefined }),
   temporaryTableOwners: () => Promise.resolve([]),
+  dropAbandonedTempTables: () => Promise.resolve([]),
 
   // Sizes are nominal, a page for each segment: the coordinator does not know the real ones.
   pending: (_cluster, session, { direction, segmentCount }) =>

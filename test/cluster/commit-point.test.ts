@@ -4,6 +4,7 @@ import { editCatalog, readTopology } from '../../lib/greengage/cluster/catalog.j
 import { removeSegments } from '../../lib/greengage/resize/segment-removal.js';
 import { queryValue, withSession } from '../../lib/postgres/session.js';
 import { segmentCount } from '../../lib/topology/model/topology.js';
+import { eventually } from '../support/rig.js';
 import { requireDisposable } from './support/disposable.js';
 import * as fixture from './support/fixture.js';
 import { prepareKills } from './support/kills.js';
@@ -78,6 +79,21 @@ test.each([
   expect([await remove(cluster, 200), await contents()]).toMatchObject([{ state: 'busy', blocker }, 6]);
   await user.execute('ROLLBACK');
   await user.execute('DROP TABLE IF EXISTS scratch');
+});
+
+test('the temp tables of a session that an expand has ended are dropped, and those of a live one stay', async () => {
+  const tempTables = () => run(DATABASE, `SELECT 1 FROM pg_class WHERE relpersistence = 't' AND relkind = 'r'`);
+  await withSession(cluster.connect(DATABASE), async (doomed) => {
+    await doomed.execute('CREATE TEMP TABLE abandoned (id int, note text)');
+    await cluster.session.execute('SELECT gp_expand_bump_version()');
+    await expect(doomed.execute('CREATE TEMP TABLE next (id int)')).rejects.toThrow('cluster is expanded');
+  });
+  await user.execute('CREATE TEMP TABLE scratch (id int)');
+  const owners = async () => (await cluster.tables.temporaryTableOwners(user, 4)).map(({ pid }) => pid > 0);
+  await eventually('the session has ended', async () => (await owners()).includes(false));
+  expect(await remove(cluster, 200)).toMatchObject({ state: 'busy' });
+  expect([await owners(), await tempTables()]).toEqual([[true], 1]);
+  await user.execute('DROP TABLE scratch');
 });
 
 test('a target above the size of the cluster is refused', async () => {

@@ -108,4 +108,6 @@ export interface Redistribution {
   startFlusher(workDir: string): Promise<Flusher>;
   /** The sessions whose temp tables span more than `segmentCount` segments. One that has ended has the pid 0. */
   temporaryTableOwners(session: Session, segmentCount: number): Promise<Blocker[]>;
+  /** Drops those of sessions that have ended, and returns the names of their schemas. */
+  dropAbandonedTempTables(session: Session, segmentCount: number): Promise<string[]>;
 }

@@ -31,10 +31,12 @@ export async function sessionsInTheWay(cluster: Cluster, { stages }: Plan): Prom
       : [];
   return [
     ...lasting.map((session) => ({ ...session, effect: effects.join(', and ') })),
-    ...owners.map(({ pid, description }) => ({
-      pid,
-      description,
-      effect: 'its temp tables hold up the removal of the segments',
-    })),
+    ...owners
+      .filter(({ pid }) => pid > 0)
+      .map(({ pid, description }) => ({
+        pid,
+        description,
+        effect: 'its temp tables hold up the removal of the segments',
+      })),
   ];
 }

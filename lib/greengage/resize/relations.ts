@@ -1,8 +1,7 @@
 import { groupBy, sum } from '../../base/collections.js';
 import type { Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
-import type { Blocker, Relation, Resize } from '../cluster/redistribution.js';
-import { BLOCKING_SESSION } from './blockers.js';
+import type { Relation, Resize } from '../cluster/redistribution.js';
 import type { RelationFlags } from './plain-tables.js';
 import { measureTables } from './sizes.js';
 import { IS_IN_TRANSIT } from './transit-schema.js';
@@ -155,19 +154,5 @@ export async function readTreeMembers(
       WHERE c.oid = ANY ($2::oid[]) AND c.relpersistence <> 't'
       ORDER BY EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid), c.oid`,
     [resize.segmentCount, oids],
-  );
-}
-
-export async function temporaryTableOwners(session: Session, segmentCount: number): Promise<Blocker[]> {
-  const owners = await session.query<Blocker & { remedy: string }>(
-    `SELECT ${BLOCKING_SESSION}, format('DROP SCHEMA %I CASCADE in database %I', n.nspname, current_database()) AS remedy
-       FROM pg_namespace n
-       LEFT JOIN pg_stat_activity a ON n.nspname = 'pg_temp_' || a.sess_id AND a.datname = current_database()
-      WHERE n.oid IN (SELECT relnamespace FROM gp_distribution_policy JOIN pg_class c ON c.oid = localoid
-                       WHERE relpersistence = 't' AND numsegments > $1) ORDER BY 1`,
-    [segmentCount],
-  );
-  return owners.map(({ remedy, ...owner }) =>
-    owner.pid ? owner : { pid: 0, began: '', description: `a session that has ended (run ${remedy})` },
   );
 }

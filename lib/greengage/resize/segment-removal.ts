@@ -55,9 +55,14 @@ async function obstacleIn(cluster: Cluster, session: Session, segmentCount: numb
 async function survey(cluster: Cluster, segmentCount: number): Promise<RemovalOutcome | undefined> {
   let busy: RemovalOutcome | undefined;
   for (const database of await listDatabases(cluster.session)) {
-    const obstacle = await withSession(connectDatabase(cluster, database), (session) =>
-      obstacleIn(cluster, session, segmentCount),
-    ).catch((error: unknown) => {
+    const obstacle = await withSession(connectDatabase(cluster, database), async (session) => {
+      for (const schema of await cluster.tables.dropAbandonedTempTables(session, segmentCount))
+        cluster.log(
+          'INFO',
+          `Dropped ${schema} in database ${database.name}: its session had ended, and left temp tables`,
+        );
+      return obstacleIn(cluster, session, segmentCount);
+    }).catch((error: unknown) => {
       if (codeOf(error) !== NO_SUCH_DATABASE) throw error;
     });
     if (obstacle?.state === 'tablesRemain') return obstacle;

@@ -4,7 +4,8 @@ import type { Dialect } from '../cluster/dialect.js';
 import type { Redistribution } from '../cluster/redistribution.js';
 import { connectBeside } from './databases.js';
 import { startFlusher } from './flusher/start.js';
-import { pendingRelations, temporaryTableOwners, unmovableRelations } from './relations.js';
+import { pendingRelations, unmovableRelations } from './relations.js';
+import { dropAbandonedTempTables, temporaryTableOwners } from './temp-tables.js';
 import { resizeRelation, type ResizeMethod } from './resize.js';
 import { invalidatingSql } from './session-caches.js';
 import { shrinkInPlace } from './shrink-in-place.js';
@@ -46,5 +47,6 @@ export function serverRedistribution(dialect: Dialect): Redistribution {
       ),
     startFlusher,
     temporaryTableOwners,
+    dropAbandonedTempTables,
   };
 }
