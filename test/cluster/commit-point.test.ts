@@ -86,7 +86,7 @@ test('the temp tables of a session that an expand has ended are dropped, and tho
   await withSession(cluster.connect(DATABASE), async (doomed) => {
     await doomed.execute('CREATE TEMP TABLE abandoned (id int, note text)');
     await cluster.session.execute('SELECT gp_expand_bump_version()');
-    await expect(doomed.execute('CREATE TEMP TABLE next (id int)')).rejects.toThrow('cluster is expanded');
+    await expect(doomed.execute('CREATE TEMP TABLE next (id int)')).rejects.toThrow('catalog changes are disallowed');
   });
   await user.execute('CREATE TEMP TABLE scratch (id int)');
   const owners = async () => (await cluster.tables.temporaryTableOwners(user, 4)).map(({ pid }) => pid > 0);

@@ -11,6 +11,7 @@ import { serverPlatform } from '../../../lib/greengage/platform.js';
 import { connectDatabase } from '../../../lib/greengage/resize/databases.js';
 import { escapeIdentifier, openSession, withSession, type Session } from '../../../lib/postgres/session.js';
 import type { Segment } from '../../../lib/topology/model/topology.js';
+import { built } from '../../support/rig.js';
 
 export const OPTIONS = { lockTimeoutMs: 1000, analyze: false };
 export const shrinkTo = (segmentCount: number): Resize => ({ direction: 'shrink', segmentCount });
@@ -20,7 +21,10 @@ export const expandTo = (segmentCount: number): Resize => ({ direction: 'expand'
 export async function openTestCluster(): Promise<Cluster> {
   const workDir = await mkdtemp(join(tmpdir(), 'ggflow-test-'));
   const cluster = await openCluster(serverPlatform(), { workDir, tag: 'test', log: () => undefined });
-  return { ...cluster, close: () => cluster.close().then(() => rm(workDir, { recursive: true })) };
+  // The flusher is a program of its own, which only the build has.
+  const { startFlusher } = await import(built('lib/greengage/resize/flusher/start.js'));
+  const tables = { ...cluster.tables, startFlusher };
+  return { ...cluster, tables, close: () => cluster.close().then(() => rm(workDir, { recursive: true })) };
 }
 
 /** A session of somebody else's application. */

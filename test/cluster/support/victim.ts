@@ -1,5 +1,4 @@
 // Runs one piece of work in a process of its own, and is killed at a chosen statement. See kills.ts.
-import { tmpdir } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openCluster } from '../../../lib/greengage/cluster/cluster.js';
 import { serverPlatform } from '../../../lib/greengage/platform.js';
@@ -8,7 +7,7 @@ import { queryValue, type Session } from '../../../lib/postgres/session.js';
 import type { Kill } from './kills.js';
 
 const kill: Kill = JSON.parse(process.argv[2]);
-const real = await openCluster(serverPlatform(), { workDir: tmpdir(), tag: 'victim', log: () => undefined });
+const real = await openCluster(serverPlatform(), { workDir: import.meta.dirname, tag: 'victim', log: () => undefined });
 let struck = false;
 let holder: number;
 
