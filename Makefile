@@ -93,7 +93,7 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/transfer/merge
 
-BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load
+BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load maintain
 
 .tools/tpchgen/bin/tpchgen-cli:
 	python3 -m venv .tools/tpchgen

@@ -54,6 +54,7 @@ export async function race<Name extends string>(
   title: string,
   rows: number,
   runners: Readonly<Partial<Record<Name, () => Promise<Measurement>>>>,
+  unit = 'rows',
 ): Promise<Record<Name, Measurement>> {
   const readings = new Map(Object.keys(runners).map((name) => [name as Name, [] as Measurement[]]));
   for (let round = 0; round < Number(process.env.ROUNDS || 3); round++)
@@ -82,7 +83,7 @@ export async function race<Name extends string>(
       'peak MB': Math.round(each.peakMb),
     };
   }
-  console.log(`\n${title}, ${rows.toLocaleString('en')} rows`);
+  console.log(`\n${title}, ${rows.toLocaleString('en')} ${unit}`);
   console.table(table);
   return medians;
 }

@@ -11,7 +11,7 @@ import type { DataFile } from '../lib/iceberg/format/manifest.js';
 import { currentSchema, currentSpec, newSnapshotId } from '../lib/iceberg/format/metadata.js';
 import type { Field, PrimitiveType } from '../lib/iceberg/format/types.js';
 import { serializeValue, type Value } from '../lib/iceberg/format/values.js';
-import { FILE_PATH_ID, POSITION_ID } from '../lib/iceberg/scan/delete-index.js';
+import { POSITION_DELETE } from '../lib/iceberg/scan/position-deletes.js';
 import type { Table } from '../lib/iceberg/table/table.js';
 import { writeQuery } from '../lib/iceberg/write/query-files.js';
 import { fileStore } from '../lib/iceberg/write/sink.js';
@@ -20,19 +20,25 @@ import { writeRows } from '../lib/transfer/writer/rows.js';
 const COLUMNS = 'event_id long, event_ts timestamp, event_details string, subsystem_id int';
 const MICROS_PER_DAY = 86_400_000_000n;
 
-const attempt = () => ({ token: randomUUID(), announce: () => Promise.resolve(), announced: [], scratch: String });
+export const attempt = () => ({
+  token: randomUUID(),
+  announce: () => Promise.resolve(),
+  announced: [],
+  scratch: String,
+});
 const nameOf = (name: string) => ({ namespace: ['bench'], name });
 
-function create(catalog: Catalog, name: string, partitionBy?: string): Promise<Table> {
+export function create(catalog: Catalog, name: string, partitionBy?: string): Promise<Table> {
   const schema = changeColumns({ type: 'struct', 'schema-id': 0, fields: [] }, 0, { addColumn: [COLUMNS] });
   const fields = (partitionBy ? parsePartitionBy(partitionBy, schema) : []).map((term) => ({ ...term, 'field-id': 0 }));
   const properties = { 'commit.manifest-merge.enabled': 'false' };
   return catalog.createTable(nameOf(name), { schema, spec: { 'spec-id': 0, fields }, properties });
 }
 
-async function append(catalog: Catalog, name: string, added: DataFile[]): Promise<Table> {
+export async function append(catalog: Catalog, name: string, added: DataFile[], replacesAll = false): Promise<Table> {
   const snapshotId = newSnapshotId();
-  const { snapshot } = await writeSnapshot(await catalog.loadTable(nameOf(name)), attempt(), { snapshotId }, { added });
+  const change = { added, removes: replacesAll ? () => true : undefined };
+  const { snapshot } = await writeSnapshot(await catalog.loadTable(nameOf(name)), attempt(), { snapshotId }, change);
   return catalog.commit(
     nameOf(name),
     [],
@@ -101,11 +107,6 @@ export interface ScanCase {
 
 export const DELETES = 1_000_000;
 
-const POSITION_FIELDS: Field[] = [
-  { id: FILE_PATH_ID, name: 'file_path', required: true, type: 'string' },
-  { id: POSITION_ID, name: 'pos', required: true, type: 'long' },
-];
-
 /** One data file, so that memory cannot stay flat just because the files are small. */
 export async function events(
   catalog: Catalog,
@@ -132,7 +133,7 @@ export async function events(
     if (!content) return table;
     const doomed = `i FROM range(0, ${rows}, ${rows / DELETES}) t (i)`;
     const deletes = await (content === 'position-deletes'
-      ? write(table, POSITION_FIELDS, `SELECT '${data[0]!.path}', ${doomed}`, DELETES, { content })
+      ? write(table, POSITION_DELETE, `SELECT '${data[0]!.path}', ${doomed}`, DELETES, { content })
       : write(table, fields.slice(0, 1), `SELECT ${doomed}`, DELETES, { content, equalityIds: [1] }));
     return append(catalog, name, deletes);
   };

@@ -19,7 +19,7 @@ const OPENED = [
 ];
 
 function requireRows(who: string, found: unknown, rows: number): void {
-  if (Number(found) !== rows) throw new Error(`${who} moved ${String(found)} of ${rows} rows.`);
+  if (Number(found) !== rows) throw new Error(`${who} did ${String(found)} of ${rows}.`);
 }
 
 /** A new Iceberg table. */
@@ -33,15 +33,22 @@ export async function createTarget(like: string, partitionBy = ''): Promise<stri
   return name;
 }
 
-/** On a worker that is new, so that its peak is this job's, and has done the small job of `warmUp`. */
-export async function runGgflow(rows: number, args: string[], warmUp: () => Promise<string[]>): Promise<Measurement> {
+/**
+ * On a worker that is new, so that its peak is this job's, and has done the small job of `warmUp`. The result's key
+ * `counted` must have `count`.
+ */
+export async function runGgflow(
+  count: number,
+  args: string[],
+  warmUp: () => Promise<string[]>,
+  counted = args[0] === 'load' ? 'rows' : 'addedRows',
+): Promise<Measurement> {
   await ggflow('stop');
   const { client, worker } = await localService();
   await ggflow('iceberg', ...(await warmUp()));
-  const requestId = randomUUID();
-  const { result, ...reading } = await meter(ggflow('iceberg', ...args, '--json', '--request-id', requestId), worker);
-  const answer = JSON.parse(result.stdout) as { addedRows?: number; rows?: number };
-  requireRows('ggflow', answer.addedRows ?? answer.rows, rows);
+  const { result, ...reading } = await meter(ggflow('iceberg', ...args, '--json'), worker);
+  requireRows('ggflow', (JSON.parse(result.stdout) as Record<string, number>)[counted], count);
+  const requestId = /Request (\S+) has started/.exec(result.stderr)![1]!;
   let jobSeconds = NaN;
   for await (const { workflowId } of client.workflow.list()) {
     if (!workflowId.endsWith(requestId)) continue;
@@ -71,26 +78,19 @@ export const runPython = ({ folder }: Testbed, rows: number, ...args: string[]):
     folder,
   );
 
-export async function runSpark(
-  { folder }: Testbed,
-  rows: number,
-  source: string,
-  partitionBy = '',
-): Promise<Measurement> {
+/** `count` is how many rows or files it must report. */
+export function runSparkPeer({ folder }: Testbed, count: number, ...args: string[]): Promise<Measurement> {
   const java = [
     ...OPENED.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`),
     ...['-Xmx2g', `-Djava.io.tmpdir=${folder}`, '-cp', `${inCheckout('.tools/spark')}/*`],
   ];
-  const args = [
-    inCheckout('bench/SparkInsert.java'),
-    join(folder, 'spark'),
-    source,
-    String(rows),
-    partitionBy,
-    ...CODEC,
-  ];
-  return runPeer('Spark', rows, 'java', [...java, ...args], folder).finally(() =>
-    rm(join(folder, 'spark'), { recursive: true, force: true }),
+  return runPeer('Spark', count, 'java', [...java, inCheckout('bench/SparkPeer.java'), ...args], folder);
+}
+
+export function runSpark(bed: Testbed, rows: number, source: string, partitionBy = ''): Promise<Measurement> {
+  const warehouse = join(bed.folder, 'spark');
+  return runSparkPeer(bed, rows, warehouse, 'insert', source, String(rows), partitionBy, ...CODEC).finally(() =>
+    rm(warehouse, { recursive: true, force: true }),
   );
 }
 

@@ -2,13 +2,7 @@ import { Command } from 'commander';
 import { packageVersion } from '../lib/base/programs.js';
 import { addCompletionCommand } from './completion.js';
 import { addIcebergCommands } from './iceberg/commands.js';
-import {
-  addControlCommands,
-  addReportCommand,
-  addScheduleCommands,
-  addStatusCommand,
-  defineRebalance,
-} from './rebalance/commands.js';
+import { addControlCommands, addReportCommand, addStatusCommand, defineRebalance } from './rebalance/commands.js';
 import {
   addDoctorCommand,
   addGatewayCommand,
@@ -16,6 +10,7 @@ import {
   addServiceCommands,
   addToolsCommand,
 } from './services/commands.js';
+import { addScheduleCommands } from './services/schedule-commands.js';
 import { example } from './shared/flags.js';
 
 /** The whole tree of commands. Each needs an `example` in its help, which a test parses. */

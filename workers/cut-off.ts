@@ -3,6 +3,7 @@ import type { Client } from '@temporalio/client';
 import { openCluster } from '../lib/greengage/cluster/cluster.js';
 import { ensureUnreported, firstReleaseKey, recordUnreported, type Unreported } from '../lib/ledger/unreported.js';
 import { withSession, type Session } from '../lib/postgres/session.js';
+import { IS_ICEBERG_JOB } from '../workflows/transfer/defaults.js';
 import { sqlOnlyPlatform } from './home.js';
 
 /** What a command notes on the workflow that it starts. */
@@ -15,7 +16,7 @@ export interface RequestMemo {
   readonly isDetached?: boolean;
 }
 
-const RUNNING = 'WorkflowType IN ("icebergInsert", "icebergMerge", "icebergLoad") AND ExecutionStatus = "Running"';
+const RUNNING = `${IS_ICEBERG_JOB} AND ExecutionStatus = "Running"`;
 
 // So that the server notices within a minute when a command's machine is gone.
 const KEEPALIVES = `SELECT set_config('tcp_keepalives_idle', '20', false), set_config('tcp_keepalives_interval', '10', false),

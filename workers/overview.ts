@@ -14,6 +14,7 @@ import { movesOf } from '../lib/topology/model/plan.js';
 import { isOpen } from '../lib/topology/run/progress.js';
 import { readBacklog, type Backlog } from '../lib/transfer/publication/records.js';
 import { REBALANCE_ID, status, type RebalanceStatus } from '../workflows/rebalance/contracts.js';
+import { IS_ICEBERG_JOB } from '../workflows/transfer/defaults.js';
 
 /** `waiting` is for a person. `stopped` is unfinished, with no worker at work on it. */
 export const RUN_STATES = ['idle', 'working', 'blocked', 'waiting', 'paused', 'stopped'] as const;
@@ -53,7 +54,6 @@ export interface Overview {
 
 const ANSWER_WITHIN_MS = 8000;
 const FAILURES_KEPT_MS = 24 * 3_600_000;
-const IS_JOB = 'WorkflowType IN ("icebergInsert", "icebergMerge", "icebergLoad")';
 
 const secondsSince = (moment: Date | string): number =>
   Math.max(0, Math.round((Date.now() - new Date(moment).getTime()) / 1000));
@@ -71,7 +71,7 @@ async function readRebalance(client: Client): Promise<{ isRunning: boolean; reba
 /** A job that has failed counts until a later run of its request has begun. */
 async function readIcebergJobs(client: Client): Promise<IcebergJob[]> {
   const since = new Date(Date.now() - FAILURES_KEPT_MS).toISOString();
-  const query = `${IS_JOB} AND (ExecutionStatus = "Running" OR ExecutionStatus IN ("Failed", "TimedOut") AND CloseTime > "${since}")`;
+  const query = `${IS_ICEBERG_JOB} AND (ExecutionStatus = "Running" OR ExecutionStatus IN ("Failed", "TimedOut") AND CloseTime > "${since}")`;
   const jobs: IcebergJob[] = [];
   for await (const { workflowId, runId, startTime, closeTime } of client.workflow.list({ query })) {
     const isLatest = !closeTime || (await client.workflow.getHandle(workflowId).describe()).runId === runId;

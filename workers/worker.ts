@@ -10,8 +10,10 @@ import {
 } from '@temporalio/worker';
 import { rebalanceActivities } from '../activities/rebalance/index.js';
 import { notifyActivities } from '../activities/shared/notify.js';
+import { deleteActivities, deleterActivities } from '../activities/transfer/delete.js';
 import { insertActivities, writerActivities } from '../activities/transfer/insert.js';
 import { loadActivities, readerActivities } from '../activities/transfer/load.js';
+import { compactorActivities, maintainActivities } from '../activities/transfer/maintain.js';
 import { publishActivities } from '../activities/transfer/publish.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
 import { THREADS } from '../lib/base/threads.js';
@@ -79,6 +81,8 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...rebalanceActivities({ ...cluster, client, workDir: home.folder }),
         ...insertActivities(cluster),
         ...loadActivities(cluster),
+        ...deleteActivities(cluster),
+        ...maintainActivities(cluster, client),
         ...publishActivities(cluster),
         ...notifyActivities(client, home.folder),
       },
@@ -90,12 +94,15 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
   }
   if (servesData) {
     await removeDeadScratch();
+    const cluster = { platform: sqlOnlyPlatform(), identity: home?.identity };
     queues.push({
       taskQueue: DATA_TASK_QUEUE,
       activities: {
         workerVersion: () => Promise.resolve(packageVersion()),
-        ...writerActivities({ platform: sqlOnlyPlatform(), identity: home?.identity }),
-        ...readerActivities({ platform: sqlOnlyPlatform(), identity: home?.identity }),
+        ...writerActivities(cluster),
+        ...readerActivities(cluster),
+        ...deleterActivities(cluster),
+        ...compactorActivities(cluster),
       },
       maxConcurrentActivityTaskExecutions: dataSlots(),
     });

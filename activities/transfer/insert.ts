@@ -1,14 +1,17 @@
 import type { TableShare } from '../../lib/greengage/staging/freeze.js';
 import { readerTag } from '../../lib/greengage/staging/staging-table.js';
 import type { FileReport } from '../../lib/iceberg/write/staged-files.js';
-import { commitFiles, settleJob, type InsertFiles } from '../../lib/transfer/insert/commit.js';
+import { holdSnapshot, releaseSnapshots } from '../../lib/ledger/snapshot-holds.js';
+import { commitFiles, type InsertFiles } from '../../lib/transfer/insert/commit.js';
 import { stagingNameOf, type InsertJob } from '../../lib/transfer/insert/job.js';
 import { openInsertJob } from '../../lib/transfer/insert/open.js';
 import type { InsertRequest } from '../../lib/transfer/insert/request.js';
 import { writeShare } from '../../lib/transfer/insert/share.js';
 import { dropStaging, stageSource } from '../../lib/transfer/insert/stage.js';
-import { StaleMatch, planMatch, type MatchBasis } from '../../lib/transfer/merge/basis.js';
+import { planMatch, type MatchBasis } from '../../lib/transfer/merge/basis.js';
 import { matchKeys } from '../../lib/transfer/merge/match.js';
+import { unlessStale } from '../../lib/transfer/merge/search.js';
+import { settleJob, type TicketedJob } from '../../lib/transfer/once/ticketed-job.js';
 import { onCluster, type ActivityPolicy, type WorkerCluster } from '../shared/on-cluster.js';
 import { ALONE, besideOthers, type TransferCaller } from './policy.js';
 
@@ -21,24 +24,25 @@ export const insertActivities = (worker: WorkerCluster) => ({
     onCluster(worker, caller, ALONE, (cluster) => stageSource(cluster, request, job, `workflow ${caller.workflowId}`)),
 
   planMatch: (caller: TransferCaller, job: InsertJob, keys: readonly FileReport[], parts: number) =>
-    onCluster(worker, caller, ALONE, (cluster) => planMatch(cluster, job, keys, parts)),
+    onCluster(worker, caller, ALONE, async (cluster) => {
+      const basis = await planMatch(cluster, job, keys, parts);
+      await holdSnapshot(cluster.session, caller.runId, basis.snapshotId, true);
+      return basis;
+    }),
 
   /** Returns nothing if a merge must match its keys again. */
   commitExport: (caller: TransferCaller, job: InsertJob, files: InsertFiles) =>
-    onCluster(worker, caller, ALONE, async ({ session }) => {
-      try {
-        return await commitFiles(session, job, files);
-      } catch (error) {
-        if (error instanceof StaleMatch) return undefined;
-        throw error;
-      }
-    }),
+    onCluster(worker, caller, ALONE, ({ session }) => unlessStale(commitFiles(session, job, files))),
 
   dropStaging: (caller: TransferCaller, job: InsertJob) =>
     onCluster(worker, caller, ALONE, (cluster) => dropStaging(cluster, job)),
 
-  settleExport: (caller: TransferCaller, job: InsertJob) =>
-    onCluster(worker, caller, ALONE, ({ session }) => settleJob(session, job)),
+  /** For every request that has a ticket. */
+  settleExport: (caller: TransferCaller, job: TicketedJob) =>
+    onCluster(worker, caller, ALONE, async ({ session }) => {
+      await releaseSnapshots(session, caller.runId);
+      return settleJob(session, job);
+    }),
 });
 
 const asWriter = ({ ticket }: InsertJob): ActivityPolicy => besideOthers(readerTag(stagingNameOf(ticket)));

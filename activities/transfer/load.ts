@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import { releaseSnapshots } from '../../lib/ledger/snapshot-holds.js';
 import { withSession } from '../../lib/postgres/session.js';
 import { openLoad, type Leftovers, type LoadJob, type LoadRequest } from '../../lib/transfer/load/job.js';
 import { loadPart, readersTag, type LoadedPart } from '../../lib/transfer/load/part.js';
@@ -24,7 +25,10 @@ export const loadActivities = (worker: WorkerCluster) => ({
     onCluster(worker, caller, ALONE, (cluster) => publishLoad(cluster, job, rows, changes)),
 
   settleLoad: (caller: TransferCaller, leftovers: Leftovers) =>
-    onCluster(worker, caller, ALONE, (cluster) => settleLoad(cluster, leftovers)),
+    onCluster(worker, caller, ALONE, async (cluster) => {
+      await releaseSnapshots(cluster.session, caller.runId);
+      return settleLoad(cluster, leftovers);
+    }),
 });
 
 /** For the data queue. */

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { example } from '../shared/flags.js';
 import { withCatalogFlags } from './flags.js';
+import { addCatalogCommands, addDeleteCommand, addMaintainCommand } from './maintain-commands.js';
 import { addAlterCommand, addInspectCommands, addRefCommand, addScanCommand } from './table-commands.js';
 import { addAttachCommands, addCreateCommand, addInsertCommands, addLoadCommand } from './transfer-commands.js';
 
@@ -14,11 +15,14 @@ export function addIcebergCommands(program: Command): void {
     );
   addCreateCommand(iceberg);
   addInsertCommands(iceberg);
+  addDeleteCommand(iceberg);
   addScanCommand(iceberg);
   addLoadCommand(iceberg);
   addInspectCommands(iceberg);
   addRefCommand(iceberg);
   addAlterCommand(iceberg);
+  addMaintainCommand(iceberg);
+  addCatalogCommands(iceberg);
   addAttachCommands(iceberg);
 
   // Every command added above gets the catalog flags.

@@ -1,8 +1,10 @@
 import { counted } from '../../lib/base/phrases.js';
 import { openCluster } from '../../lib/greengage/cluster/cluster.js';
-import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
+import { parseTableName, type Catalog } from '../../lib/iceberg/catalog/catalog.js';
 import { refuseSecretIn, withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { TableExists } from '../../lib/iceberg/format/errors.js';
 import { currentSchema, refuseEncrypted, type Properties } from '../../lib/iceberg/format/metadata.js';
+import type { Table } from '../../lib/iceberg/table/table.js';
 import { defaultDatabase } from '../../lib/postgres/session.js';
 import { defineLike } from '../../lib/transfer/insert/create.js';
 import { connectSource } from '../../lib/transfer/once/login.js';
@@ -20,6 +22,7 @@ interface Flags extends CatalogChoice {
   readonly formatVersion: string;
   readonly property?: Properties;
   readonly location?: string;
+  readonly ifNotExists?: boolean;
   readonly json?: boolean;
 }
 
@@ -36,13 +39,18 @@ export async function createTable(table: string, flags: Flags): Promise<void> {
     properties: flags.property,
   });
   await cluster.close();
-  const { metadata, metadataLocation } = await withCatalog(
-    flags,
-    (catalog) => catalog.createTable(name, definition),
-    warn,
-  );
-  notices.forEach(warn);
-  const { location } = metadata;
-  if (flags.json) printJson({ table, location, metadataLocation, formatVersion, schema: currentSchema(metadata) });
-  else console.log(`Created ${table} at ${location}, with ${counted(definition.schema.fields.length, 'column')}.`);
+  let created = true;
+  const createOrLoad = (catalog: Catalog): Promise<Table> =>
+    catalog.createTable(name, definition).catch((error: unknown) => {
+      if (!flags.ifNotExists || !(error instanceof TableExists)) throw error;
+      created = false;
+      return catalog.loadTable(name);
+    });
+  const { metadata, metadataLocation } = await withCatalog(flags, createOrLoad, warn);
+  if (created) notices.forEach(warn);
+  const { location, 'format-version': version } = metadata;
+  const schema = currentSchema(metadata);
+  if (flags.json) printJson({ table, location, metadataLocation, formatVersion: version, schema, created });
+  else if (created) console.log(`Created ${table} at ${location}, with ${counted(schema.fields.length, 'column')}.`);
+  else console.log(`${table} exists already, at ${location}, and is left as it is.`);
 }

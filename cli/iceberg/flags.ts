@@ -29,18 +29,25 @@ export const withFilter = (command: Command): Command =>
 export const withScanFlags = (command: Command): Command =>
   withFilter(command).option('--select <columns>', 'only these columns, with commas between');
 
-export const withRequestFlags = (command: Command): Command =>
+export const withRequestId = (command: Command): Command =>
+  command.option('--request-id <id>', 'a request with this id is done once, however often it is run');
+
+export const withJobFlags = (command: Command): Command =>
   command
-    .option('--request-id <id>', 'a request with this id is done once, however often it is run')
     .option('--retries <count>', `retries of each step (default: ${REQUEST_DEFAULTS.retries})`, parseNumber)
     .option(
       '--worker-timeout <seconds>',
       `silence after which a worker counts as lost (default: ${REQUEST_DEFAULTS.workerTimeout})`,
       parseNumber,
     )
-    .option('--skip-disk-check', 'stage the rows without checking that the segments have room')
     .option('--detach', "print the workflow's id and return")
     .option('--json', 'print the result as JSON');
+
+export const withRequestFlags = (command: Command): Command =>
+  withJobFlags(withRequestId(command)).option(
+    '--skip-disk-check',
+    'stage the rows without checking that the segments have room',
+  );
 
 export function addProperty(text: string, earlier?: Properties): Properties {
   const at = text.indexOf('=');

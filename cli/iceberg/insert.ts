@@ -16,9 +16,7 @@ import {
   type InsertResult,
   type InsertStatus,
 } from '../../workflows/transfer/insert-contracts.js';
-import { runRequest } from './request-run.js';
-
-type Flags = Partial<InsertOrMergeInput> & { readonly json?: boolean; readonly detach?: boolean };
+import { targetOf, type RequestCommand, type RequestFlags } from './request-run.js';
 
 const WORKFLOWS = { insert: 'icebergInsert', merge: 'icebergMerge' };
 const PHASES = {
@@ -73,11 +71,11 @@ function renderResult(result: InsertResult): string {
   return `${before}Snapshot ${snapshotId} of ${table}: ${counted(addedRows, 'row')} added in ${files}${deleted}.`;
 }
 
-async function insertRows(
+export async function insertRequest(
   kind: InsertKind,
   name: string | undefined,
-  { json, detach, ...flags }: Flags,
-): Promise<void> {
+  { json, detach, ...flags }: RequestFlags<InsertOrMergeInput>,
+): Promise<RequestCommand<InsertStatus, InsertResult>> {
   if (detach && flags.explain) throw new Refusal('--detach cannot be used with --explain. Drop one of them.');
   const table = name === undefined ? undefined : formatTableName(parseTableName(name));
   // A foreign table may name the catalog. Any other is settled here, so that no password reaches the workflow.
@@ -94,22 +92,18 @@ async function insertRows(
     overwrite,
     overwriteWhere,
     deleteWhen,
+    key: input.key,
     explain,
     unfit: input.unfit?.join('\n'),
   };
-  await runRequest<InsertStatus, InsertResult>({
+  return {
     workflowType: WORKFLOWS[kind],
-    target: `${(table ?? foreignTable!).slice(0, 200)}/${fingerprintOf({ catalog, explain }).slice(0, 8)}`,
+    target: targetOf(table ?? foreignTable!, { catalog, explain }),
     fingerprint: fingerprintOf({ ...asked, catalog, table, foreignTable }),
     input,
     detach,
     json,
     progress,
     render: renderResult,
-  });
+  };
 }
-
-export const INSERT_ACTIONS = {
-  insert: (name: string | undefined, flags: Flags) => insertRows('insert', name, flags),
-  merge: (name: string | undefined, flags: Flags) => insertRows('merge', name, flags),
-};

@@ -9,10 +9,8 @@ import {
   type LoadResult,
   type LoadStatus,
 } from '../../workflows/transfer/load-contracts.js';
-import { runRequest } from './request-run.js';
+import type { RequestCommand, RequestFlags } from './request-run.js';
 import { tableArgument } from './table-argument.js';
-
-type Flags = Partial<LoadInput> & { readonly json?: boolean; readonly detach?: boolean };
 
 function progress({ phase, partsDone, partsTotal, rowsLoaded }: LoadStatus): string[] {
   if (phase === 'publishing') return [partsTotal > 0 ? 'Publishing.' : 'Copying in one transaction.'];
@@ -27,13 +25,16 @@ function renderResult({ repeated, rows, table, snapshotId, into, created }: Load
   return `${before}Loaded ${counted(rows, 'row')} from ${source} into ${created ? 'the new table ' : ''}${into}.`;
 }
 
-export async function loadRows(name: string, { json, detach, ...flags }: Flags): Promise<void> {
+export async function loadRequest(
+  name: string,
+  { json, detach, ...flags }: RequestFlags<LoadInput>,
+): Promise<RequestCommand<LoadStatus, LoadResult>> {
   const table = tableArgument(name, flags);
   refuseSecretIn(table, "The table's URL");
   const choice = isTablePath(table) && !flags.catalog ? {} : await resolveCatalogChoice(flags);
   const input = parseLoadInput({ database: defaultDatabase(), ...flags, table, ...choice });
   const { catalog, database, into, where, select, snapshotId, asOf, ref } = input;
-  await runRequest<LoadStatus, LoadResult>({
+  return {
     workflowType: 'icebergLoad',
     target: `${database}/${into.slice(0, 200)}`,
     fingerprint: fingerprintOf({
@@ -53,5 +54,5 @@ export async function loadRows(name: string, { json, detach, ...flags }: Flags):
     json,
     progress,
     render: renderResult,
-  });
+  };
 }

@@ -18,6 +18,9 @@ const printable = (cell: string): string =>
     return escaped === control ? `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}` : escaped;
   });
 
+export const emitLines = (lines: readonly string[]): Promise<void> =>
+  emit(lines.map((line) => `${printable(line)}\n`).join(''));
+
 /** Prints rows a batch at a time under one header. Columns only ever widen. */
 export function gridPrinter(header: readonly string[], isNumeric: (column: number) => boolean = () => false) {
   let widths: number[] | undefined;

@@ -3,6 +3,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure, TerminatedFailure, rootCause } from '@temporalio/common';
 import { Refusal, codeOf, messageOf } from '../../lib/base/errors.js';
+import { fingerprintOf } from '../../lib/ledger/requests.js';
 import { commandKey, firstReleaseKey } from '../../lib/ledger/unreported.js';
 import type { RequestMemo } from '../../workers/cut-off.js';
 import { clusterHome } from '../../workers/home.js';
@@ -14,7 +15,7 @@ import { askStatus, followRequest } from './request-follow.js';
 import { chooseRequestId, type RequestId } from './request-id.js';
 
 interface Outcome {
-  readonly repeated: boolean;
+  readonly repeated?: boolean;
   readonly warnings: readonly string[];
 }
 
@@ -22,19 +23,35 @@ interface Request {
   readonly workflowType: string;
   /** What the request id belongs to, as part of the workflow's id. */
   readonly target: string;
-  readonly input: { readonly requestId?: string; readonly warehouse?: string; readonly explain?: boolean };
+  readonly input: {
+    readonly requestId?: string;
+    readonly warehouse?: string;
+    readonly explain?: boolean;
+    readonly dryRun?: boolean;
+  };
   /** Equal for two requests that would do the same in one warehouse. */
   readonly fingerprint: string;
   /** Print the workflow's id, and do not wait. */
   readonly detach?: boolean;
   readonly json?: boolean;
+  /** Default: that the table is as it was. */
+  readonly afterCancel?: string;
 }
 
 export interface RequestCommand<Status, Result> extends Request {
   /** Lines for standard error. Each is shown once. */
-  readonly progress: (status: Status) => readonly string[];
-  readonly render: (result: Result) => string;
+  progress(this: void, status: Status): readonly string[];
+  render(result: Result): string;
+  exitCode?(result: Result): number;
 }
+
+export type AnyRequest = RequestCommand<unknown, Outcome>;
+
+export type RequestFlags<Input> = Partial<Input> & Pick<Request, 'json' | 'detach'>;
+
+/** `place` tells tables of one name apart. */
+export const targetOf = (table: string, place: Parameters<typeof fingerprintOf>[0]): string =>
+  `${table.slice(0, 200)}/${fingerprintOf(place).slice(0, 8)}`;
 
 /** Temporal refuses an id of over 1,000 bytes, and its PostgreSQL and MySQL stores one of over 255 characters. */
 const LONGEST_ID = 255;
@@ -82,7 +99,7 @@ const resumption = ({ id, origin }: RequestId): string =>
   `The same command takes it up${origin === 'given' ? '' : `, as does --request-id ${id}`}.`;
 
 /** The error to end with. Only a failure that is proven to have changed nothing ends the request. */
-async function explainFailure(link: RunLink, request: RequestId, error: unknown): Promise<unknown> {
+async function explainFailure(link: RunLink, run: Request, request: RequestId, error: unknown): Promise<unknown> {
   const cause = error instanceof WorkflowFailedError ? error.cause : undefined;
   const unknown = (what: string): Error =>
     new Error(`${what} The outcome of request ${request.id} is not known. ${resumption(request)}`);
@@ -100,17 +117,18 @@ async function explainFailure(link: RunLink, request: RequestId, error: unknown)
   if (request.origin === 'new' || isReused || hasChecked) await request.markReported();
   else if (request.origin === 'taken up') return unknown(isCancel ? 'This run was cancelled.' : rootCause(cause)!);
   else if (isCancel) return new Error('The request was cancelled before this run changed anything.');
-  return isCancel ? new Error('The request was cancelled. The table is as it was.') : error;
+  return isCancel ? new Error(`The request was cancelled. ${run.afterCancel ?? 'The table is as it was.'}`) : error;
 }
 
-export async function runRequest<Status, Result extends Outcome>(run: RequestCommand<Status, Result>): Promise<void> {
+export async function runRequest(run: AnyRequest): Promise<void> {
   const { workflowType, fingerprint, input } = run;
   const home = await clusterHome();
   const service = await ensureService(home, true);
   const client = await connectClient(service);
-  const request: RequestId = input.explain
-    ? { id: input.requestId ?? randomUUID(), origin: 'given', markReported: () => Promise.resolve() }
-    : await chooseRequestId([keyOf(run), firstReleaseKey(workflowType, fingerprint)], input.requestId);
+  const request: RequestId =
+    input.explain || input.dryRun
+      ? { id: input.requestId ?? randomUUID(), origin: 'given', markReported: () => Promise.resolve() }
+      : await chooseRequestId([keyOf(run), firstReleaseKey(workflowType, fingerprint)], input.requestId);
   const leave = (signal: NodeJS.Signals): void => {
     console.error(`Request ${request.id} goes on without this command. ${resumption(request)}`);
     process.kill(process.pid, signal);
@@ -124,14 +142,15 @@ export async function runRequest<Status, Result extends Outcome>(run: RequestCom
     if (run.detach) await print(handle.workflowId);
     else {
       link = await followRequest(link, run.progress, leave);
-      const result = (await link.handle.result()) as Result;
+      const result = (await link.handle.result()) as Outcome;
       result.warnings.forEach(warn);
       if (result.repeated && request.origin === 'taken up')
         warn('That request had finished unseen, so the source was not read again. For a new request, run this again.');
       await print(run.json ? JSON.stringify(result, null, 2) : run.render(result));
+      process.exitCode = run.exitCode?.(result);
     }
   } catch (error) {
-    throw await explainFailure(link, request, error);
+    throw await explainFailure(link, run, request, error);
   }
   await request.markReported();
 }

@@ -4,6 +4,7 @@ import { DEFAULT_READERS, REQUEST_DEFAULTS } from '../../workflows/transfer/defa
 import type { InsertKind } from '../../workflows/transfer/insert-contracts.js';
 import { DEFAULT_GATEWAY, collect, commaSeparated, example, onDemand, parseNumber } from '../shared/flags.js';
 import { addProperty, withFilter, withRequestFlags, withScanFlags, withTableArgument } from './flags.js';
+import { runJob } from './jobs.js';
 
 export function addCreateCommand(iceberg: Command): void {
   iceberg
@@ -19,6 +20,7 @@ export function addCreateCommand(iceberg: Command): void {
     .addOption(new Option('--format-version <version>', 'fixed for good').choices(['1', '2']).default('2'))
     .option('--property <name=value>', 'a table property; may be repeated', addProperty)
     .option('--location <url>', 'default: <warehouse>/<namespace>.db/<table>')
+    .option('--if-not-exists', 'leave a table of that name as it is, and succeed')
     .option('--json', 'print the table as JSON')
     .addHelpText(
       'after',
@@ -46,7 +48,7 @@ const defineInsert = (iceberg: Command, kind: InsertKind): Command =>
     .option('--explain', 'list the columns that would fail, show how the rows would be grouped, and write nothing')
     .option('--parallel <count>', `segments read at once (default: ${REQUEST_DEFAULTS.parallel})`, parseNumber)
     .option('--force-parquet', 'write Parquet to a table whose write.format.default is another')
-    .action(onDemand(async () => (await import('./insert.js')).INSERT_ACTIONS[kind]));
+    .action(runJob(kind));
 
 export function addInsertCommands(iceberg: Command): void {
   defineInsert(iceberg, 'insert')
@@ -63,6 +65,7 @@ export function addInsertCommands(iceberg: Command): void {
     );
   defineInsert(iceberg, 'merge')
     .description("Update, insert and delete rows by the table's identifier fields, as exactly one snapshot.")
+    .option('--key <columns>', 'merge by these, in place of the identifier fields')
     .option('--delete-when <sql>', "delete a row's key, and do not write the row, where this is true")
     .option('--equality-deletes', 'record the keys instead of finding their rows: faster to write, slower to read')
     .addHelpText('after', example(`ggflow iceberg merge sales.orders --from order_changes --delete-when "op = 'D'"`));
@@ -81,7 +84,7 @@ export function addLoadCommand(iceberg: Command): void {
     .option('--parallel <count>', `parts read at once (default: ${DEFAULT_READERS})`, parseNumber);
   withRequestFlags(withScanFlags(command))
     .addHelpText('after', example(`ggflow iceberg load ggdb.events --into march --where "event_ts >= '2024-03-01'"`))
-    .action(onDemand(async () => (await import('./load.js')).loadRows));
+    .action(runJob('load'));
 }
 
 const withCommonFlags = (command: Command): Command =>

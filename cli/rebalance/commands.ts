@@ -104,38 +104,3 @@ export function addControlCommands(program: Command): void {
     .addHelpText('after', example('ggflow cancel'))
     .action(onDemand(async () => (await import('./control.js')).sendCancel));
 }
-
-const DEFAULT_SCHEDULE = 'rebalance-windows';
-
-export function addScheduleCommands(program: Command): void {
-  const schedule = program
-    .command('schedule')
-    .description('Work through one rebalance in recurring windows.')
-    .addHelpText('after', example('ggflow schedule list', 'ggflow schedule create --help'));
-  addRequestFlags(
-    schedule
-      .command('create')
-      .description('Create a Temporal Schedule for a new target, or for the unfinished run.')
-      .requiredOption('--cron <expression>', 'when windows open')
-      .requiredOption('-T, --duration <h[:m[:s]]>', 'how long each stays open')
-      .option('--timezone <name>', "of the cron expression (default: this machine's)")
-      .option('--name <name>', 'of the schedule', DEFAULT_SCHEDULE),
-  )
-    .addHelpText(
-      'after',
-      example("ggflow schedule create --cron '0 1 * * *' --timezone Europe/Berlin --duration 4 -m spread"),
-    )
-    .action(onDemand(async () => (await import('./schedule.js')).createSchedule));
-  schedule
-    .command('list')
-    .description('List the schedules.')
-    .option('--json', 'print them as JSON')
-    .addHelpText('after', example('ggflow schedule list'))
-    .action(onDemand(async () => (await import('./schedule.js')).listSchedules));
-  schedule
-    .command('delete')
-    .description('Delete a schedule.')
-    .argument('[name]', '', DEFAULT_SCHEDULE)
-    .addHelpText('after', example('ggflow schedule delete'))
-    .action(onDemand(async () => (await import('./schedule.js')).deleteSchedule));
-}

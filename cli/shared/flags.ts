@@ -34,3 +34,5 @@ export const commaSeparated = (text: string, before: readonly string[] = []): st
 
 /** PXF's own port, which a foreign server assumes. */
 export const DEFAULT_GATEWAY = '127.0.0.1:5888';
+
+export const DEFAULT_SCHEDULE = 'rebalance-windows';

@@ -81,9 +81,10 @@ export async function findRequest<Result>(
   return record;
 }
 
-async function recordRequest(session: Session, request: Request): Promise<void> {
+const newToken = (): string => ((randomBytes(8).readBigUInt64BE() >> 1n) | 1n).toString();
+
+async function recordRequest(session: Session, request: Request, token = newToken()): Promise<void> {
   const { target, id, label, fingerprint, holder } = request;
-  const token = ((randomBytes(8).readBigUInt64BE() >> 1n) | 1n).toString();
   await session.execute(
     `INSERT INTO ggflow.request (target, id, format, label, fingerprint, state, holder, generation, token, doubts, result)
      VALUES ($1, $2, ${FORMAT}, $3, $4, 'open', $5, 1, $6, 0, NULL)`,
@@ -159,4 +160,40 @@ export async function finishedTokens(session: Session, target: string, tokens: r
     [target, tokens],
   );
   return rows.map(({ token }) => token);
+}
+
+/** `silentMs` is how long ago the request last changed. */
+export async function requestWithToken(
+  session: Session,
+  target: string,
+  token: string,
+): Promise<(RequestRecord & { readonly silentMs: number }) | undefined> {
+  const [row] = await session.query<{ id: string; silentMs: number }>(
+    `SELECT id, 1000 * extract(epoch FROM now() - updated_at)::float8 AS "silentMs"
+       FROM ggflow.request WHERE target = $1 AND token::text = $2`,
+    [target, token],
+  );
+  const record = row && (await readRequest(session, { target, id: row.id }));
+  return record && { ...record, silentMs: row.silentMs };
+}
+
+/** Records requests that are known from elsewhere to be done, unless the ledger has other requests under their ids. */
+export async function adoptRequests(
+  session: Session,
+  { target, label }: Pick<Request, 'target' | 'label'>,
+  done: readonly (Pick<RequestRecord, 'id' | 'fingerprint' | 'token'> & { readonly result: object })[],
+): Promise<void> {
+  const recorded = await session.query<{ id: string }>(
+    `SELECT id FROM ggflow.request WHERE target = $1 AND state = 'done' AND id IN (SELECT unnest($2::text[]))`,
+    [target, done.map(({ id }) => id)],
+  );
+  const known = new Set(recorded.map(({ id }) => id));
+  for (const { id, fingerprint, token, result } of done.filter((each) => !known.has(each.id))) {
+    await inTransaction(session, async () => {
+      await session.execute('LOCK TABLE ggflow.request IN EXCLUSIVE MODE');
+      const record = await readRequest(session, { target, id });
+      if (!record) await recordRequest(session, { target, id, label, fingerprint, holder: 'expiry' }, token);
+      if (!record || record.token === token) await finishRequest(session, { target, id }, result);
+    });
+  }
 }

@@ -1,4 +1,4 @@
-import { queryValue, type Session } from './session.js';
+import { escapeLiteral, queryValue, type Session } from './session.js';
 
 /** The server's own limit. */
 export const MOST_TABLE_COLUMNS = 1600;
@@ -38,3 +38,6 @@ export const readConstraints = (session: Session, oid: number): Promise<ColumnCo
        FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
     [oid],
   );
+
+export const hasRelation = (session: Session, name: string): Promise<boolean> =>
+  queryValue(session, `SELECT to_regclass(${escapeLiteral(name)}) IS NOT NULL`);

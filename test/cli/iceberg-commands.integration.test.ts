@@ -1,8 +1,9 @@
 import { cp, rm } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { hadoopCatalog } from '../../lib/iceberg/catalog/hadoop.js';
+import { jdbcCatalog } from '../../lib/iceberg/catalog/jdbc.js';
 import { openDuck } from '../../lib/iceberg/duckdb/duckdb.js';
-import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
+import { removeFolder, startPostgres, temporaryFolder } from '../support/iceberg/services.js';
 import { buildTable, runIceberg } from '../support/iceberg/tables.js';
 
 let folder, duck;
@@ -93,4 +94,35 @@ test('a copied table reads with --relocate, and a missing file fails the scan', 
 test('a URL with a password is refused, and not shown', async () => {
   const { exitCode, stderr } = await iceberg('scan', 'ns.t', '--catalog', 'postgresql://me:hunter2@127.0.0.1:1/db');
   expect([exitCode, stderr.includes('holds a password'), stderr.includes('hunter2')]).toEqual([2, true, false]);
+});
+
+test('a table is listed, described, renamed, dropped, registered and purged', async () => {
+  const postgres = await startPostgres();
+  const place = ['--catalog', postgres.url(), '--warehouse', `file://${folder}/jdbc`];
+  const json = async (...args) => JSON.parse(await output(...args, ...place, '--json'));
+  try {
+    const t = await buildTable(duck, jdbcCatalog('jdbc', postgres.url(), { warehouse: place[3] }), 'id long', {
+      name: 't',
+    });
+    for (const id of [1, 2]) await t.append([[id]]);
+    expect(await json('describe', 'ns.t')).toMatchObject({
+      records: 2,
+      dataFiles: 2,
+      maintenance: ['2 manifests to rewrite'],
+    });
+    await json('rename', 'ns.t', 'other."a.b"');
+    expect(await output('list', ...place)).toBe('ns\nother\n  other."a.b"');
+    expect(await json('drop', 'other."a.b"')).toMatchObject({ metadataLocation: t.table.metadataLocation });
+    expect(await json('drop', 'ns.t', '--if-exists')).toMatchObject({ dropped: false });
+    await json('register', 'ns.back', t.table.metadataLocation);
+    expect(await json('list', 'ns')).toEqual([{ namespace: 'ns', tables: ['ns.back'] }]);
+    expect(await iceberg('drop', 'ns.back', '--purge', ...place)).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringMatching(/This deletes 9 files .* Add --yes/),
+    });
+    expect(await json('drop', 'ns.back', '--purge', '--yes')).toMatchObject({ deletedFiles: 9 });
+    expect(await t.table.storage.size(t.table.metadataLocation)).toBeUndefined();
+  } finally {
+    await postgres.stop();
+  }
 });

@@ -46,7 +46,12 @@ export const requestFields = {
 
 const SCHEMAS = {
   insert: z.strictObject({ ...requestFields, freeze: flag, overwrite: flag, overwriteWhere: optionalText(16_000) }),
-  merge: z.strictObject({ ...requestFields, deleteWhen: optionalText(16_000), equalityDeletes: flag }),
+  merge: z.strictObject({
+    ...requestFields,
+    key: optionalText(4096),
+    deleteWhen: optionalText(16_000),
+    equalityDeletes: flag,
+  }),
 };
 
 export type InsertKind = keyof typeof SCHEMAS;

@@ -1,5 +1,5 @@
 // icebergInsert and icebergMerge: divide the source, write every segment's share at once, and commit one snapshot.
-import { CancellationScope, setHandler, workflowInfo } from '@temporalio/workflow';
+import { setHandler, workflowInfo } from '@temporalio/workflow';
 import type { InsertActivities, WriterActivities } from '../../activities/transfer/insert.js';
 import { range, sum } from '../../lib/base/collections.js';
 import { counted } from '../../lib/base/phrases.js';
@@ -26,11 +26,14 @@ import {
   type MergeInput,
 } from './insert-contracts.js';
 import {
+  SEARCH_ROUNDS,
   beginRun,
   changeWarnings,
   enterPhase,
   forCleaning,
   forOpening,
+  passCommitPoint,
+  settleTicket,
   warnOfLeftovers,
   workAndSettle,
   type RequestRun,
@@ -39,8 +42,6 @@ import {
 interface Run extends RequestRun<InsertStatus> {
   readonly request: InsertRequest;
 }
-
-const MERGE_ROUNDS = 10;
 
 const steps = activitiesOf<InsertActivities>;
 const writers = (run: Run, summary: string) =>
@@ -79,17 +80,12 @@ const writeSource = (run: Run, job: InsertJob): Promise<InsertFiles> =>
     return writeShares(run, job, { ...run.request, freeze: true });
   });
 
-/** The commit point. Once it has begun, a cancel comes too late. */
-async function commit(run: Run, job: InsertJob, files: InsertFiles): Promise<Receipt | undefined> {
-  if (CancellationScope.current().consideredCancelled) await CancellationScope.current().cancelRequested;
-  enterPhase(run, 'committing');
-  run.hasBegunCommit = true;
-  return CancellationScope.nonCancellable(() => steps(run, 'Commit one snapshot').commitExport(run.caller, job, files));
-}
+const commit = (run: Run, job: InsertJob, files: InsertFiles): Promise<Receipt | undefined> =>
+  passCommitPoint(run, () => steps(run, 'Commit one snapshot').commitExport(run.caller, job, files));
 
 /** A merge finds the rows that it replaces, and does so again if another writer touches them before it commits. */
 async function matchAndCommit(run: Run, job: InsertJob, files: InsertFiles): Promise<Receipt> {
-  for (let round = 1; round <= MERGE_ROUNDS; round++) {
+  for (let round = 1; round <= SEARCH_ROUNDS; round++) {
     enterPhase(run, 'matching');
     const keys = files.written.flatMap((each) => each.keys ?? []);
     const basis = await steps(run, 'Find the files that may hold the keys').planMatch(
@@ -105,7 +101,7 @@ async function matchAndCommit(run: Run, job: InsertJob, files: InsertFiles): Pro
     if (receipt) return receipt;
   }
   throw refusal(
-    `Other writers changed the rows to be merged ${MERGE_ROUNDS} times in a row. Nothing was committed; run it again.`,
+    `Other writers changed the rows to be merged ${SEARCH_ROUNDS} times in a row. Nothing was committed; run it again.`,
   );
 }
 
@@ -117,13 +113,10 @@ async function writeAndCommit(run: Run, job: InsertJob): Promise<Receipt> {
 }
 
 async function settle(run: Run, job: InsertJob): Promise<Settlement | undefined> {
-  const patience = forCleaning(run);
-  await steps(patience, 'Drop the staging table')
+  await steps(forCleaning(run), 'Drop the staging table')
     .dropStaging(run.caller, job)
     .catch(warnOfLeftovers(run, 'The staging table'));
-  return steps(patience, 'Remove unused files')
-    .settleExport(run.caller, job)
-    .catch(warnOfLeftovers(run, 'Unused files'));
+  return settleTicket(run, job);
 }
 
 const carryOut = (run: Run, job: InsertJob): Promise<Receipt> =>

@@ -1,9 +1,12 @@
-// What an insert, a merge and a load have in common: how they call their steps, and how they learn their outcome.
+// What the requests have in common: how they call their steps, and how they learn their outcome.
 import { ApplicationFailure, CancellationScope, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import { counted } from '../../lib/base/phrases.js';
 import type { ChangedValues, Remedy } from '../../lib/transfer/types/unfit.js';
+import type { InsertActivities } from '../../activities/transfer/insert.js';
+import type { Settlement } from '../../lib/transfer/once/commit-once.js';
+import type { TicketedJob } from '../../lib/transfer/once/ticketed-job.js';
 import type { TransferCaller } from '../../activities/transfer/policy.js';
-import type { Patience } from '../shared/activities.js';
+import { activitiesOf, type Patience } from '../shared/activities.js';
 import { causeOf } from '../shared/validation.js';
 import { REQUEST_DEFAULTS } from './defaults.js';
 
@@ -54,6 +57,25 @@ export const forCleaning = ({ retries, workerTimeout }: Patience): Patience => (
   retries: Math.max(retries, FEW_RETRIES),
   workerTimeout,
 });
+
+/** How often a merge or a delete looks for its rows, if other writers keep touching them. */
+export const SEARCH_ROUNDS = 10;
+
+/** Once the commit has begun, a cancel comes too late. */
+export async function passCommitPoint<Result>(
+  run: RequestRun<RequestStatus>,
+  commit: () => Promise<Result>,
+): Promise<Result> {
+  if (CancellationScope.current().consideredCancelled) await CancellationScope.current().cancelRequested;
+  enterPhase(run, 'committing');
+  run.hasBegunCommit = true;
+  return CancellationScope.nonCancellable(commit);
+}
+
+export const settleTicket = (run: RequestRun<RequestStatus>, job: TicketedJob): Promise<Settlement | undefined> =>
+  activitiesOf<InsertActivities>(forCleaning(run), 'Remove unused files')
+    .settleExport(run.caller, job)
+    .catch(warnOfLeftovers(run, 'Unused files'));
 
 export interface Stages<Receipt> {
   /** Of the run's claim on the request. */

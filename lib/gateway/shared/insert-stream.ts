@@ -10,6 +10,7 @@ import type { Tuples } from '../../postgres/tuples.js';
 import { withAttempt } from '../../transfer/once/attempt.js';
 import { claimTicket, requireBranch, tableIdentity } from '../../transfer/once/commit-once.js';
 import {
+  GATEWAY_HOLDER,
   readPublication,
   recordPublication,
   recordStream,
@@ -45,7 +46,7 @@ export async function openInsert(connections: Connections, insert: SqlInsert): P
   if (!publication) {
     requireBranch(metadata, branch);
     const fingerprint = fingerprintOf({ kind: 'sql', database, branch });
-    const request = { target: tableIdentity(metadata), id: `sql-${id}`, label, fingerprint, holder: 'gateway' };
+    const request = { target: tableIdentity(metadata), id: `sql-${id}`, label, fingerprint, holder: GATEWAY_HOLDER };
     const ticket = await connections.alone(LEDGER_DATABASE, async (ledger) => {
       await ensureRequestLedger(ledger);
       return claimTicket(ledger, metadata, request, branch);

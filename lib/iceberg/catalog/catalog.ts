@@ -14,7 +14,8 @@ export interface TableName {
 export interface Catalog {
   /** Its name or URL, for messages. It holds no secret. */
   readonly label: string;
-  listNamespaces(): Promise<Namespace[]>;
+  /** Those directly within `parent`, or else at the top. */
+  listNamespaces(parent?: Namespace): Promise<Namespace[]>;
   listTables(namespace: Namespace): Promise<TableName[]>;
   /** Throws NoSuchTable. */
   loadTable(name: TableName): Promise<Table>;
@@ -25,24 +26,45 @@ export interface Catalog {
    * have applied or may yet. CommitConflict, like any other error, means that this call changed nothing.
    */
   commit(name: TableName, requirements: readonly Requirement[], updates: readonly Update[]): Promise<Table>;
+  /** Enters a table that has its files already. Creates the namespace too, if need be. Throws TableExists. */
+  registerTable(name: TableName, metadataLocation: string): Promise<Table>;
+  /** No file moves. Creates the namespace too, if need be. Throws NoSuchTable or TableExists. */
+  renameTable(from: TableName, to: TableName): Promise<void>;
+  /** Deletes no data. A catalog that is only folders forgets a table by deleting its versions, if `purges`. */
+  dropTable(name: TableName, purges?: boolean): Promise<void>;
   close(): Promise<void>;
+}
+
+function parseParts(text: string, least: number, advice: string): string[] {
+  const part = /"(?:[^"]|"")+"|[^."]+/g;
+  const written = text.match(part) ?? [];
+  const parts = written.map((each) => (each.startsWith('"') ? each.slice(1, -1).replaceAll('""', '"') : each));
+  if (parts.length < least || written.join('.') !== text) throw new Refusal(`"${text}" is not an Iceberg ${advice}`);
+  // Names become folders.
+  if (parts.some((each) => /[/\\\p{Cc}]|^\.\.?$/u.test(each)))
+    throw new Refusal(`The table name "${text}" holds a slash, a control character or only dots. Choose another.`);
+  return parts;
 }
 
 /** `NS.TABLE`, with as many namespace levels as the catalog allows. Case is kept. Quote a part that holds a dot. */
 export function parseTableName(text: string): TableName {
-  const part = /"(?:[^"]|"")+"|[^."]+/g;
-  const written = text.match(part) ?? [];
-  const parts = written.map((each) => (each.startsWith('"') ? each.slice(1, -1).replaceAll('""', '"') : each));
-  if (parts.length < 2 || written.join('.') !== text)
-    throw new Refusal(`"${text}" is not an Iceberg table name. Write NAMESPACE.TABLE, as in sales.orders.`);
-  // Names become folders.
-  if (parts.some((each) => /[/\\\p{Cc}]|^\.\.?$/u.test(each)))
-    throw new Refusal(`The table name "${text}" holds a slash, a control character or only dots. Choose another.`);
+  const parts = parseParts(text, 2, 'table name. Write NAMESPACE.TABLE, as in sales.orders.');
   return { namespace: parts.slice(0, -1), name: parts.at(-1)! };
 }
 
-export const formatTableName = ({ namespace, name }: TableName): string =>
-  [...namespace, name].map((part) => (/[."]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join('.');
+export const parseNamespace = (text: string): Namespace =>
+  parseParts(text, 1, 'namespace. Write its levels with dots between, as in sales or sales.eu.');
+
+export const formatNamespace = (namespace: Namespace): string =>
+  namespace.map((part) => (/[."]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join('.');
+
+export const formatTableName = ({ namespace, name }: TableName): string => formatNamespace([...namespace, name]);
+
+/** The namespaces directly within `parent` that are, or lead to, one of those given. */
+export function namespacesWithin(parent: Namespace, known: readonly Namespace[]): Namespace[] {
+  const within = known.filter((each) => each.length > parent.length && parent.every((part, at) => each[at] === part));
+  return [...new Set(within.map((each) => each[parent.length]!))].map((level) => [...parent, level]);
+}
 
 export const defaultLocation = (warehouse: string, { namespace, name }: TableName): string =>
   joinLocation(warehouse, `${namespace.join('.')}.db`, name);

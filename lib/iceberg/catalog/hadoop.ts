@@ -5,7 +5,7 @@ import type { Properties, TableMetadata } from '../format/metadata.js';
 import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
 import { fileNameOf, folderOf, joinLocation, type Storage } from '../storage/storage.js';
-import { defaultLocation, formatTableName, type Catalog, type TableName } from './catalog.js';
+import { defaultLocation, formatTableName, namespacesWithin, type Catalog, type TableName } from './catalog.js';
 import { HINT_FILE, currentFile, gatherEvidence, isVersionFile, listMetadata, versionOf } from './metadata-folder.js';
 import { commitUnknown, pointerCatalog, readTable } from './pointer.js';
 
@@ -65,19 +65,24 @@ export function hadoopCatalog(label: string, warehouse: string, properties: Prop
     return [...tables.values()];
   }
 
+  // Java's HadoopCatalog leaves out the `.db`, so its tables are looked for too.
+  const current = async (name: TableName): Promise<string | undefined> =>
+    (await currentIn(storage, `${defaultLocation(warehouse, name)}/metadata`)) ??
+    currentIn(storage, joinLocation(warehouse, ...name.namespace, name.name, 'metadata'));
+
+  const unable = (verb: string, advice = 'Use a JDBC, Hive or REST catalog.'): Promise<never> =>
+    Promise.reject(new Refusal(`In a Hadoop-layout catalog a table is its folder, so it cannot be ${verb}. ${advice}`));
+
   return pointerCatalog({
     label,
     storage,
-    async listNamespaces() {
-      const tops = new Set((await allTables(root)).map(({ namespace }) => namespace[0]!));
-      return [...tops].map((top) => [top]);
+    async listNamespaces(parent = []) {
+      const namespaces = (await allTables(root + (parent[0] ?? ''))).map(({ namespace }) => namespace);
+      return namespacesWithin(parent, namespaces);
     },
     listTables: async (namespace) =>
       (await allTables(root + namespace[0]!)).filter((table) => table.namespace.join('.') === namespace.join('.')),
-    // Java's HadoopCatalog leaves out the `.db`, so its tables are looked for too.
-    current: async (name) =>
-      (await currentIn(storage, `${defaultLocation(warehouse, name)}/metadata`)) ??
-      currentIn(storage, joinLocation(warehouse, ...name.namespace, name.name, 'metadata')),
+    current,
     async locate(name, requested) {
       const location = defaultLocation(warehouse, name);
       if (requested && joinLocation(requested) !== location)
@@ -111,6 +116,16 @@ export function hadoopCatalog(label: string, warehouse: string, properties: Prop
       // The commit stands without the hint: readers look past it.
       await storage.write(`${folder}/${HINT_FILE}`, Buffer.from(String(version))).catch(() => undefined);
       return location;
+    },
+    register: () => unable('registered'),
+    renameTable: () => unable('renamed'),
+    async dropTable(name, purges) {
+      if (!purges) return unable('dropped while its files stay', 'Add --purge.');
+      const folder = folderOf((await current(name))!);
+      const [newest, ...older] = (await listMetadata(storage, folder, 'v')).map(({ location }) => location);
+      // The newest goes last, so that no older version is ever taken for the table.
+      await storage.remove([`${folder}/${HINT_FILE}`, ...older]);
+      await storage.remove([newest!]);
     },
     close: () => Promise.resolve(),
   });

@@ -2,7 +2,14 @@ import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { CommitUnknown } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { openStorage } from '../storage/open.js';
-import { defaultLocation, type Catalog, type TableName } from './catalog.js';
+import {
+  defaultLocation,
+  namespacesWithin,
+  noSuchTable,
+  tableExists,
+  type Catalog,
+  type TableName,
+} from './catalog.js';
 import { parseJdbcUrl, withJdbc, type Query } from './jdbc-connection.js';
 import type { Warn } from './keys.js';
 import { commitUnknown, pointerCatalog, writeUniquely } from './pointer.js';
@@ -112,15 +119,18 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
   return pointerCatalog({
     label,
     storage,
-    listNamespaces: () =>
+    listNamespaces: (parent = []) =>
       connected(async (query, catalog) => {
-        const rows = await rowsOf<{ top: string }>(
+        const rows = await rowsOf<{ name: string }>(
           query,
-          `SELECT split_part(table_namespace, '.', 1) AS top FROM iceberg_tables WHERE catalog_name = $1
-           UNION SELECT split_part(namespace, '.', 1) FROM iceberg_namespace_properties WHERE catalog_name = $1`,
+          `SELECT table_namespace AS name FROM iceberg_tables WHERE catalog_name = $1
+           UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1`,
           [catalog],
         );
-        return rows.map((row) => [row.top]);
+        return namespacesWithin(
+          parent,
+          rows.map(({ name }) => name.split('.')),
+        );
       }),
     listTables: (namespace) =>
       connected(async (query, catalog) => {
@@ -162,6 +172,25 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
       await discard();
       return undefined;
     },
+    register: (name, { metadataLocation }) =>
+      connected(async (query, catalog) => {
+        await prepareNamespace(query, keyOf(catalog, name));
+        return (await register(query, keyOf(catalog, name), metadataLocation)) > 0;
+      }),
+    renameTable: (from, to) =>
+      connected(async (query, catalog) => {
+        await prepareNamespace(query, keyOf(catalog, to));
+        const update = `UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE ${THE_TABLE}`;
+        const values = [...keyOf(catalog, from), ...keyOf(catalog, to).slice(1)];
+        const changed = await changeRows(query, update, values).catch((error: unknown) => {
+          throw DUPLICATES.includes(codeOf(error) ?? '') ? tableExists(label, to) : error;
+        });
+        if (changed === 0) throw noSuchTable(label, from);
+      }),
+    dropTable: (name) =>
+      connected(async (query, catalog) => {
+        await query(`DELETE FROM iceberg_tables WHERE ${THE_TABLE}`, keyOf(catalog, name));
+      }),
     close: () => Promise.resolve(),
   });
 }

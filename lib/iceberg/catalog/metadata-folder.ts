@@ -16,6 +16,8 @@ const METADATA_SUFFIX = /(\.gz)?\.metadata\.json(\.gz)?$/;
 
 const stemOf = (location: string): string => fileNameOf(location).replace(METADATA_SUFFIX, '');
 
+export const isMetadataFile = (location: string): boolean => METADATA_SUFFIX.test(location);
+
 export const isVersionFile = (location: string): boolean =>
   METADATA_SUFFIX.test(location) && /^v\d+$/.test(stemOf(location));
 

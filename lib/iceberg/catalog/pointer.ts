@@ -10,7 +10,10 @@ import type { Table } from '../table/table.js';
 import { formatTableName, noSuchTable, tableExists, type Catalog, type TableName } from './catalog.js';
 
 /** A catalog that only knows which metadata file is current, and leaves the rest to its clients. */
-export interface Pointers extends Pick<Catalog, 'label' | 'listNamespaces' | 'listTables' | 'close'> {
+export interface Pointers extends Pick<
+  Catalog,
+  'label' | 'listNamespaces' | 'listTables' | 'renameTable' | 'dropTable' | 'close'
+> {
   readonly storage: Storage;
   current(name: TableName): Promise<string | undefined>;
   /** Where a new table goes, given what its creator asked for. */
@@ -20,6 +23,8 @@ export interface Pointers extends Pick<Catalog, 'label' | 'listNamespaces' | 'li
    * undefined if another commit came first. Throws `commitUnknown` if the atomic step may have applied.
    */
   swap(name: TableName, base: Table | undefined, next: TableMetadata): Promise<string | undefined>;
+  /** Points a new name at a metadata file that exists. False if the name is taken. */
+  register(name: TableName, table: Table): Promise<boolean>;
 }
 
 export const commitUnknown = (name: TableName, cause: unknown): CommitUnknown =>
@@ -40,9 +45,8 @@ export async function writeUniquely(storage: Storage, base: Table | undefined, n
   return location;
 }
 
-/** With `write.metadata.delete-after-commit.enabled`, the files that have dropped out of the metadata log go. */
+/** The files that have dropped out of the metadata log go. */
 async function deleteOldMetadata(base: Table, next: TableMetadata): Promise<void> {
-  if (next.properties['write.metadata.delete-after-commit.enabled']?.toLowerCase() !== 'true') return;
   const logOf = (metadata: TableMetadata): string[] => metadata['metadata-log'].map((entry) => entry['metadata-file']);
   const kept = new Set(logOf(next));
   // The log of a table that was copied names the original's files.
@@ -68,7 +72,7 @@ export function pointerCatalog(pointers: Pointers): Catalog {
   };
   return {
     label,
-    listNamespaces: () => pointers.listNamespaces(),
+    listNamespaces: (parent) => pointers.listNamespaces(parent),
     listTables: (namespace) => pointers.listTables(namespace),
     close: () => pointers.close(),
     loadTable,
@@ -79,13 +83,29 @@ export function pointerCatalog(pointers: Pointers): Catalog {
       if (!metadataLocation) throw tableExists(label, name);
       return { metadata, metadataLocation, storage };
     },
+    async registerTable(name, metadataLocation) {
+      const table = await readTable(storage, metadataLocation);
+      if (!(await pointers.register(name, table))) throw tableExists(label, name);
+      return table;
+    },
+    async renameTable(from, to) {
+      if (!(await pointers.current(from))) throw noSuchTable(label, from);
+      if (await pointers.current(to)) throw tableExists(label, to);
+      await pointers.renameTable(from, to);
+    },
+    async dropTable(name, purges) {
+      if (!(await pointers.current(name))) throw noSuchTable(label, name);
+      await pointers.dropTable(name, purges);
+    },
     async commit(name, requirements, updates) {
       const base = await loadTable(name);
       checkRequirements(base.metadata, requirements);
       const metadata = applyUpdates(base.metadata, updates, base.metadataLocation);
       const metadataLocation = await pointers.swap(name, base, metadata);
       if (!metadataLocation) throw new CommitConflict(`Another commit to ${formatTableName(name)} came first.`);
-      await deleteOldMetadata(base, metadata);
+      const isAsked = metadata.properties['write.metadata.delete-after-commit.enabled']?.toLowerCase() === 'true';
+      if (isAsked || updates.some(({ action }) => action === 'trim-metadata-log'))
+        await deleteOldMetadata(base, metadata);
       return { metadata, metadataLocation, storage: base.storage };
     },
   };

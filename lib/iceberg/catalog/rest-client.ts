@@ -21,6 +21,7 @@ export interface RestClient {
   get(path: string): Promise<Reply>;
   /** Repeated only after a token was turned down, which applies nothing. A table's own token is tried first. */
   post(path: string, body: unknown, tableToken?: string): Promise<Reply>;
+  delete(path: string): Promise<Reply>;
 }
 
 const TRANSIENT = [408, 429, 500, 502, 503, 504];
@@ -104,6 +105,7 @@ export function restClient(label: string, uri: string, properties: Properties): 
 
   return {
     post: (path, body, tableToken) => send('POST', path, body, tableToken),
+    delete: (path) => send('DELETE', path),
     get: (path) =>
       retry(WHILE_UNANSWERED, async (isLastTry) => {
         const reply = await send('GET', path);

@@ -10,6 +10,7 @@ import type { Table } from '../table/table.js';
 import {
   defaultLocation,
   formatTableName,
+  namespacesWithin,
   noSuchTable,
   tableExists,
   type Catalog,
@@ -52,18 +53,19 @@ export async function restCatalog(label: string, uri: string, given: Properties)
   // The server may send us to another address, or ask for headers.
   if (overrides?.uri || Object.keys({ ...defaults, ...overrides }).some((key) => key.startsWith('header.')))
     client = restClient(label, overrides?.uri ?? uri, properties);
-  const namespaces = `${properties.prefix ? `${properties.prefix.replace(/^\/|\/$/g, '')}/` : ''}namespaces`;
+  const prefix = properties.prefix ? `${properties.prefix.replace(/^\/|\/$/g, '')}/` : '';
+  const namespaces = `${prefix}namespaces`;
   const separator = properties['namespace-separator'] ?? '%1F';
-  const tablesOf = (namespace: Namespace): string =>
-    `${namespaces}/${namespace.map(encodeURIComponent).join(separator)}/tables`;
+  const encoded = (namespace: Namespace): string => namespace.map(encodeURIComponent).join(separator);
+  const tablesOf = (namespace: Namespace): string => `${namespaces}/${encoded(namespace)}/tables`;
   const pathOf = ({ namespace, name }: TableName): string => `${tablesOf(namespace)}/${encodeURIComponent(name)}`;
 
-  async function allPages<Item>(path: string, key: string): Promise<Item[]> {
+  async function allPages<Item>(path: string, key: string, filter = ''): Promise<Item[]> {
     const items: Item[] = [];
     const size = properties['rest-page-size'];
     for (let token: string | undefined = ''; token !== undefined;) {
       const query = new URLSearchParams({ pageToken: token, ...(size && { pageSize: size }) }).toString();
-      const reply = await client.get(`${path}?${query}`);
+      const reply = await client.get(`${path}?${filter}${query}`);
       if (reply.status === 404 && !token) break;
       const page: Record<string, unknown> = bodyOf(reply, `list its ${key}`);
       items.push(...((page[key] ?? []) as Item[]));
@@ -75,10 +77,26 @@ export async function restCatalog(label: string, uri: string, given: Properties)
   function tableOf(name: TableName, result: LoadResult): Table {
     const metadata = metadataFromJson(result.metadata, `The table ${formatTableName(name)} from ${label}`);
     const vended = (result['storage-credentials'] ?? [])
-      .filter(({ prefix }) => `${metadata.location}/`.startsWith(prefix))
+      .filter((each) => `${metadata.location}/`.startsWith(each.prefix))
       .sort((left, right) => right.prefix.length - left.prefix.length)[0];
     const storage = openStorage({ ...properties, ...result.config, ...vended?.config });
     return { metadata, metadataLocation: result['metadata-location'] ?? '', storage };
+  }
+
+  /** Sends a request that gives the catalog a new name, and makes its namespace if that is missing. */
+  async function enter(name: TableName, send: () => Promise<Reply>): Promise<Reply> {
+    let reply = await send();
+    if (reply.status === 404) {
+      for (let depth = 1; depth <= name.namespace.length; depth++) {
+        const namespace = name.namespace.slice(0, depth);
+        const made = await client.post(namespaces, { namespace, properties: {} });
+        // A server may answer 500 to the loser of a race for it. If it is still missing, `send` says so.
+        if (made.status !== 409 && made.status !== 500) bodyOf(made, `create the namespace ${namespace.join('.')}`);
+      }
+      reply = await send();
+    }
+    if (reply.status === 409) throw tableExists(label, name);
+    return reply;
   }
 
   // A commit's reply carries no storage credentials, so the last that were handed out are kept.
@@ -86,7 +104,10 @@ export async function restCatalog(label: string, uri: string, given: Properties)
 
   return {
     label,
-    listNamespaces: () => allPages<Namespace>(namespaces, 'namespaces'),
+    async listNamespaces(parent = []) {
+      const filter = parent.length > 0 ? `parent=${encoded(parent)}&` : '';
+      return namespacesWithin(parent, await allPages<Namespace>(namespaces, 'namespaces', filter));
+    },
     listTables: (namespace) => allPages<TableName>(tablesOf(namespace), 'identifiers'),
     async loadTable(name) {
       const reply = await client.get(pathOf(name));
@@ -113,24 +134,30 @@ export async function restCatalog(label: string, uri: string, given: Properties)
           'write-order': definition.sortFields && draft['sort-orders'][0],
           properties: { ...draft.properties, 'format-version': String(draft['format-version']) },
         });
-      let reply = await create();
-      if (reply.status === 404) {
-        for (let depth = 1; depth <= name.namespace.length; depth++) {
-          const namespace = name.namespace.slice(0, depth);
-          const made = await client.post(namespaces, { namespace, properties: {} });
-          // A server may answer 500 to the loser of a race for it. If it is still missing, `create` says so.
-          if (made.status !== 409 && made.status !== 500) bodyOf(made, `create the namespace ${namespace.join('.')}`);
-        }
-        reply = await create();
-      }
-      if (reply.status === 409) throw tableExists(label, name);
-      return tableOf(name, bodyOf(reply, `create ${formatTableName(name)}`));
+      return tableOf(name, bodyOf(await enter(name, create), `create ${formatTableName(name)}`));
+    },
+    async registerTable(name, metadataLocation) {
+      const request = { name: name.name, 'metadata-location': metadataLocation };
+      const register = (): Promise<Reply> => client.post(`${namespaces}/${encoded(name.namespace)}/register`, request);
+      return tableOf(name, bodyOf(await enter(name, register), `register ${formatTableName(name)}`));
+    },
+    async renameTable(source, destination) {
+      if ((await client.get(pathOf(source))).status === 404) throw noSuchTable(label, source);
+      const reply = await enter(destination, () => client.post(`${prefix}tables/rename`, { source, destination }));
+      if (reply.status >= 300) bodyOf(reply, `rename ${formatTableName(source)}`);
+    },
+    async dropTable(name) {
+      const reply = await client.delete(`${pathOf(name)}?purgeRequested=false`);
+      if (reply.status === 404) throw noSuchTable(label, name);
+      if (reply.status >= 300) bodyOf(reply, `drop ${formatTableName(name)}`);
     },
     async commit(name, requirements, updates) {
       const table = formatTableName(name);
       const unknown = (cause: string) =>
         new CommitUnknown(`The commit to ${table} may or may not have applied: ${cause}`);
-      const request = { identifier: name, requirements, updates: updates.map(updateToJson) };
+      // The server keeps its own log of metadata files.
+      const sent = updates.filter(({ action }) => action !== 'trim-metadata-log');
+      const request = { identifier: name, requirements, updates: sent.map(updateToJson) };
       const tableToken = lastLoaded.get(pathOf(name))?.config?.token;
       const reply = await client.post(pathOf(name), request, tableToken).catch((error: unknown) => {
         throw error instanceof NoReply ? unknown(error.message) : error;

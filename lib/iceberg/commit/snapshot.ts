@@ -28,9 +28,15 @@ export interface FileChange {
   readonly carriedRows?: number;
   /** A partition spec that some of the files have, and the table does not yet. */
   readonly newSpec?: PartitionSpec;
+  /** The table has the same rows afterwards, which makes it a `replace` snapshot. */
+  readonly keepsRows?: boolean;
+  /** Of the added files, if later equality deletes must still apply to them. Default: the snapshot's own. */
+  readonly sequenceNumber?: number;
+  /** Picks manifests of the parent to write again, in place of those that every commit merges. */
+  readonly rewrites?: (manifests: readonly ManifestFile[]) => readonly ManifestFile[];
 }
 
-const FILES_PER_MANIFEST = 8192;
+export const FILES_PER_MANIFEST = 8192;
 const FEW_FILES = 500;
 
 /** A branch that does not exist yet starts from main. */
@@ -94,7 +100,7 @@ export async function writeSnapshot(
     branch,
     summary,
   }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
-  { added, removes, newSpec }: FileChange,
+  { added, removes, newSpec, keepsRows, sequenceNumber, rewrites }: FileChange,
 ): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
   const { metadata, storage } = table;
   const parent = headOf(metadata, branch);
@@ -103,12 +109,13 @@ export async function writeSnapshot(
   const writer = manifestWriter({ ...table, metadata: { ...metadata, 'partition-specs': specs } }, attempt);
   for (const file of added) {
     tally.count('added', file);
-    await writer.add({ status: 'added', snapshotId, file });
+    await writer.add({ status: 'added', snapshotId, sequenceNumber, file });
   }
 
-  const inherited = (await readManifestList(table, parent)).filter((manifest) => !hasNoLiveFiles(manifest));
-  const merging = dueForMerging(metadata, inherited);
-  const kept = [];
+  const listed = await readManifestList(table, parent);
+  const inherited = listed.filter((manifest) => !hasNoLiveFiles(manifest));
+  const merging = rewrites ? new Set(rewrites(listed)) : dueForMerging(metadata, inherited);
+  const kept: ManifestFile[] = [];
   for (const manifest of inherited) {
     // Version 1 may have left out the counts, which a later version's list must have.
     const isUncounted = !liveFileCount(manifest) || manifest.addedRows === undefined;
@@ -128,6 +135,12 @@ export async function writeSnapshot(
   }
 
   const manifests = [...(await writer.finish()), ...kept];
+  const operation = keepsRows && {
+    operation: 'replace',
+    'manifests-created': String(manifests.length - kept.length),
+    'manifests-kept': String(kept.length),
+    'manifests-replaced': String(listed.length - kept.length),
+  };
   const list = `${metadataFolder(metadata)}/snap-${snapshotId}-${attempt.token}.avro`;
   const snapshot: Snapshot = {
     'snapshot-id': snapshotId,
@@ -137,9 +150,9 @@ export async function writeSnapshot(
     'timestamp-ms': Math.max(Date.now(), metadata['last-updated-ms'] + 1),
     'manifest-list': list,
     'schema-id': metadata['current-schema-id'],
-    summary: { ...tally.summary(parent), ...fileTotals(manifests), ...summary },
+    summary: { ...tally.summary(parent), ...fileTotals(manifests), ...operation, ...summary },
   };
   await attempt.announce(list);
   await storage.write(list, encodeManifestList(metadata['format-version'], snapshot, manifests));
-  return { snapshot, isEmpty: tally.isEmpty() };
+  return { snapshot, isEmpty: tally.isEmpty() && !(rewrites && merging.size > 0) };
 }

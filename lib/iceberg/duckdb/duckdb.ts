@@ -25,6 +25,9 @@ export const duckString = (text: string): string => `'${text.replaceAll("'", "''
 
 export const duckName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
+export const numberFrom = async ({ connection }: Duck, sql: string): Promise<number> =>
+  Number((await connection.runAndReadAll(sql)).getRows()[0]![0]);
+
 const WATCH_MS = 500;
 
 // By the statistics in a file's footer, which may be wrong, the optimizer would drop tests and joins.

@@ -13,11 +13,14 @@ import type { Update } from '../format/updates.js';
 import type { MetadataChange } from './change.js';
 import { followSchema, type PropertyChanges } from './column-properties.js';
 import { changeColumns, type ColumnChanges } from './columns.js';
+import { parseKey, withKey } from './key.js';
 import { parsePartitionBy, type PartitionTerm } from './partition-by.js';
 
 export interface Alteration extends ColumnChanges {
   /** The whole new spec, over the new column names. Empty for none. */
   readonly partitionBy?: string;
+  /** The whole new key, over the new column names. Empty for none. */
+  readonly key?: string;
   readonly setProperties?: Properties;
   readonly unsetProperties?: readonly string[];
 }
@@ -112,10 +115,23 @@ function propertyUpdates({ setProperties = {}, unsetProperties = [] }: Alteratio
   ];
 }
 
+export function alteredSchema(metadata: TableMetadata, alteration: Alteration): Schema {
+  const { key } = alteration;
+  const schema = changeColumns(currentSchema(metadata), metadata['last-column-id'], alteration);
+  if (key !== undefined) return withKey(schema, key.trim() ? parseKey(key, schema) : []);
+  const paths = (schema['identifier-field-ids'] ?? []).flatMap((id) => pathTo(schema, id) ?? []);
+  const optional = paths.find(({ id, required }) => !required && fieldById(currentSchema(metadata), id)?.required);
+  if (optional)
+    throw new Refusal(
+      `Column ${optional.name} is in the table's key, which is required. Add --no-key or another --key.`,
+    );
+  return schema;
+}
+
 /** No data file is touched: old files keep their spec, and their columns are found by id. */
 export function alterTable(metadata: TableMetadata, alteration: Alteration): MetadataChange {
   const { partitionBy } = alteration;
-  const schema = changeColumns(currentSchema(metadata), metadata['last-column-id'], alteration);
+  const schema = alteredSchema(metadata, alteration);
   const spec =
     partitionBy === undefined
       ? withoutTypes(currentSpec(metadata)).fields

@@ -24,12 +24,12 @@ const ON_CONFLICT: RetryPolicy = {
 export async function commitChange(
   catalog: Catalog,
   name: TableName,
-  changeOf: (metadata: TableMetadata) => MetadataChange,
+  changeOf: (metadata: TableMetadata, table: Table) => MetadataChange | Promise<MetadataChange>,
   warn?: (message: string) => void,
 ): Promise<Table> {
   const table = await catalog.loadTable(name);
   refuseEncrypted(formatTableName(name), table.metadata);
-  const { requirements, updates, warnings = [] } = changeOf(table.metadata);
+  const { requirements, updates, warnings = [] } = await changeOf(table.metadata, table);
   for (const warning of warnings) warn?.(warning);
   if (!updates.length) return table;
   const allRequirements = [...assertSameTable(table.metadata), ...requirements];

@@ -14,6 +14,8 @@ export interface ColumnChanges {
   readonly renameColumn?: readonly string[];
   /** `NAME TYPE` */
   readonly widenColumn?: readonly string[];
+  /** `NAME` */
+  readonly optional?: readonly string[];
   /** `NAME TYPE` */
   readonly addColumn?: readonly string[];
 }
@@ -55,6 +57,9 @@ const drop = (schema: Schema, tokens: Tokens): Schema =>
     if (!others.length) throw new Refusal(`${old.name} is the last column left, and cannot be dropped.`);
     return [];
   });
+
+const makeOptional = (schema: Schema, tokens: Tokens): Schema =>
+  replaceField(schema, resolveColumn(schema, tokens.dottedName()), (old) => [{ ...old, required: false }]);
 
 function rename(schema: Schema, tokens: Tokens): Schema {
   const path = resolveColumn(schema, tokens.dottedName());
@@ -104,6 +109,7 @@ export function changeColumns(schema: Schema, lastColumnId: number, changes: Col
     ['--drop-column', changes.dropColumn, drop],
     ['--rename-column', changes.renameColumn, rename],
     ['--widen-column', changes.widenColumn, widen],
+    ['--optional', changes.optional, makeOptional],
     ['--add-column', changes.addColumn, add],
   ] as const;
   let changed = schema;

@@ -42,6 +42,11 @@ export interface SortOrder {
   readonly fields: readonly SortField[];
 }
 
+export interface StatisticsFile {
+  readonly 'snapshot-id': bigint | number;
+  readonly 'statistics-path': string;
+}
+
 /** Every format version, in the shape of version 2. Keys that are not named here are carried along untouched. */
 export interface TableMetadata {
   readonly 'format-version': 1 | 2 | 3;
@@ -64,6 +69,8 @@ export interface TableMetadata {
   readonly refs: Readonly<Record<string, SnapshotRef>>;
   readonly 'snapshot-log': readonly { readonly 'snapshot-id': bigint; readonly 'timestamp-ms': number }[];
   readonly 'metadata-log': readonly { readonly 'metadata-file': string; readonly 'timestamp-ms': number }[];
+  readonly statistics?: readonly StatisticsFile[];
+  readonly 'partition-statistics'?: readonly StatisticsFile[];
 }
 
 function present<Item>(item: Item | undefined, what: string, metadata: TableMetadata): Item {

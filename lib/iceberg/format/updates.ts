@@ -35,7 +35,9 @@ export type Update =
   | { readonly action: 'add-spec'; readonly spec: PartitionSpec }
   | { readonly action: 'set-default-spec'; readonly 'spec-id': number }
   | { readonly action: 'set-properties'; readonly updates: Properties }
-  | { readonly action: 'remove-properties'; readonly removals: readonly string[] };
+  | { readonly action: 'remove-properties'; readonly removals: readonly string[] }
+  /** Not of the protocol. The log forgets the files that were replaced before then. */
+  | { readonly action: 'trim-metadata-log'; readonly 'before-ms': number };
 
 /** That the table was not dropped and made again under the same name. */
 export const assertSameTable = ({ 'table-uuid': uuid }: TableMetadata): Requirement[] =>
@@ -94,6 +96,21 @@ function addSnapshot(metadata: TableMetadata, snapshot: Snapshot): Partial<Table
   return { snapshots: [...metadata.snapshots, snapshot], 'last-sequence-number': Math.max(last, sequence) };
 }
 
+function removeSnapshots(metadata: TableMetadata, ids: ReadonlySet<bigint>): Partial<TableMetadata> {
+  const { refs, 'snapshot-log': log, statistics, 'partition-statistics': partitionStatistics } = metadata;
+  const isGone = (each: { 'snapshot-id': bigint | number }): boolean => ids.has(BigInt(each['snapshot-id']));
+  // No requirement can say that no branch or tag has been added.
+  const pointing = Object.keys(refs).find((name) => isGone(refs[name]!));
+  if (pointing !== undefined) throw new CommitConflict(`${pointing} now points at a snapshot that was to expire.`);
+  return {
+    snapshots: metadata.snapshots.filter((snapshot) => !isGone(snapshot)),
+    // A gap in the log would make time travel pick a snapshot that was not current then.
+    'snapshot-log': log.slice(log.findLastIndex(isGone) + 1),
+    statistics: statistics?.filter((file) => !isGone(file)),
+    'partition-statistics': partitionStatistics?.filter((file) => !isGone(file)),
+  };
+}
+
 function changesOf(metadata: TableMetadata, update: Update, now: number): Partial<TableMetadata> {
   const { schemas, 'partition-specs': specs, refs, 'snapshot-log': log } = metadata;
   switch (update.action) {
@@ -111,14 +128,12 @@ function changesOf(metadata: TableMetadata, update: Update, now: number): Partia
     }
     case 'remove-snapshot-ref':
       return { refs: without(refs, (name) => name === update['ref-name']) };
-    case 'remove-snapshots': {
-      const gone = (each: { 'snapshot-id': bigint }): boolean => update['snapshot-ids'].includes(each['snapshot-id']);
-      return {
-        snapshots: metadata.snapshots.filter((snapshot) => !gone(snapshot)),
-        refs: without(refs, (_name, ref) => gone(ref)),
-        // A gap in the log would make time travel pick a snapshot that was not current then.
-        'snapshot-log': log.slice(log.findLastIndex(gone) + 1),
-      };
+    case 'remove-snapshots':
+      return removeSnapshots(metadata, new Set(update['snapshot-ids']));
+    case 'trim-metadata-log': {
+      const files = metadata['metadata-log'];
+      const replacedAt = (at: number): number => files[at + 1]?.['timestamp-ms'] ?? metadata['last-updated-ms'];
+      return { 'metadata-log': files.filter((_, at) => replacedAt(at) >= update['before-ms']) };
     }
     case 'add-schema':
       return {
@@ -152,7 +167,7 @@ export function applyUpdates(base: TableMetadata, updates: readonly Update[], ba
   const asked = parseInt(next.properties['write.metadata.previous-versions-max'] ?? '');
   const kept = Number.isNaN(asked) ? 100 : Math.max(1, asked);
   const previous = { 'metadata-file': baseLocation, 'timestamp-ms': base['last-updated-ms'] };
-  return { ...next, 'last-updated-ms': now, 'metadata-log': [...base['metadata-log'], previous].slice(-kept) };
+  return { ...next, 'last-updated-ms': now, 'metadata-log': [...next['metadata-log'], previous].slice(-kept) };
 }
 
 export interface TableDefinition {

@@ -18,7 +18,8 @@ interface Indexed {
   readonly mayTouch: (data: DataFile) => boolean;
 }
 
-function onlyDataFile({ referencedDataFile, lowerBounds, upperBounds }: DataFile): string | undefined {
+/** The data file of a position delete file that has just one. */
+export function onlyDataFile({ referencedDataFile, lowerBounds, upperBounds }: DataFile): string | undefined {
   const lower = lowerBounds?.get(FILE_PATH_ID);
   const upper = upperBounds?.get(FILE_PATH_ID);
   return referencedDataFile ?? (lower && upper?.equals(lower) ? lower.toString() : undefined);

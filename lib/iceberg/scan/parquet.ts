@@ -22,8 +22,12 @@ interface Statistics {
 
 const STATISTICS = `row_group_id::INTEGER AS rowGroup, column_id::INTEGER AS leaf, stats_min_value AS min, stats_max_value AS max`;
 
-/** A table's files mostly share a schema, and asking DuckDB about it takes longer than reading a small file. */
-const lastSchemas = new WeakMap<Duck, { readonly key: string; readonly columns: StoredColumn[] }>();
+/** Each query of a file has this once. */
+export const POSITION_SQL = 'file_row_number AS pos';
+
+/** A table's files share few schemas, and asking DuckDB about one takes longer than reading a small file. */
+const knownSchemas = new WeakMap<Duck, Map<string, StoredColumn[]>>();
+const MOST_KNOWN_SCHEMAS = 16;
 
 /**
  * No footer tells how long the longest value is, so a chunk of text may be a single one. To decompress it and make JSON
@@ -77,6 +81,10 @@ const hasDistinctNames = (columns: readonly StoredColumn[]): boolean =>
   new Set(columns.map(({ name }) => name.toLowerCase())).size === columns.length &&
   columns.every(({ children }) => hasDistinctNames(children));
 
+/** DuckDB has a column of this name, which tells the files of one query apart. */
+const hidesFileIndex = (columns: readonly StoredColumn[]): boolean =>
+  columns.some(({ name }) => name.toLowerCase() === 'file_index');
+
 export async function openParquet(
   duck: Duck,
   storage: Storage,
@@ -96,10 +104,11 @@ export async function openParquet(
   }
 
   async function columnsOf(key: string): Promise<StoredColumn[]> {
-    const last = lastSchemas.get(duck);
-    if (last?.key === key) return last.columns;
-    const columns = storedColumns(await describe<SchemaElement>(SCHEMA_COLUMNS, 'parquet_schema'));
-    lastSchemas.set(duck, { key, columns });
+    const known = knownSchemas.get(duck) ?? new Map<string, StoredColumn[]>();
+    knownSchemas.set(duck, known);
+    const columns = known.get(key) ?? storedColumns(await describe<SchemaElement>(SCHEMA_COLUMNS, 'parquet_schema'));
+    if (known.size >= MOST_KNOWN_SCHEMAS) known.clear();
+    known.set(key, columns);
     return columns;
   }
 
@@ -130,7 +139,7 @@ export async function openParquet(
     return {
       columns,
       rowCount,
-      joinable: room === 0 && hasDistinctNames(columns) ? { schemaKey, path } : undefined,
+      joinable: room === 0 && hasDistinctNames(columns) && !hidesFileIndex(columns) ? { schemaKey, path } : undefined,
       async select(selection) {
         const kept = await groupsFor(selection);
         const wanted = new Set(
@@ -142,7 +151,7 @@ export async function openParquet(
         if (kept.length > 0) await copy.fetch(bytesAround(unwanted, copy.size));
         for (const chunk of wanted) await verifyPages(copy, file.path, chunk);
         if (file.content === 'data') await duck.makeRoom(room);
-        const selected = ['file_row_number AS pos', ...[...selection.columns].map((at) => `s${at}`)];
+        const selected = [POSITION_SQL, ...[...selection.columns].map((at) => `s${at}`)];
         return `SELECT ${selected.join(', ')} FROM read_parquet(${path}, hive_partitioning = false, can_have_nan = true)
                   AS stored (${columns.map((_, at) => `s${at}`).join(', ')}) WHERE ${kept.length === groups.length || rowsSql(kept)}`;
       },

@@ -1,5 +1,4 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
-import pMap from 'p-map';
 import { Refusal } from '../../base/errors.js';
 import type { Duck } from '../duckdb/duckdb.js';
 import { TRUE, termsOf } from '../expression/predicate.js';
@@ -11,55 +10,56 @@ import type { Table } from '../table/table.js';
 import { columnName, predicateSql } from './duck-sql.js';
 import { EqualityDeletes, equalityDeletesOf } from './equality-deletes.js';
 import { isTiny, type Fragment } from './fragments.js';
-import { PositionDeletes } from './position-deletes.js';
-import { blameFile, openFileSource, type FileSource, type ReadContext } from './source.js';
+import { joinSources, openEach, type JoinedQuery, type NumberedSource } from './joining.js';
+import { PositionDeletes, type NumberedTask } from './position-deletes.js';
+import { openFileSource, type ReadContext } from './source.js';
 import type { View } from './view.js';
 
-/** The rows of one fragment, or of several tiny ones. */
-export interface RowQuery {
-  readonly sql: string;
-  /** What to throw for an error of a statement that reads it. */
-  blame(error: unknown): Promise<unknown>;
-}
-
-interface OpenFragment extends FileSource {
+interface OpenFragment extends NumberedSource {
   readonly fragment: Fragment;
 }
 
-const MOST_FILES_IN_A_QUERY = 256;
-const FILES_AT_ONCE = 8;
+/** The rows of one fragment, or of several tiny ones. */
+export type RowQuery = JoinedQuery<OpenFragment>;
 
-const mayJoin = ({ task, range }: Fragment): boolean =>
-  !range && task.deletes.length === 0 && task.file.format === 'PARQUET' && isTiny(task.file);
+const MOST_FILES_IN_A_QUERY = 256;
+/** So that the rows of a whole run can be numbered in 31 bits. */
+const MOST_TINY_ROWS = 2 ** 20;
+
+const isTinyParquet = ({ task: { file }, range }: Fragment): boolean =>
+  !range && file.format === 'PARQUET' && isTiny(file) && file.recordCount <= MOST_TINY_ROWS;
+
+function mayJoin(first: Fragment, next: Fragment): boolean {
+  if (!isTinyParquet(first) || !isTinyParquet(next)) return false;
+  const ours = equalityDeletesOf(first.task);
+  const theirs = equalityDeletesOf(next.task);
+  return ours.length === theirs.length && ours.every((file, at) => file.path === theirs[at]!.path);
+}
 
 /** Runs of tiny files start short, since a scan with a limit may need only the first. */
 function* runsOf(fragments: readonly Fragment[]): Generator<readonly Fragment[]> {
   for (let start = 0; start < fragments.length;) {
     const most = Math.min(fragments.length, start + Math.min(3 * start + 1, MOST_FILES_IN_A_QUERY));
     let end = start + 1;
-    while (end < most && mayJoin(fragments[start]!) && mayJoin(fragments[end]!)) end++;
+    while (end < most && mayJoin(fragments[start]!, fragments[end]!)) end++;
     yield fragments.slice(start, end);
     start = end;
   }
 }
 
-/** Neighbours whose queries differ only in the path. */
-function joinableGroups(opened: readonly OpenFragment[]): OpenFragment[][] {
-  const groups: OpenFragment[][] = [];
-  let lastKey: string | undefined;
-  for (const each of opened) {
-    const key = each.joinable && each.joinable.schemaKey + each.sql.replace(each.joinable.path, '');
-    if (key && key === lastKey) groups.at(-1)!.push(each);
-    else groups.push([each]);
-    lastKey = key;
-  }
-  return groups;
+function numbered(run: readonly Fragment[]): NumberedTask[] {
+  let rows = 0;
+  return run.map(({ task }) => {
+    const firstPosition = rows;
+    rows += task.file.recordCount;
+    return { task, firstPosition };
+  });
 }
 
 /**
  * Reads the live rows of fragments, with deletes and the filter applied. A fragment's rows are
- * a DuckDB query, in no set order, of `pos`, the row's position in `fragment.task.file`, and then `c<id>` for each of
- * the view's columns, as its `duckType`.
+ * a DuckDB query, in no set order, of `pos`, and then `c<id>` for each of the view's columns, as its `duckType`. For a
+ * fragment that is read alone, `pos` is the row's position in its file.
  */
 export class RowReader {
   private readonly context: ReadContext;
@@ -86,13 +86,11 @@ export class RowReader {
     throw new Refusal(`An equality delete is by field ${id}, which none of the table's schemas has.`);
   };
 
-  private async open(fragment: Fragment): Promise<OpenFragment> {
+  private async open(fragment: Fragment, remains: string, joins: string): Promise<Omit<OpenFragment, 'firstPosition'>> {
     const { task, range } = fragment;
     const { columns, filter } = this.view;
     const keys = equalityDeletesOf(task).flatMap((file) => file.equalityIds ?? []);
     const ids = new Set([...[...columns, ...termsOf(filter)].map(({ id }) => id), ...keys]);
-    const remains = await this.positions.conditionFor(task);
-    const joins = await this.equalities.joinsFor(task, 'live');
     const source = await openFileSource(this.context, task.file, { paths: [...ids].map(this.pathOf), range, filter });
     // OFFSET and coalesce hide the filter from DuckDB's optimizer. It would believe whatever a file's footer says, and
     // takes quadratic time over a long chain of tests.
@@ -104,39 +102,23 @@ export class RowReader {
     return {
       ...source,
       fragment,
+      file: task.file,
       sql: `SELECT ${selected} FROM (FROM (${matching}) WHERE ${remains}) live ${joins}`,
-    };
-  }
-
-  private queryOf(group: readonly OpenFragment[]): RowQuery {
-    const { sql, joinable, fragment } = group[0]!;
-    const blameFirst = (error: unknown): unknown => blameFile(fragment.task.file, error);
-    if (group.length === 1) return { sql, blame: (error) => Promise.resolve(blameFirst(error)) };
-    const paths = `[${group.map((each) => each.joinable!.path).join(', ')}]`;
-    return {
-      sql: sql.replace(joinable!.path, () => paths),
-      // The error does not say in which file it lies.
-      blame: async (error) => {
-        for (const each of this.context.signal?.aborted ? [] : group) {
-          try {
-            await this.context.duck.connection.run(`SELECT max(hash(whole)) FROM (${each.sql}) whole`);
-          } catch (own) {
-            return blameFile(each.fragment.task.file, own);
-          }
-        }
-        return blameFirst(error);
-      },
     };
   }
 
   /** Each is valid until the next is asked for. */
   async *queries(fragments: readonly Fragment[]): AsyncGenerator<RowQuery> {
     for (const run of runsOf(fragments)) {
-      const results = await pMap(run, (each) => Promise.allSettled([this.open(each)]), { concurrency: FILES_AT_ONCE });
-      const opened = results.flatMap(([result]) => (result.status === 'fulfilled' ? result.value : []));
+      const tasks = numbered(run);
+      const remains = await this.positions.conditionFor(tasks);
+      const joins = await this.equalities.joinsFor(run[0]!.task, 'live');
+      const opened = await openEach(run, async (fragment, at) => ({
+        ...(await this.open(fragment, remains, joins)),
+        firstPosition: tasks[at]!.firstPosition,
+      }));
       try {
-        for (const [result] of results) if (result.status === 'rejected') throw result.reason;
-        for (const group of joinableGroups(opened)) yield this.queryOf(group);
+        yield* joinSources(this.context, opened);
       } finally {
         await Promise.all(opened.map((each) => each.close()));
       }
@@ -144,10 +126,16 @@ export class RowReader {
   }
 
   /** A query is valid while `use` runs. */
-  async forEachQuery(fragments: readonly Fragment[], use: (sql: string) => Promise<unknown>): Promise<void> {
+  async forEachQuery(
+    fragments: readonly Fragment[],
+    use: (sql: string, read: readonly Fragment[]) => Promise<unknown>,
+  ): Promise<void> {
     for await (const query of this.queries(fragments)) {
       try {
-        await use(query.sql);
+        await use(
+          query.sql,
+          query.sources.map(({ fragment }) => fragment),
+        );
       } catch (error) {
         throw await query.blame(error);
       }

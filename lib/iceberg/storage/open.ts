@@ -58,6 +58,10 @@ export function openStorage(properties: Properties = {}): Storage {
     async *list(prefix) {
       yield* waitingOnEach(prefix, (await storeOf(prefix)).list(prefix));
     },
+    async *listUploads(prefix) {
+      const store = await storeOf(prefix);
+      if (store.listUploads) yield* waitingOnEach(prefix, store.listUploads(prefix));
+    },
     async remove(locations) {
       for (const scheme of new Set(locations.map(schemeOf))) {
         const alike = locations.filter((location) => schemeOf(location) === scheme);

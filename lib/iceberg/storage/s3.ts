@@ -141,6 +141,27 @@ export function s3Store(properties: Properties): Store {
         throw failure('list', prefix, error);
       }
     },
+    async *listUploads(prefix) {
+      const { Bucket, Key: start } = objectOf(prefix);
+      let after = {};
+      for (;;) {
+        // The whole bucket's, since MinIO takes a prefix for a whole key.
+        const page = await client.listMultipartUploads({ Bucket, ...after }).catch(failing('list uploads in', prefix));
+        for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
+          if (!Key!.startsWith(start)) continue;
+          const location = prefix + Key!.slice(start.length);
+          const abort = (): Promise<void> =>
+            client.abortMultipartUpload({ Bucket, Key, UploadId }).then(
+              () => undefined,
+              (error: unknown) =>
+                statusOf(error) === 404 ? undefined : failing('abort the upload of', location)(error),
+            );
+          yield { location, begunMs: Initiated!.getTime(), abort };
+        }
+        if (!page.IsTruncated) return;
+        after = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
+      }
+    },
     async remove(locations) {
       // One request a file: the batch call needs a checksum on which servers disagree.
       const removeOne = (location: string) =>

@@ -12,6 +12,13 @@ export interface StoredFile {
   readonly modifiedMs: number;
 }
 
+/** A multipart upload that was begun and not finished. Its parts are stored, but no listing of files shows them. */
+export interface UnfinishedUpload {
+  readonly location: string;
+  readonly begunMs: number;
+  abort(): Promise<void>;
+}
+
 /** Files by location, such as `s3://bucket/key` or `file:///path`. A location is literal: nothing in it is decoded. */
 export interface Storage {
   /** Throws MissingFile, or BrokenFile if the file ends before the range does. */
@@ -28,6 +35,7 @@ export interface Storage {
   upload(location: string, localFile: string, signal?: AbortSignal): Promise<void>;
   /** Every file, at any depth, whose location starts with the prefix. End it with a slash for a folder. */
   list(prefix: string): AsyncIterable<StoredFile>;
+  listUploads(prefix: string): AsyncIterable<UnfinishedUpload>;
   /** A file that is already gone is no error. */
   remove(locations: readonly string[]): Promise<void>;
   /** The file's path on this machine, if it can be opened in place. */
@@ -35,7 +43,7 @@ export interface Storage {
 }
 
 /** What one kind of storage implements. */
-export type Store = Omit<Storage, 'read'>;
+export type Store = Omit<Storage, 'read' | 'listUploads'> & Partial<Pick<Storage, 'listUploads'>>;
 
 export const schemeOf = (location: string): string =>
   /^([a-z][\w+.-]*):\//i.exec(location)?.[1]?.toLowerCase() ?? 'file';

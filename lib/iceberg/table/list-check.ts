@@ -5,15 +5,17 @@
 import { sum } from '../../base/collections.js';
 import { BrokenFile } from '../format/errors.js';
 import { liveFileCount, type ManifestFile } from '../format/manifest-list.js';
-import type { Snapshot, TableMetadata } from '../format/metadata.js';
+import type { Properties, Snapshot, TableMetadata } from '../format/metadata.js';
 
-/** Holds the id of a snapshot whose list a person has vouched for. */
+/** Holds the ids of snapshots whose lists are known to be whole, with commas between. */
 const VOUCHED_PROPERTY = 'ggflow.read.miscounted-snapshot';
 
 /** NaN if the summary lacks the data files' figure. */
 function stated({ summary = {} }: Snapshot, dataFiles: string, deleteFiles: string): number {
   return Number(summary[dataFiles]) + Number(summary[deleteFiles] ?? 0);
 }
+
+const vouchedIn = (properties: Properties): string[] => properties[VOUCHED_PROPERTY]?.split(/\s*,\s*/) ?? [];
 
 const liveFilesIn = (manifests: readonly ManifestFile[]): number => sum(manifests.map(liveFileCount));
 
@@ -38,7 +40,7 @@ export async function requireWholeList(
   const id = String(snapshot['snapshot-id']);
   const live = liveFilesIn(listed);
   const total = stated(snapshot, 'total-data-files', 'total-delete-files');
-  if (live >= total || Number.isNaN(live) || properties[VOUCHED_PROPERTY] === id) return;
+  if (live >= total || Number.isNaN(live) || vouchedIn(properties).includes(id)) return;
   // Without totals, only an append is sure to say all that it did.
   if (Number.isNaN(total) && snapshot.summary?.operation !== 'append') return;
   const parent = await readParent();
@@ -49,4 +51,23 @@ export async function requireWholeList(
     `is truncated: it lists ${live} of the snapshot's ${expected} files`,
     `Restore the file, or roll back. If the snapshot's writer only miscounted, set the table property ${VOUCHED_PROPERTY}=${id}.`,
   );
+}
+
+/** For whole lists whose parents are about to expire, after which the second test could no longer clear them. */
+export function vouchingProperties(
+  { properties, snapshots }: TableMetadata,
+  whole: readonly { readonly snapshot: Snapshot; readonly listed: readonly ManifestFile[] }[],
+): Properties | undefined {
+  const idOf = (snapshot: Snapshot): string => String(snapshot['snapshot-id']);
+  const miscounted = whole
+    .filter(({ snapshot, listed }) => liveFilesIn(listed) < stated(snapshot, 'total-data-files', 'total-delete-files'))
+    .map(({ snapshot }) => idOf(snapshot));
+  if (miscounted.length === 0) return undefined;
+  const vouched = new Set([...vouchedIn(properties), ...miscounted]);
+  return {
+    [VOUCHED_PROPERTY]: snapshots
+      .map(idOf)
+      .filter((id) => vouched.has(id))
+      .join(),
+  };
 }

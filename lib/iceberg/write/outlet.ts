@@ -1,7 +1,7 @@
 // How rows that come in no order become files of a table. If it has a sort order, they are first written as they come, to a
 // draft. DuckDB sorts that, on disk if need be.
 import pLimit from 'p-limit';
-import { duckString, withDuck } from '../duckdb/duckdb.js';
+import { duckString, withDuck, type Duck } from '../duckdb/duckdb.js';
 import type { DataFile } from '../format/manifest.js';
 import { isPrimitive, type Field, type Type } from '../format/types.js';
 import { columnName } from '../scan/duck-sql.js';
@@ -35,18 +35,26 @@ function namedByIds(type: Type): Type {
 
 const namedById = (field: Field): Field => ({ ...field, name: columnName(field.id), type: namedByIds(field.type) });
 
-function sortDraft(store: FileStore, fields: readonly Field[], draft: LocalFile, placement: FilePlacement) {
-  return withDuck({ signal: store.signal }, async (duck) => {
+/** Opens a draft in a DuckDB of its own. `work` gets a query of its rows. */
+export function withDraft(
+  store: FileStore,
+  draft: LocalFile,
+  work: (duck: Duck, select: string) => Promise<DataFile[]>,
+): Promise<DataFile[]> {
+  async function open(duck: Duck): Promise<DataFile[]> {
     const path = duckString(draft.path);
     const sizes = await duck.connection.runAndReadAll(
       `SELECT least(sum(bytes), max(bytes / n) * ${CHUNK_ROWS})::DOUBLE
          FROM (SELECT DISTINCT row_group_id, row_group_bytes AS bytes, row_group_num_rows AS n FROM parquet_metadata(${path}))`,
     );
     await duck.makeRoom(COPIES * (sizes.value(0, 0) as number));
-    const select = `FROM read_parquet(${path}, hive_partitioning = false)`;
-    return writeQuery(store, duck, { fields, select, count: draft.metrics.recordCount }, placement);
-  });
+    return work(duck, `FROM read_parquet(${path}, hive_partitioning = false)`);
+  }
+  return inTurn(() => withDuck({ signal: store.signal }, open));
 }
+
+export const draftShape = ({ settings }: FileStore, fields: readonly Field[]): FileShape =>
+  fileShape(fields.map(namedById), { ...settings, compression: { codec: 'lz4' }, targetFileBytes: DRAFT_BYTES });
 
 export function outletOf(store: FileStore, fields: readonly Field[], content: DataFile['content']): Outlet {
   const { settings } = store;
@@ -56,11 +64,10 @@ export function outletOf(store: FileStore, fields: readonly Field[], content: Da
       deliver: async (file, placement) => [await store.store(file, placement)],
     };
   return {
-    shape: fileShape(fields.map(namedById), {
-      ...settings,
-      compression: { codec: 'lz4' },
-      targetFileBytes: DRAFT_BYTES,
-    }),
-    deliver: (draft, placement) => inTurn(() => sortDraft(store, fields, draft, placement)),
+    shape: draftShape(store, fields),
+    deliver: (draft, placement) =>
+      withDraft(store, draft, (duck, select) =>
+        writeQuery(store, duck, { fields, select, count: draft.metrics.recordCount }, placement),
+      ),
   };
 }

@@ -25,44 +25,46 @@ const encodeOnThread = onThread<typeof encodeGroup>(
   'encodeGroup',
 );
 
-function addBatch(file: RollingFile, { rows, columns, bytes }: ColumnBatch, compression: Compression): Promise<void> {
-  const memory = columns.map((column) => column.bytes.buffer as ArrayBuffer);
-  return file.add(bytes, async () => (await encodeOnThread({ rows, columns, compression }, memory)).result);
-}
-
-/** Returns how many rows the query gave. */
-async function streamInto(
-  file: RollingFile,
-  duck: Duck,
-  sql: string,
-  fields: readonly Field[],
-  compression: Compression,
-) {
-  // It loads DuckDB's native code, which an insert mostly does without.
-  const { copyRows } = await import('./vectors.js');
-  const result = await duck.connection.stream(sql);
+/** Takes the rows of one query after another, and gives them to `file` in whole row groups. */
+export function queryFeed(file: RollingFile, fields: readonly Field[], compression: Compression) {
   let batch = new ColumnBatch(fields);
-  let count = 0;
-  try {
-    for await (const { chunk, rowCount } of result) {
-      for (let start = 0; start < rowCount;) {
-        // Rows may be of any size, so a batch at most doubles before it is measured again.
-        const fitting = Math.ceil(((file.groupBytes - batch.bytes) * batch.rows) / (batch.bytes || 1));
-        const end = Math.min(rowCount, start + Math.max(1, Math.min(batch.rows, fitting)));
-        copyRows(chunk, start, end, batch);
-        start = end;
-        if (batch.bytes < file.groupBytes) continue;
-        await addBatch(file, batch, compression);
-        batch = new ColumnBatch(fields);
-      }
-      count += rowCount;
-      noteProgress();
-    }
-  } finally {
-    result.closeSync();
+
+  async function flush(): Promise<void> {
+    const { rows, columns, bytes } = batch;
+    if (rows === 0) return;
+    batch = new ColumnBatch(fields);
+    const memory = columns.map((column) => column.bytes.buffer as ArrayBuffer);
+    await file.add(bytes, async () => (await encodeOnThread({ rows, columns, compression }, memory)).result);
   }
-  if (batch.rows > 0) await addBatch(file, batch, compression);
-  return count;
+
+  /** A query that fails midway can look as if it had ended, so its rows are counted. */
+  async function add(duck: Duck, { select, count }: Omit<QueryRows, 'fields'>, order = ''): Promise<void> {
+    // It loads DuckDB's native code, which an insert mostly does without.
+    const { copyRows } = await import('./vectors.js');
+    const typed = fields.map(({ id, type }) => `CAST(${columnName(id)} AS ${duckType(type)}) AS ${columnName(id)}`);
+    const named = `(${select}) named (${fields.map(({ id }) => columnName(id)).join(', ')})`;
+    const result = await duck.connection.stream(`FROM (SELECT ${typed.join(', ')} FROM ${named}) ${order}`);
+    let written = 0;
+    try {
+      for await (const { chunk, rowCount } of result) {
+        for (let start = 0; start < rowCount;) {
+          // Rows may be of any size, so a batch at most doubles before it is measured again.
+          const fitting = Math.ceil(((file.groupBytes - batch.bytes) * batch.rows) / (batch.bytes || 1));
+          const end = Math.min(rowCount, start + Math.max(1, Math.min(batch.rows, fitting)));
+          copyRows(chunk, start, end, batch);
+          start = end;
+          if (batch.bytes >= file.groupBytes) await flush();
+        }
+        written += rowCount;
+        noteProgress();
+      }
+    } finally {
+      result.closeSync();
+    }
+    if (written !== count) throw new Error(`${count} rows were to go into Parquet, but ${written} came.`);
+  }
+
+  return { add, finish: (): Promise<void> => flush().then(() => file.finish()) };
 }
 
 /** Data files get the table's sort order, if it has one. */
@@ -75,17 +77,14 @@ export async function writeQuery(
   const { settings, scratch } = store;
   const keys = placement.content === 'data' ? sortKeysOf(settings.sortOrder, fields) : [];
   const sortOrderId = keys.length > 0 ? settings.sortOrder!['order-id'] : undefined;
-  const typed = fields.map(({ id, type }) => `CAST(${columnName(id)} AS ${duckType(type)}) AS ${columnName(id)}`);
-  const named = `(${select}) named (${fields.map(({ id }) => columnName(id)).join(', ')})`;
-  const sql = `FROM (SELECT ${typed.join(', ')} FROM ${named}) ${await orderSql(duck, keys)}`;
   const files: DataFile[] = [];
   const file = new RollingFile(scratch, fileShape(fields, settings), async (local) => {
     files.push(await store.store(local, { ...placement, sortOrderId }));
   });
   try {
-    const written = await streamInto(file, duck, sql, fields, settings.compression);
-    if (written !== count) throw new Error(`${count} rows were to go into Parquet, but ${written} came.`);
-    await file.finish();
+    const feed = queryFeed(file, fields, settings.compression);
+    await feed.add(duck, { select, count }, await orderSql(duck, keys));
+    await feed.finish();
     return files;
   } finally {
     await file.abandon();

@@ -36,7 +36,7 @@ const CODECS = ['zstd', 'snappy', 'gzip', 'brotli', 'lz4', 'uncompressed'] as co
 const badProperty = (name: string, value: string, expected: string): Refusal =>
   new Refusal(`The table's property ${name} is "${value}". Set it to ${expected}.`);
 
-function numberProperty(properties: Properties, name: string, otherwise: number, least = 1): number {
+export function numberProperty(properties: Properties, name: string, otherwise: number, least = 1): number {
   const text = properties[name];
   if (text === undefined) return otherwise;
   if (/^\s*[+-]?\d+\s*$/.test(text) && Number(text) >= least) return Number(text);

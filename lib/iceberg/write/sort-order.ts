@@ -53,7 +53,7 @@ function truncatedSql({ type, sql }: SortKey, width: number): string {
 }
 
 /** Expressions that together sort as the key's transform does. */
-async function termsOf(duck: Duck, key: SortKey): Promise<string[]> {
+export async function sortTerms(duck: Duck, key: SortKey): Promise<string[]> {
   const { type, sql } = key;
   const transform = parseTransform(key.transform);
   const moment = type === 'timestamptz' ? `make_timestamp(epoch_us(${sql}))` : sql;
@@ -85,7 +85,7 @@ export async function orderSql(duck: Duck, keys: readonly SortKey[]): Promise<st
   for (const key of keys) {
     const direction = key.direction === 'desc' ? 'DESC' : 'ASC';
     const nulls = key['null-order'] === 'nulls-last' ? 'LAST' : 'FIRST';
-    for (const term of await termsOf(duck, key)) terms.push(`(${term}) ${direction} NULLS ${nulls}`);
+    for (const term of await sortTerms(duck, key)) terms.push(`(${term}) ${direction} NULLS ${nulls}`);
   }
   return terms.length > 0 ? `ORDER BY ${terms.join(', ')}` : '';
 }

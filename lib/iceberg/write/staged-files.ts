@@ -4,14 +4,31 @@ import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import { groupBy } from '../../base/collections.js';
 import { openAvro } from '../format/avro.js';
-import { decodeManifest, encodeManifest, type NewEntry } from '../format/manifest.js';
+import { decodeManifest, encodeManifest, type ManifestEntry, type NewEntry } from '../format/manifest.js';
 import { currentSchema, metadataFolder, specById, type TableMetadata } from '../format/metadata.js';
-import { readIfThere, type Storage } from '../storage/storage.js';
+import { fileNameOf, readIfThere, type Storage, type StoredFile } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
+
+const STAGED = 'ggflow-staged-';
 
 /** Where one request's notes and reports are. Their names go on with `<token>.`. */
 export const stagingPrefix = (metadata: TableMetadata, snapshotId: string): string =>
-  `${metadataFolder(metadata)}/ggflow-staged-${snapshotId}-`;
+  `${metadataFolder(metadata)}/${STAGED}${snapshotId}-`;
+
+/** The token of the attempt that wrote a file or a note, if one did. */
+export const attemptOf = (location: string): string | undefined =>
+  /\d+-[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/.exec(fileNameOf(location))?.[0];
+
+/** The snapshot id of the request whose note or report this is, if it is one. */
+export const stagedFor = (location: string): string | undefined =>
+  new RegExp(`^${STAGED}(\\d+)-`).exec(fileNameOf(location))?.[1];
+
+/** The notes and reports of all requests that have not been cleaned up. */
+export async function listStaged(storage: Storage, folder: string): Promise<StoredFile[]> {
+  const files = [];
+  for await (const file of storage.list(`${folder}/${STAGED}`)) if (stagedFor(file.location)) files.push(file);
+  return files;
+}
 
 /** One try at writing some files. A retry is another attempt, under other names. */
 export interface WriteAttempt {
@@ -67,16 +84,20 @@ export async function writeReport(
 }
 
 /** The reports' entries. A file that is reported twice counts once. */
-export async function readReports(table: Table, prefix: string, reports: readonly FileReport[]): Promise<NewEntry[]> {
+export async function readReports(
+  table: Table,
+  prefix: string,
+  reports: readonly FileReport[],
+): Promise<ManifestEntry[]> {
   const paths = reports.flatMap(({ token, manifests }) =>
     Array.from({ length: manifests }, (_, at) => scratchLocation(prefix, token, `${at}.avro`)),
   );
-  const read = async (path: string): Promise<NewEntry[]> => {
+  const read = async (path: string): Promise<ManifestEntry[]> => {
     const bytes = await table.storage.read(path);
     const specId = Number(openAvro(bytes, path).metadata['partition-spec-id']);
     const manifest = { path, length: bytes.length, specId, content: 'data' } as const;
     const entries = decodeManifest(bytes, manifest, specById(table.metadata, specId));
-    return Array.from(entries, ({ status, file }) => ({ status, file }));
+    return [...entries];
   };
   const entries = (await pMap(paths, read, { concurrency: FILES_AT_ONCE })).flat();
   return [...new Map(entries.map((entry) => [entry.file.path, entry])).values()];

@@ -1,4 +1,4 @@
-// The last steps of an insert or a merge: its commit, and cleaning up.
+// The commit of an insert or a merge.
 import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { revalidate } from '../../iceberg/commit/revalidate.js';
@@ -8,7 +8,7 @@ import type { Table } from '../../iceberg/table/table.js';
 import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
 import type { Session } from '../../postgres/session.js';
 import { mergeChange, type Matches } from '../merge/change.js';
-import { commitOnce, settleRequest, type Settlement } from '../once/commit-once.js';
+import { commitOnce } from '../once/commit-once.js';
 import type { Receipt } from '../once/receipt.js';
 import { withCommitTarget } from '../once/ticketed-job.js';
 import { totalChanges } from '../types/unfit.js';
@@ -60,6 +60,3 @@ export function commitFiles(
     commitOnce(target, ticket, { writers: kept.map(({ token }) => token), changedValues, changeTo }),
   );
 }
-
-export const settleJob = (ledger: Session, job: InsertJob): Promise<Settlement> =>
-  withCommitTarget(ledger, job.destination, (target) => settleRequest(target, job.ticket));

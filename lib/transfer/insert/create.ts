@@ -1,18 +1,19 @@
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { describeSource } from '../../greengage/staging/source.js';
+import { parseKey, whyNoKey, withKey } from '../../iceberg/evolve/key.js';
 import { parsePartitionBy, parseSortBy } from '../../iceberg/evolve/partition-by.js';
 import { readType } from '../../iceberg/evolve/type-syntax.js';
 import { Tokens } from '../../iceberg/expression/tokens.js';
 import { FIRST_PARTITION_FIELD_ID } from '../../iceberg/format/partition.js';
 import { resolveColumn, withFreshIds, type Schema } from '../../iceberg/format/schema.js';
-import { describeType, isFloating, isPrimitive, type Field, type Type } from '../../iceberg/format/types.js';
+import { describeType, type Field, type Type } from '../../iceberg/format/types.js';
 import { newTableMetadata, type TableDefinition } from '../../iceberg/format/updates.js';
 import { writeSettings } from '../../iceberg/write/settings.js';
 import { readConstraints } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
 import type { SqlColumn, SqlType } from '../../postgres/types.js';
-import { canWrite, defaultTypeOf, parseColumns } from '../types/columns.js';
+import { canWrite, defaultTypeOf } from '../types/columns.js';
 import { TYPE_ALIASES } from '../types/registry.js';
 import { refuseTooWide } from './writable.js';
 
@@ -97,20 +98,11 @@ export async function defineLike(
   const { key: keyText, partitionBy, sortBy, formatVersion, properties, location } = request;
   if (properties?.['format-version']) throw new Refusal('The format version is not a property. Use --format-version.');
   const { fields, primaryKey, notices } = await fieldsLike(cluster, session, request);
-  let key = keyText === undefined ? primaryKey : parseColumns(keyText, '--key', { type: 'struct', fields });
-  const unfit = key.find(({ type }) => !isPrimitive(type) || isFloating(type));
-  if (unfit) {
-    const cause = `"${unfit.name}" is ${describeType(unfit.type)}, which Iceberg does not allow in an identifier`;
-    if (keyText !== undefined) throw new Refusal(`${cause}. Choose another --key.`);
-    notices.push(`The primary key is left out, so the table cannot be merged into: ${cause}.`);
-    key = [];
-  }
-  const schema: Schema = {
-    type: 'struct',
-    'schema-id': 0,
-    fields: fields.map((field) => ({ ...field, required: field.required || key.includes(field) })),
-    'identifier-field-ids': key.map(({ id }) => id),
-  };
+  const unkeyed: Schema = { type: 'struct', 'schema-id': 0, fields };
+  const unfit = keyText === undefined && whyNoKey(primaryKey);
+  if (unfit) notices.push(`The primary key is left out, so the table cannot be merged into: ${unfit}.`);
+  const usualKey = unfit ? [] : primaryKey;
+  const schema = withKey(unkeyed, keyText === undefined ? usualKey : parseKey(keyText, unkeyed));
   const terms = partitionBy === undefined ? [] : parsePartitionBy(partitionBy, schema);
   const spec = {
     'spec-id': 0,

@@ -3,11 +3,13 @@ import { messageOf } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { parseTableName } from '../../iceberg/catalog/catalog.js';
 import { withCatalog } from '../../iceberg/catalog/open.js';
-import { MAIN_BRANCH } from '../../iceberg/format/metadata.js';
+import { parseKey } from '../../iceberg/evolve/key.js';
+import { MAIN_BRANCH, currentSchema } from '../../iceberg/format/metadata.js';
 import { pathTo } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { discardLosers, stagingPrefix } from '../../iceberg/write/staged-files.js';
 import { fingerprintOf, readRequest, type RequestKey } from '../../ledger/requests.js';
+import { holdSnapshot } from '../../ledger/snapshot-holds.js';
 import { mergeModeOf } from '../merge/mode.js';
 import { claimTicket, findEarlierReceipt, requireBranch, tableIdentity } from '../once/commit-once.js';
 import { PADDING_PROPERTY, keyPaddingOf } from '../once/key-padding.js';
@@ -31,7 +33,7 @@ export type InsertOpening = { readonly table: string; readonly warnings: readonl
 
 /** How the rows are spread and written does not change what the table comes to hold, so it does not count. */
 function requestFingerprint(request: InsertRequest, branch = MAIN_BRANCH): string {
-  const { kind, database, from, query, overwrite, overwriteWhere, deleteWhen } = request;
+  const { kind, database, from, query, overwrite, overwriteWhere, deleteWhen, key } = request;
   return fingerprintOf({
     kind,
     database,
@@ -40,6 +42,7 @@ function requestFingerprint(request: InsertRequest, branch = MAIN_BRANCH): strin
     overwrite,
     overwriteWhere,
     deleteWhen,
+    key,
     branch,
     unfit: request.unfit?.join('\n'),
   });
@@ -78,11 +81,13 @@ export async function openInsertJob(cluster: Cluster, request: InsertRequest, ho
 
   requireWritable(label, metadata, request.forceParquet);
   requireBranch(metadata, branch);
-  let merge = request.kind === 'merge' ? mergeModeOf(label, metadata, request.equalityDeletes) : undefined;
+  const chosenIds =
+    request.key === undefined ? undefined : parseKey(request.key, currentSchema(metadata)).map(({ id }) => id);
+  let merge = request.kind === 'merge' ? mergeModeOf(label, metadata, request.equalityDeletes, chosenIds) : undefined;
   const ids = { schemaId: metadata['current-schema-id'], specId: metadata['default-spec-id'] };
   const layout = targetLayoutOf(label, metadata, ids);
   const plan = await planInsert(cluster, session, request, layout, foreign);
-  const keyIds = layout.schema['identifier-field-ids'] ?? [];
+  const keyIds = chosenIds ?? layout.schema['identifier-field-ids'] ?? [];
   const keyColumnIds = keyIds.flatMap((id) => pathTo(layout.schema, id)?.[0]!.id ?? []);
   const unfit = parseUnfit(request.unfit, layout.schema.fields, { keyIds: keyColumnIds });
   const keyPadding = merge && keyPaddingOf(metadata, branch, keyIds, plan.charIds);
@@ -107,7 +112,11 @@ export async function openInsertJob(cluster: Cluster, request: InsertRequest, ho
       }),
     };
   }
+  await holdSnapshot(cluster.session, holder, overwrite?.partitions?.snapshotId, true);
   const ticket = await claimTicket(cluster.session, metadata, { ...asked, holder }, branch);
   const { database, writer: strategy = 'fanout' } = request;
-  return { ...opened, job: { destination, database, ticket, ...ids, strategy, overwrite, merge, keyPadding, unfit } };
+  return {
+    ...opened,
+    job: { destination, database, ticket, ...ids, strategy, overwrite, merge, keyIds: chosenIds, keyPadding, unfit },
+  };
 }

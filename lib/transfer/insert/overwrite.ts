@@ -5,7 +5,13 @@ import { headOf, type FileChange } from '../../iceberg/commit/snapshot.js';
 import { parseFilter } from '../../iceberg/expression/bind.js';
 import { termsOf, type Predicate } from '../../iceberg/expression/predicate.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
-import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
+import {
+  ancestorsOf,
+  currentSchema,
+  schemaById,
+  type Snapshot,
+  type TableMetadata,
+} from '../../iceberg/format/metadata.js';
 import { fieldById } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { keyPaddingOf, paddingRefusal, type KeyPadding } from '../once/key-padding.js';
@@ -19,13 +25,15 @@ export interface Overwrite {
     readonly padding?: KeyPadding;
     /** Of the files that matched when the request began. */
     readonly digest: string;
+    /** The branch's snapshot then. Unset for an empty table, and by release 0.1.0. */
+    readonly snapshotId?: string;
   };
 }
 
-type Partitions = Omit<NonNullable<Overwrite['partitions']>, 'digest'>;
+type Partitions = Omit<NonNullable<Overwrite['partitions']>, 'digest' | 'snapshotId'>;
 
 /** Names mean what they did when the request began, and values take the columns' present types. */
-function bindFilter(metadata: TableMetadata, { where, schemaId, padding }: Partitions): Predicate {
+export function bindFilter(metadata: TableMetadata, { where, schemaId, padding }: Partitions): Predicate {
   const now = currentSchema(metadata);
   const fields = schemaById(metadata, schemaId).fields.map((field) => ({
     ...field,
@@ -51,9 +59,9 @@ function oldFileFilter(metadata: TableMetadata, partitions: Partitions): ReturnT
   };
 }
 
-function digestMatches(table: Table, branch: string, partitions: Partitions): Promise<string> {
+function digestMatches(table: Table, snapshot: Snapshot | undefined, partitions: Partitions): Promise<string> {
   const { coverage, partitionOf } = oldFileFilter(table.metadata, partitions);
-  return digestFiles(table, headOf(table.metadata, branch), (file) => {
+  return digestFiles(table, snapshot, (file) => {
     const covered = coverage(file);
     if (covered === 'some' && file.content === 'data') {
       throw new Refusal(
@@ -91,7 +99,25 @@ export async function checkOverwrite(
     charIds,
   );
   const partitions = { where, schemaId, padding };
-  return { partitions: { ...partitions, digest: await digestMatches(table, branch, partitions) } };
+  const head = headOf(metadata, branch);
+  const digest = await digestMatches(table, head, partitions);
+  return { partitions: { ...partitions, digest, snapshotId: head?.['snapshot-id'].toString() } };
+}
+
+/** Whether the partitions have the rows that they began with. A compaction changes their files, and no row. */
+async function areUntouched(table: Table, branch: string, partitions: NonNullable<Overwrite['partitions']>) {
+  const head = headOf(table.metadata, branch);
+  if ((await digestMatches(table, head, partitions)) === partitions.digest) return true;
+  const history = ancestorsOf(table.metadata, head?.['snapshot-id']);
+  const since = history.findIndex((snapshot) => String(snapshot['snapshot-id']) === partitions.snapshotId);
+  if (since < 0) return false;
+  let before = partitions.digest;
+  for (const snapshot of history.slice(0, since).reverse()) {
+    const after = await digestMatches(table, snapshot, partitions);
+    if (after !== before && snapshot.summary?.operation !== 'replace') return false;
+    before = after;
+  }
+  return true;
 }
 
 export async function overwriteChange(
@@ -110,7 +136,7 @@ export async function overwriteChange(
         'Nothing was committed; narrow the source or widen the filter.',
     );
   }
-  if ((await digestMatches(table, branch, partitions)) !== partitions.digest) {
+  if (!(await areUntouched(table, branch, partitions))) {
     throw new Refusal(
       'Another commit changed the partitions that --overwrite-where matches, and its rows would be lost. ' +
         'Nothing was committed; look at "iceberg history", then run it again.',

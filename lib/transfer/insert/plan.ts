@@ -4,6 +4,7 @@ import type { Cluster } from '../../greengage/cluster/cluster.js';
 import type { ForeignTable } from '../../greengage/staging/foreign-table.js';
 import type { Grouping, StagedColumn, StagingPlan } from '../../greengage/staging/freeze.js';
 import { describeSource, type Source } from '../../greengage/staging/source.js';
+import { parseColumns } from '../../iceberg/evolve/key.js';
 import type { TypedSpec } from '../../iceberg/format/partition.js';
 import { pathTo, resolveColumn, type Schema } from '../../iceberg/format/schema.js';
 import { transformer } from '../../iceberg/format/transforms.js';
@@ -11,7 +12,7 @@ import type { Field } from '../../iceberg/format/types.js';
 import { escapeIdentifier, type Session } from '../../postgres/session.js';
 import { describeSelect, isHashable, type SqlType } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
-import { matchColumns, parseColumns, zoneWarnings, type MatchedColumn } from '../types/columns.js';
+import { matchColumns, zoneWarnings, type MatchedColumn } from '../types/columns.js';
 import { keySql, type KeyPart } from './partition-sql.js';
 import type { InsertRequest } from './request.js';
 

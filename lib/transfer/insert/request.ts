@@ -23,6 +23,7 @@ export interface InsertRequest extends SourceRequest, CatalogChoice {
   readonly requireRows?: boolean;
   readonly overwrite?: boolean;
   readonly overwriteWhere?: string;
+  readonly key?: string;
   readonly deleteWhen?: string;
   readonly equalityDeletes?: boolean;
   readonly unfit?: readonly string[];

@@ -91,7 +91,7 @@ export async function writeShare(
   if (!job.merge) return { data: await write(read(schema.fields, order, share.rows), asData), changedValues };
   const deletions = await countDeletions();
   const data = await write(read(schema.fields, ` WHERE NOT ${DELETE_COLUMN}${order}`, share.rows - deletions), asData);
-  const key = identifierFields(schema);
+  const key = identifierFields(schema, job.keyIds);
   const asKeys = {
     spec: keyFileSpec(spec),
     equalityIds: key.map(({ id }) => id),

@@ -14,8 +14,9 @@ export async function requireSoundKeys(
   staged: string,
   schema: Schema,
   columns: readonly StagedColumn[],
+  keyIds?: readonly number[],
 ): Promise<void> {
-  const parts = identifierFields(schema).map((field) => identityPart(columns, field));
+  const parts = identifierFields(schema, keyIds).map((field) => identityPart(columns, field));
   const [keyless] = await session.query<{ key: string; row: string }>(
     `SELECT ${keySql(parts)} AS key, ROW(${columns
       .slice(0, schema.fields.length)

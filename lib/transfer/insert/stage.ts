@@ -72,7 +72,7 @@ export async function stageSource(
     plan = await planInsert(cluster, session, request, layout, foreign);
     await defineBucketFunctions(session, plan);
     const shares = await freeze(cluster, session, name, plan, { owner, checksDisk: !request.skipDiskCheck });
-    if (job.merge) await requireSoundKeys(session, name, layout.schema, plan.columns);
+    if (job.merge) await requireSoundKeys(session, name, layout.schema, plan.columns, job.keyIds);
     return shares;
   }).catch((error: unknown) => {
     if (!plan || !NOT_UTF8.includes(codeOf(error) ?? '')) throw error;

@@ -15,6 +15,7 @@ import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { chooseSnapshot, resolveView, viewWithin, type ScanRequest, type View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { claimRequest, ensureRequestLedger, findRequest, fingerprintOf, type Claim } from '../../ledger/requests.js';
+import { holdSnapshot } from '../../ledger/snapshot-holds.js';
 import { ensureOwnSchema } from '../../postgres/own-schema.js';
 import { MOST_TABLE_COLUMNS } from '../../postgres/relations.js';
 import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
@@ -199,6 +200,7 @@ export async function openLoad(
     destinationColumns(cluster, session, { into, creates }, view.columns),
   );
   warnings.push(...loadZoneWarnings(view.columns, columns));
+  await holdSnapshot(cluster.session, holder, view.snapshot?.['snapshot-id'].toString());
   const { tasks } = await planScan(table, view, { signal: cluster.signal });
   checkReadable(tasks);
   const isDirect = await suitsOneStream(session, request, tasks, oid);

@@ -1,13 +1,14 @@
-import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
-import { headOf, type FileChange } from '../../iceberg/commit/snapshot.js';
+import type { FileChange } from '../../iceberg/commit/snapshot.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
-import { ancestorsOf, currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
+import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
-import { StaleMatch, measureBasis, type MatchBasis } from './basis.js';
+import { keySearch, type MatchBasis } from './basis.js';
 import { identifierFields } from './keys.js';
 import type { MergeJob } from './mode.js';
+import { removalChange } from './removal.js';
+import { requireSameBasis } from './search.js';
 
 /** The delete files or the rewritten files for the rows that had a source's keys. */
 export interface Matches {
@@ -38,7 +39,7 @@ export async function mergeChange(
   const { metadata } = table;
   const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
     String(
-      identifierFields(schema)
+      identifierFields(schema, job.keyIds)
         .map(({ id }) => id)
         .sort(),
     ),
@@ -50,25 +51,7 @@ export async function mergeChange(
   if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
 
   const { basis, reports } = matches;
-  // A rollback can bring back deleted rows without changing any data file.
-  const history = ancestorsOf(metadata, headOf(metadata, job.ticket.branch)?.['snapshot-id']);
-  if (basis.snapshotId && !history.some((each) => String(each['snapshot-id']) === basis.snapshotId))
-    throw new StaleMatch();
-  if (
-    basis.schemaId !== metadata['current-schema-id'] ||
-    (await measureBasis(table, job, keyFiles)).digest !== basis.digest
-  )
-    throw new StaleMatch();
-  const entries = await readReports(table, job.ticket.prefix, reports);
-  const having = (status: string): DataFile[] =>
-    entries.filter((entry) => entry.status === status).map(({ file }) => file);
-  const replaced = new Set(having('deleted').map(({ path }) => path));
-  return {
-    added: [...added, ...having('added')],
-    carriedRows: sum(having('added').map((file) => (file.content === 'data' ? file.recordCount : 0))),
-    removes:
-      replaced.size === 0
-        ? undefined
-        : ({ file }) => replaced.has(file.path) || replaced.has(file.referencedDataFile ?? ''),
-  };
+  await requireSameBasis(table, keySearch(table, job, keyFiles), basis);
+  const removal = removalChange(await readReports(table, job.ticket.prefix, reports));
+  return { ...removal, added: [...added, ...removal.added] };
 }

@@ -2,45 +2,30 @@
 import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
-import { withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
-import { TRUE } from '../../iceberg/expression/predicate.js';
+import { numberFrom, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import type { DataFile, NewEntry } from '../../iceberg/format/manifest.js';
-import { schemaById, snapshotById, specById } from '../../iceberg/format/metadata.js';
+import { schemaById, snapshotById } from '../../iceberg/format/metadata.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { FILE_PATH_ID, POSITION_ID } from '../../iceberg/scan/delete-index.js';
-import { columnName, duckType, textLiteral } from '../../iceberg/scan/duck-sql.js';
-import { checkReadable } from '../../iceberg/scan/formats.js';
+import { columnName, duckType } from '../../iceberg/scan/duck-sql.js';
 import { openParquet } from '../../iceberg/scan/parquet.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import type { Table } from '../../iceberg/table/table.js';
-import { writeQuery } from '../../iceberg/write/query-files.js';
-import type { FilePlacement, FileStore } from '../../iceberg/write/sink.js';
+import type { FileStore } from '../../iceberg/write/sink.js';
 import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { withAttempt } from '../once/attempt.js';
 import type { KeyPadding } from '../once/key-padding.js';
 import { loadJobTable } from '../once/ticketed-job.js';
 import { keyFields, keyRange, readKeyFiles, type MatchBasis } from './basis.js';
 import type { MergeJob } from './mode.js';
+import { CREATE_HITS, partOf, removeHits } from './removal.js';
 import { refuseNearMiss, sameKeySql } from './same-key.js';
 
-const POSITION_DELETE: readonly Field[] = [
-  { id: FILE_PATH_ID, name: 'file_path', required: true, type: 'string' },
-  { id: POSITION_ID, name: 'pos', required: true, type: 'long' },
-];
 const SMALLEST_BATCH = 1_000_000;
-
-const namesOf = (fields: readonly Field[]): string => fields.map(({ id }) => columnName(id)).join(', ');
-
-const numberFrom = async ({ connection }: Duck, sql: string): Promise<number> =>
-  Number((await connection.runAndReadAll(sql)).getRows()[0]![0]);
 
 async function loadKeys(duck: Duck, { storage }: Table, key: readonly Field[], files: readonly DataFile[]) {
   const columns = key.map(({ id, type }) => `${columnName(id)} ${duckType(type)}`).join(', ');
-  await duck.connection.run(
-    `CREATE TABLE source_keys (${columns});
-     CREATE TABLE hits (file INTEGER, pos BIGINT)`,
-  );
+  await duck.connection.run(`CREATE TABLE source_keys (${columns}); ${CREATE_HITS}`);
   for (const file of files) {
     const opened = await openParquet(duck, storage, file);
     const rows = await opened.select({ columns: new Set(key.keys()) });
@@ -75,48 +60,6 @@ async function findHits(
     );
     waiting = 0;
   }
-  const counts = await duck.connection.runAndReadAll('SELECT file, count(*)::DOUBLE FROM hits GROUP BY 1 ORDER BY 1');
-  return (counts.getRows() as [number, number][]).map(([at, count]) => ({ task: tasks[at]!, at, count }));
-}
-
-type Hit = Awaited<ReturnType<typeof findHits>>[number];
-type Beside = Pick<FilePlacement, 'spec' | 'partition'>;
-
-function writePositions(
-  store: FileStore,
-  duck: Duck,
-  { task: { file }, at, count }: Hit,
-  beside: Beside,
-): Promise<DataFile[]> {
-  const select = `SELECT ${textLiteral(file.path)}, pos FROM hits WHERE file = ${at} ORDER BY pos`;
-  return writeQuery(
-    store,
-    duck,
-    { fields: POSITION_DELETE, select, count },
-    { ...beside, content: 'position-deletes', referencedDataFile: file.path },
-  );
-}
-
-/** The file's other live rows, in their partition. */
-async function rewrite(
-  store: FileStore,
-  duck: Duck,
-  reader: RowReader,
-  fields: readonly Field[],
-  hit: Hit,
-  beside: Beside,
-) {
-  await duck.connection.run(
-    `SET VARIABLE replaced_rows = (SELECT bitstring_agg(pos, 0, ${hit.task.file.recordCount}) FROM hits WHERE file = ${hit.at})`,
-  );
-  const files: DataFile[] = [];
-  await reader.forEachQuery([{ task: hit.task }], async (rows) => {
-    const count = (await numberFrom(duck, `SELECT count(*) FROM (${rows})`)) - hit.count;
-    const select = `SELECT ${namesOf(fields)} FROM (${rows}) WHERE get_bit(getvariable('replaced_rows'), pos::INTEGER) = 0`;
-    if (count > 0)
-      files.push(...(await writeQuery(store, duck, { fields, select, count }, { ...beside, content: 'data' })));
-  });
-  return files;
 }
 
 /** Does one of the basis's parts. */
@@ -135,10 +78,7 @@ export async function matchKeys(
   const key = keyFields(metadata, job, schema);
   const keyFiles = await readKeyFiles(table, job, [basis.keys]);
   const filter = keyRange(key, keyFiles, job.keyPadding);
-  const tasks = (await planScan(table, { snapshot, filter }, { signal })).tasks
-    .toSorted((a, b) => b.file.sizeInBytes - a.file.sizeInBytes)
-    .filter((_, at) => at % basis.parts === part);
-  checkReadable(tasks);
+  const tasks = partOf((await planScan(table, { snapshot, filter }, { signal })).tasks, part, basis.parts);
 
   async function match(store: FileStore, duck: Duck): Promise<NewEntry[]> {
     const columns = await loadKeys(duck, table, key, keyFiles);
@@ -146,21 +86,9 @@ export async function matchKeys(
     if (loaded !== sum(keyFiles.map(({ recordCount }) => recordCount)))
       throw new Error('Some staged keys are missing.');
     const keyReader = new RowReader(duck, table, { schema, columns: key, filter }, signal);
-    const hits = await findHits(duck, keyReader, tasks, key, columns, job.keyPadding);
+    await findHits(duck, keyReader, tasks, key, columns, job.keyPadding);
     await keyReader.close();
-    const rowReader = new RowReader(duck, table, { schema, columns: schema.fields, filter: TRUE }, signal);
-    const entries: NewEntry[] = [];
-    for (const hit of hits) {
-      const { file } = hit.task;
-      const beside = { spec: specById(metadata, file.specId), partition: file.partition };
-      const rewrites = job.merge === 'copy-on-write';
-      const added = await (rewrites
-        ? rewrite(store, duck, rowReader, schema.fields, hit, beside)
-        : writePositions(store, duck, hit, beside));
-      entries.push(...added.map((each) => ({ status: 'added', file: each }) as const));
-      if (rewrites) entries.push({ status: 'deleted', file });
-    }
-    return entries;
+    return removeHits(store, duck, table, { schema, tasks, rewrites: job.merge === 'copy-on-write' });
   }
   return withAttempt(cluster, table, job.ticket, part, (store) => withDuck({ signal }, (duck) => match(store, duck)));
 }

@@ -33,7 +33,7 @@ import { Refusal } from '../../base/errors.js';
 import { doublingPauses, retry } from '../../base/retry.js';
 import { formatTableName, type Catalog, type TableName } from '../../iceberg/catalog/catalog.js';
 import { writeSnapshot, type FileChange } from '../../iceberg/commit/snapshot.js';
-import { CommitConflict, CommitUnknown } from '../../iceberg/format/errors.js';
+import { CommitConflict, CommitUnknown, MissingFile } from '../../iceberg/format/errors.js';
 import { MAIN_BRANCH, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Table } from '../../iceberg/table/table.js';
 import {
@@ -138,7 +138,7 @@ async function confirmLanded(ledger: Session, metadata: TableMetadata, ticket: T
 }
 
 export interface Proposal {
-  /** The tokens of the attempts that wrote the files. */
+  /** The tokens of the attempts that wrote the files. It is read after each `changeTo`. */
   readonly writers: readonly string[];
   readonly changedValues?: Receipt['changedValues'];
   /** The change to make to this version of the table. It is asked for again after each conflict, and may refuse. */
@@ -195,7 +195,10 @@ async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposa
   const discard = (): Promise<void> => discardAttempt(table.storage, ticket.prefix, attempt).catch(() => undefined);
   const commit = await prepare(ledger, table, ticket, attempt, proposal).catch(async (error: unknown) => {
     await discard();
-    throw error;
+    // The snapshot that this try builds on may have been replaced, and have expired.
+    const hasMoved =
+      error instanceof MissingFile && (await catalog.loadTable(name)).metadataLocation !== table.metadataLocation;
+    throw hasMoved ? new CommitConflict(`Another commit to ${formatTableName(name)} came first.`) : error;
   });
   if (!('updates' in commit)) return discard().then(() => commit);
   try {
@@ -211,13 +214,15 @@ async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposa
   return finishRequest(ledger, ticket, commit.receipt);
 }
 
-/** Safe to run again after any error, and in several processes at once. */
-export function commitOnce(target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+export function retryingConflicts<Result>(commit: () => Promise<Result>): Promise<Result> {
   // At random, so that writers who collided do not collide again.
   const pausesMs = doublingPauses(CONFLICT_RETRIES, 50, 2000).map((longest) => Math.random() * longest);
-  const isTransient = (error: unknown): boolean => error instanceof CommitConflict;
-  return retry({ pausesMs, isTransient }, () => tryCommit(target, ticket, proposal));
+  return retry({ pausesMs, isTransient: (error) => error instanceof CommitConflict }, commit);
 }
+
+/** Safe to run again after any error, and in several processes at once. */
+export const commitOnce = (target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> =>
+  retryingConflicts(() => tryCommit(target, ticket, proposal));
 
 export interface Settlement {
   /** Set if the request is done, whoever did it. */

@@ -38,6 +38,7 @@ export const EMPTY_RECEIPT: Receipt = { addedRows: 0, addedFiles: 0, addedBytes:
 export function receiptOf({ 'snapshot-id': id, 'parent-snapshot-id': parent, summary = {} }: Snapshot): Receipt {
   const count = (name: string): number => Number(summary[name] ?? 0);
   const changedValues = summary[SUMMARY.changedValues];
+  const removedRows = count('deleted-records') + count('added-position-deletes');
   return {
     snapshotId: String(id),
     attempt: summary[SUMMARY.attempt],
@@ -45,7 +46,7 @@ export function receiptOf({ 'snapshot-id': id, 'parent-snapshot-id': parent, sum
     addedRows: count('added-records') - count(SUMMARY.carriedRows),
     addedFiles: count('added-data-files') + count('added-delete-files'),
     addedBytes: count('added-files-size'),
-    deletedRows: count('deleted-records') + count('added-position-deletes') - count(SUMMARY.carriedRows),
+    deletedRows: Math.max(0, removedRows - count('removed-position-deletes') - count(SUMMARY.carriedRows)),
     deletedFiles: count('deleted-data-files') + count('removed-delete-files'),
     ...(changedValues && { changedValues: JSON.parse(changedValues) as ChangedValues[] }),
   };

@@ -2,7 +2,7 @@ import { parseTableName } from '../../iceberg/catalog/catalog.js';
 import { withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
 import type { Table } from '../../iceberg/table/table.js';
 import type { Session } from '../../postgres/session.js';
-import { loadTicketedTable, type CommitTarget, type Ticket } from './commit-once.js';
+import { loadTicketedTable, settleRequest, type CommitTarget, type Settlement, type Ticket } from './commit-once.js';
 
 export interface Destination extends CatalogChoice {
   readonly table: string;
@@ -30,3 +30,6 @@ export const withCommitTarget = <Result>(
   work: (target: CommitTarget) => Promise<Result>,
 ): Promise<Result> =>
   withCatalog(destination, (catalog) => work({ catalog, name: parseTableName(destination.table), ledger }));
+
+export const settleJob = (ledger: Session, job: TicketedJob): Promise<Settlement> =>
+  withCommitTarget(ledger, job.destination, (target) => settleRequest(target, job.ticket));

@@ -40,6 +40,9 @@ export interface StreamReceipt extends FileReport {
   readonly rows: number;
 }
 
+/** Holds the request of every SQL insert. */
+export const GATEWAY_HOLDER = 'gateway';
+
 const DUPLICATE_KEY = '23505';
 
 /** False if the key is taken. */

@@ -1,8 +1,7 @@
 // Which Iceberg type a server's type becomes, and which it may be written to.
 import { Refusal } from '../../base/errors.js';
 import { listOf } from '../../base/phrases.js';
-import { Tokens } from '../../iceberg/expression/tokens.js';
-import { fieldByName, resolveColumn, type Schema } from '../../iceberg/format/schema.js';
+import { fieldByName, type Schema } from '../../iceberg/format/schema.js';
 import {
   decimalType,
   describeType,
@@ -12,7 +11,6 @@ import {
   type Field,
   type Kind,
   type PrimitiveType,
-  type StructType,
   type Type,
 } from '../../iceberg/format/types.js';
 import type { SqlColumn, SqlType } from '../../postgres/types.js';
@@ -41,13 +39,6 @@ export function defaultTypeOf(type: SqlType): { type: PrimitiveType; notice?: st
 }
 
 /** The fields that a list of names stands for. `flag` names the list in errors. */
-export function parseColumns(text: string, flag: string, schema: StructType): Field[] {
-  const tokens = new Tokens(text, flag);
-  const names = tokens.separated(() => tokens.name());
-  tokens.expectEnd('a comma');
-  return [...new Set(names.map((name) => resolveColumn(schema, [name])[0]!))];
-}
-
 export interface MatchedColumn {
   readonly field: Field;
   readonly source: SqlColumn;

@@ -60,7 +60,8 @@ export class ValueReader {
   read(tuples: Buffer, at: number): Datum {
     const datum = this.tryRead(tuples, at);
     if (datum !== undefined) return datum;
-    const advice = this.column.advice ?? 'Correct it, or convert it in the statement.';
+    const usual = this.column.advice ?? 'Correct it, or convert it in the statement.';
+    const advice = bytesAt(tuples, at) ? usual : 'Correct it, or allow nulls with "ggflow iceberg alter --optional".';
     throw new Refusal(`Column "${this.column.field.name}" has ${this.describeFault(tuples, at)}. ${advice}`);
   }
 

@@ -2,7 +2,6 @@
 import murmurhash from 'murmurhash';
 import { viewOf } from '../../base/bytes.js';
 import { Refusal } from '../../base/errors.js';
-import { decimalSize } from '../../iceberg/format/manifest-schemas.js';
 import {
   partitionKey,
   type Partition,
@@ -10,10 +9,10 @@ import {
   type TypedSpec,
 } from '../../iceberg/format/partition.js';
 import { pathTo } from '../../iceberg/format/schema.js';
-import { bucketOf, parseTransform, transformer } from '../../iceberg/format/transforms.js';
-import { childrenOf, decimalOf, isPrimitive, kindOf, type PrimitiveType } from '../../iceberg/format/types.js';
-import { formatValue, rangeOf } from '../../iceberg/format/value-text.js';
+import { bucketOf, parseTransform } from '../../iceberg/format/transforms.js';
+import { childrenOf, isPrimitive } from '../../iceberg/format/types.js';
 import type { Datum, Value } from '../../iceberg/format/values.js';
+import { partitionTransform } from '../../iceberg/write/partition-value.js';
 import { TUPLE_HEADER } from '../../postgres/tuples.js';
 import { ValueReader } from '../types/value-reader.js';
 import type { WireColumn } from '../types/wire.js';
@@ -68,27 +67,6 @@ function bucketMark(
   };
 }
 
-/** The least and the greatest partition value that a manifest can hold. */
-function storableRange(type: PrimitiveType): readonly [bigint, bigint] | undefined {
-  if (kindOf(type) !== 'decimal') return rangeOf(type);
-  const half = 2n ** BigInt(8 * decimalSize(decimalOf(type).precision) - 1);
-  return [-half, half - 1n];
-}
-
-/** Java lets such a partition value wrap around, and then its own filters miss the row. */
-function refusingOverflow(field: TypedPartitionField, column: string): (value: Value) => Value | null {
-  const apply = transformer(field.transform, field.sourceType);
-  const range = storableRange(field.type);
-  if (!range) return apply;
-  return (value) => {
-    const partition = apply(value) as bigint;
-    if (partition >= range[0] && partition <= range[1]) return partition;
-    throw new Refusal(
-      `Column "${column}" has the value ${formatValue(field.sourceType, value)}, whose partition under ${field.transform} does not fit Iceberg's ${field.type}. Other engines would not find the row. Correct it, or change the partition spec.`,
-    );
-  };
-}
-
 /** From the column down to the partition field's source, if that lies in it. */
 export const pathToSource = (field: TypedPartitionField, column: Pick<WireColumn, 'field'>) =>
   pathTo({ type: 'struct', fields: [column.field] }, field['source-id']);
@@ -97,7 +75,7 @@ export function partitionValueReader(field: TypedPartitionField, column: WireCol
   const path = pathToSource(field, column)!;
   const members = path.slice(1).map((step, at) => childrenOf(path[at]!.type).findIndex(({ id }) => id === step.id));
   const reader = new ValueReader(column);
-  const apply = refusingOverflow(field, column.field.name);
+  const apply = partitionTransform(field, column.field.name);
   return (bytes, at) => {
     const found = members.reduce((struct, member) => struct && (struct as Datum[])[member]!, reader.read(bytes, at));
     return found === null ? null : apply(found as Value);

@@ -103,6 +103,12 @@ const CHECKS = {
     expect(await lake.value('SELECT count(*)::int FROM january')).toBe(61);
     expect(await lake.value('SELECT count(*)::int FROM all_events')).toBe(90);
   },
+  async 'docs/iceberg-maintenance.md'(run) {
+    await run();
+    await lake.succeed('schedule', 'delete', 'maintain-ggdb');
+    const { metadata } = await lake.catalog.loadTable({ namespace: ['ggdb'], name: 'events' });
+    expect([await rowsOf('ggdb.events'), metadata.snapshots.length]).toEqual([89, 1]);
+  },
   async 'docs/planning.md'(run) {
     await writeFile(join(lake.folder, 'segments.csv'), dump(grouped(2)));
     await run();

@@ -2,11 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
 import { range } from '../../../lib/base/collections.js';
+import { listCatalog } from '../../../lib/iceberg/catalog/listing.js';
 import { alterTable } from '../../../lib/iceberg/evolve/alter.js';
 import { commitChange } from '../../../lib/iceberg/evolve/change.js';
 import { createRef, dropRef } from '../../../lib/iceberg/evolve/refs.js';
 import { CommitConflict, NoSuchTable, TableExists } from '../../../lib/iceberg/format/errors.js';
 import { ancestorsOf, currentSchema, currentSpec, snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
+import { expireAll } from './maintenance.js';
 import { appendOf, definitionOf } from './tables.js';
 
 const COLUMNS = 'id long, at timestamptz, tags list<string>';
@@ -72,6 +74,39 @@ export function catalogConformance(open, { isHive = false } = {}) {
     if (isHive) return expect(created({}, name)).rejects.toThrow('has no nested namespaces');
     const { catalog } = await created({}, name);
     expect(await catalog.listTables(name.namespace)).toEqual([name]);
+    expect(await listCatalog(catalog, name.namespace.slice(0, 1))).toEqual([
+      { namespace: name.namespace.slice(0, 1), tables: [] },
+      { namespace: name.namespace, tables: [name] },
+    ]);
+  });
+
+  test('a table is renamed, dropped and registered with its files, unless it is its folder', async () => {
+    const { catalog, name, table } = await created();
+    const { metadataLocation } = await catalog.commit(name, ...(await appendOf(table, [])));
+    const [renamed, registered] = [freshName('u'), freshName('v')];
+    if (/\/v2\.metadata/.test(metadataLocation)) {
+      await expect(catalog.renameTable(name, renamed)).rejects.toThrow('a table is its folder');
+      await expect(catalog.dropTable(name)).rejects.toThrow('Add --purge');
+      await catalog.dropTable(name, true);
+      return expect(catalog.loadTable(name)).rejects.toThrow(NoSuchTable);
+    }
+    await expect(catalog.renameTable(name, (await created()).name)).rejects.toThrow(TableExists);
+    await catalog.renameTable(name, renamed);
+    await expect(catalog.renameTable(name, registered)).rejects.toThrow(NoSuchTable);
+    expect((await catalog.loadTable(renamed)).metadataLocation).toBe(metadataLocation);
+    await catalog.dropTable(renamed);
+    await expect(catalog.dropTable(renamed)).rejects.toThrow(NoSuchTable);
+    const back = await catalog.registerTable(registered, metadataLocation);
+    await expect(catalog.registerTable(registered, metadataLocation)).rejects.toThrow(TableExists);
+    expect((await catalog.commit(registered, ...(await appendOf(back, [])))).metadata.snapshots).toHaveLength(2);
+  });
+
+  test('snapshots expire in one commit', async () => {
+    const { catalog, name, table } = await created();
+    const first = await catalog.commit(name, ...(await appendOf(table, [])));
+    const t = { name, table: await catalog.commit(name, ...(await appendOf(first, []))) };
+    expect(await expireAll(catalog, t)).toMatchObject([{ files: 1 }]);
+    expect(t.table.metadata.snapshots).toHaveLength(1);
   });
 
   test.each([1, 2])(

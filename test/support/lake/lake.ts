@@ -44,7 +44,7 @@ export async function straysOf(table) {
     used.add(snapshot['manifest-list']);
     for (const manifest of await readManifestList(table, snapshot)) {
       used.add(manifest.path);
-      for (const { file } of await readManifest(table, manifest)) used.add(file.path);
+      for (const { status, file } of await readManifest(table, manifest)) if (status !== 'deleted') used.add(file.path);
     }
   }
   const strays = [];

@@ -1,11 +1,11 @@
 import { Refusal, messageOf } from '../../../base/errors.js';
 import { CommitUnknown } from '../../format/errors.js';
-import type { Properties } from '../../format/metadata.js';
+import type { Properties, TableMetadata } from '../../format/metadata.js';
 import { hadoopUser } from '../../storage/hdfs-settings.js';
 import { openStorage } from '../../storage/open.js';
 import { joinLocation } from '../../storage/storage.js';
-import { formatTableName, type Catalog, type Namespace, type TableName } from '../catalog.js';
-import { commitUnknown, pointerCatalog, writeUniquely } from '../pointer.js';
+import { formatTableName, noSuchTable, type Catalog, type Namespace, type TableName } from '../catalog.js';
+import { commitUnknown, pointerCatalog, readTable, writeUniquely } from '../pointer.js';
 import { isFault, serversOf, withMetastore, type Call, type Metastore } from './connection.js';
 import { withLock, type Lock } from './lock.js';
 import {
@@ -15,9 +15,19 @@ import {
   createEntry,
   databaseLocation,
   databaseNames,
+  dropEntry,
   findEntry,
 } from './objects.js';
-import { changedEntry, isIceberg, nameOf, newEntry, parametersOf, type EntryChange } from './table-entry.js';
+import {
+  changedEntry,
+  isIceberg,
+  nameOf,
+  newEntry,
+  parametersOf,
+  renamedEntry,
+  type EntryChange,
+} from './table-entry.js';
+import type { Struct } from './thrift.js';
 
 const NO_LOCK: Lock = { around: (_call, step) => step() };
 
@@ -98,19 +108,46 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
     });
   }
 
-  function swapUnderLock(name: TableName, change: EntryChange): Promise<boolean> {
+  function underLock<Result>(
+    name: TableName,
+    metadata: TableMetadata,
+    work: (call: Call, lock: Lock) => Promise<Result>,
+  ) {
     const [database, table] = keyOf(name);
-    const swap = (lock: Lock) => connected((call) => repoint(call, name, change, lock));
-    // As in Java, the commit that turns locking on or off still follows the old rule.
-    const own = (change.base?.metadata ?? change.next).properties['engine.hive.lock-enabled'];
+    const locked = (lock: Lock) => connected((call) => work(call, lock));
+    const own = metadata.properties['engine.hive.lock-enabled'];
     const locks = (own ?? properties['iceberg.engine.hive.lock-enabled'] ?? 'true').toLowerCase() === 'true';
-    return locks ? withLock({ metastore, database, table, leaseMs, waitMs }, swap) : swap(NO_LOCK);
+    return locks ? withLock({ metastore, database, table, leaseMs, waitMs }, locked) : locked(NO_LOCK);
+  }
+
+  // As in Java, the commit that turns locking on or off still follows the old rule.
+  const swapUnderLock = (name: TableName, change: EntryChange): Promise<boolean> =>
+    underLock(name, change.base?.metadata ?? change.next, (call, lock) => repoint(call, name, change, lock));
+
+  async function entryOf(call: Call, name: TableName): Promise<Struct> {
+    const entry = await findEntry(call, ...keyOf(name));
+    if (!entry) throw noSuchTable(label, name);
+    return entry;
+  }
+
+  /** A rename writes the whole entry, so without the lock it could undo a commit. */
+  async function renameTable(from: TableName, to: TableName): Promise<void> {
+    await connected((call) => ensureDatabase(call, to));
+    const { metadata_location: location } = parametersOf(await connected((call) => entryOf(call, from)));
+    await underLock(from, (await readTable(storage, location!)).metadata, async (call, lock) => {
+      const old = await entryOf(call, from);
+      const rename = () => alterEntry(call, renamedEntry(old, ...keyOf(to)), parametersOf(old).metadata_location!, old);
+      await lock.around(call, rename).catch((error: unknown) => {
+        throw isFault(error, 'InvalidOperation') ? rejection(to, error) : error;
+      });
+    });
   }
 
   return pointerCatalog({
     label,
     storage,
-    listNamespaces: async () => (await connected(databaseNames)).map((database) => [database]),
+    listNamespaces: async (parent = []) =>
+      parent.length > 0 ? [] : (await connected(databaseNames)).map((database) => [database]),
     listTables: (namespace) =>
       connected(async (call) => {
         const tables = [];
@@ -143,6 +180,14 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
       if (isSwapped) return location;
       await discard();
       return undefined;
+    },
+    async register(name, { metadata: next, metadataLocation: location }) {
+      await connected((call) => ensureDatabase(call, name));
+      return swapUnderLock(name, { next, location, longestParameter });
+    },
+    renameTable,
+    async dropTable(name) {
+      await connected((call) => dropEntry(call, ...keyOf(name)));
     },
     close: () => Promise.resolve(),
   });

@@ -36,6 +36,7 @@ const METHODS = {
   get_table_objects_by_name_req: ['Meta', 'InvalidOperation', 'UnknownDB'],
   create_table: ['AlreadyExists', 'InvalidObject', 'Meta', 'NoSuchObject'],
   alter_table_with_environment_context: ['InvalidOperation', 'Meta'],
+  drop_table: ['NoSuchObject', 'Meta'],
   lock: ['NoSuchTxn', 'TxnAborted'],
   check_lock: ['NoSuchTxn', 'TxnAborted', 'NoSuchLock'],
   heartbeat: ['NoSuchLock', 'NoSuchTxn', 'TxnAborted'],

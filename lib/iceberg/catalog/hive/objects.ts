@@ -1,11 +1,12 @@
 // The metastore's databases and tables. Hive 2.3 added the calls that end in `_req`, and Hive 4 removed the older ones.
 import { ignoringFault, type Call } from './connection.js';
-import { asList, asStruct, asText, i32, list, struct, text, textMap, type Struct } from './thrift.js';
+import { asList, asStruct, asText, bool, i32, list, struct, text, textMap, type Struct } from './thrift.js';
 
 /** Without this, Hive 3 fails a listing that has an insert-only table in it. */
 const CAPABILITIES = struct({ 1: list('i32', [i32(2)]) });
 const TABLES_AT_ONCE = 100;
 const OWNED_BY_USER = 1;
+const KEEPS_DATA = bool(false);
 
 export const databaseNames = async (call: Call): Promise<string[]> =>
   asList(await call('get_all_databases')).map(asText);
@@ -48,16 +49,22 @@ export async function* allEntries(call: Call, database: string): AsyncGenerator<
 
 export const createEntry = (call: Call, entry: Struct): Promise<unknown> => call('create_table', { 1: struct(entry) });
 
-/** Hive 2.3.10 and Hive 4 apply it only while the entry points at `expected`. Other versions ignore the condition. */
-export function alterEntry(call: Call, entry: Struct, expected: string): Promise<unknown> {
+export const dropEntry = (call: Call, database: string, table: string): Promise<unknown> =>
+  call('drop_table', { 1: text(database), 2: text(table), 3: KEEPS_DATA });
+
+/**
+ * Hive 2.3.10 and Hive 4 apply it only while the entry points at `expected`. Other versions ignore the condition.
+ * `old` is the entry as it is, if its name changes.
+ */
+export function alterEntry(call: Call, entry: Struct, expected: string, old = entry): Promise<unknown> {
   const context = {
     DO_NOT_UPDATE_STATS: 'true',
     expected_parameter_key: 'metadata_location',
     expected_parameter_value: expected,
   };
   return call('alter_table_with_environment_context', {
-    1: entry[2],
-    2: entry[1],
+    1: old[2],
+    2: old[1],
     3: struct(entry),
     4: struct({ 1: textMap(context) }),
   });

@@ -104,6 +104,12 @@ export function newEntry(database: string, name: string, metadata: TableMetadata
   };
 }
 
+export const renamedEntry = (entry: Struct, database: string, name: string): Struct => ({
+  ...entry,
+  [TABLE.name]: text(name),
+  [TABLE.database]: text(database),
+});
+
 export interface EntryChange {
   readonly base?: Table;
   readonly next: TableMetadata;

@@ -23,6 +23,8 @@ function int32(value: number): Buffer {
 
 const joined = (type: number, ...parts: Buffer[]): ThriftValue => ({ type, bytes: Buffer.concat(parts) });
 
+export const bool = (value: boolean): ThriftValue => joined(TYPE.bool, Buffer.of(Number(value)));
+
 export const i32 = (value: number): ThriftValue => joined(TYPE.i32, int32(value));
 
 export const text = (value: string): ThriftValue =>

@@ -33,6 +33,25 @@ test('tiny files that differ in their ids, their partitions or their deletes are
   expect((await t.scan()).sort((a, b) => a.id - b.id)).toEqual(expected.toSpliced(17, 1));
 });
 
+test.each(['id', 'file_index'])(
+  'tiny files with the column %s lose just the rows that their own deletes name',
+  async (column) => {
+    const t = await buildTable(duck, catalog, `${column} int`);
+    const files = [];
+    for (const at of range(30)) files.push(...(await t.write(range(1 + (at % 11)).map((row) => [100 * at + row]))));
+    // It is older than its data file, and so deletes nothing.
+    await t.commit([await t.positionDeletes([files[20], [1]], [files[21], [1]])]);
+    await t.commit(files);
+    const own = files.slice(3, 19).map((file, at) => [file, [at % 4, 50]]);
+    for (const pair of own) await t.commit([await t.positionDeletes(pair)]);
+    await t.commit([await t.positionDeletes([files[8], [8]], [files[29], [0, 7]])]);
+    await t.commit(await t.write([[1000], [2500]], { key: [column] }));
+    const gone = [...own.map(([, [row]], at) => 100 * (at + 3) + row), 808, 2900, 2907, 1000, 2500];
+    const all = files.flatMap(({ recordCount }, at) => range(recordCount).map((row) => 100 * at + row));
+    expect(await t.ids()).toEqual(all.filter((id) => !gone.includes(id)));
+  },
+);
+
 test('of many tiny files, the one that cannot be read is named', async () => {
   const t = await buildTable(duck, catalog, 'id int');
   const files = [];

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import {
   ScheduleAlreadyRunning,
   ScheduleNotFoundError,
@@ -6,62 +5,57 @@ import {
   isGrpcServiceError,
   type Client,
 } from '@temporalio/client';
+import type { Command } from 'commander';
 import { Refusal } from '../../lib/base/errors.js';
-import { asksFor } from '../../lib/greengage/planning/input-files.js';
-import { isResumable, latestPlan } from '../../lib/ledger/runs.js';
 import { clusterHome, lastKnownHome } from '../../workers/home.js';
 import { connectClient, ensureService } from '../../workers/temporal.js';
-import { LATEST_OPENING_MS, type WindowInput } from '../../workflows/rebalance/contracts.js';
+import { LATEST_OPENING_MS } from '../../workflows/rebalance/contracts.js';
 import { TASK_QUEUE } from '../../workflows/shared/queues.js';
+import { flagOf } from '../../workflows/shared/validation.js';
+import { scheduledJob } from '../iceberg/scheduled-job.js';
+import { scheduledWindows } from '../rebalance/windows.js';
 import { printJson } from '../shared/exit.js';
-import { readLedger } from './link.js';
-import { requestOf } from './request.js';
-import { planOf } from './show-plan.js';
 
 const INVALID_ARGUMENT = 3;
 /** Temporal adds to the name to make workflow ids, for which its SQL stores have 255 characters. */
 const LONGEST_NAME = 200;
 
 interface CreateFlags {
-  readonly name: string;
+  readonly name?: string;
   readonly cron: string;
   readonly timezone?: string;
 }
 
-export async function createSchedule(options: CreateFlags): Promise<void> {
-  const { name, cron, timezone = Intl.DateTimeFormat().resolvedOptions().timeZone, ...flags } = options;
+function checkName(name: string): void {
   if (!name || Buffer.byteLength(name) > LONGEST_NAME)
     throw new Refusal(`--name must be 1 to ${LONGEST_NAME} bytes long.`);
-  const { duration, ...request } = await requestOf(flags);
-  const home = await clusterHome();
-  const earlier = await readLedger(latestPlan);
-  if (!(earlier && isResumable(earlier) && (await asksFor(earlier.plan, request)))) {
-    if (earlier?.state === 'open')
-      throw new Refusal(`Plan ${earlier.id} is unfinished. Schedule it by naming no target, or end it first.`);
-    // An impossible target should be refused now, and not in the night.
-    for (const warning of (await planOf({ ...request, duration })).warnings) console.error(`Warning: ${warning}`);
-  }
+}
 
+export async function createSchedule(job: string[], options: CreateFlags, command: Command): Promise<void> {
+  const { name: given, cron, timezone = Intl.DateTimeFormat().resolvedOptions().timeZone, ...flags } = options;
+  if (given !== undefined) checkName(given);
+  const stray = job.length > 0 && Object.keys(flags).find((key) => command.getOptionValueSource(key) === 'cli');
+  if (stray) throw new Refusal(`${flagOf(stray)} is for a rebalance's windows. A job's own flags go after it.`);
+  const work = await (job.length > 0 ? scheduledJob(job) : scheduledWindows(flags));
+  const name = given ?? work.defaultName;
+  checkName(name);
+
+  const home = await clusterHome();
   const client = await connectClient(await ensureService(home, true));
-  const input: WindowInput = {
-    schedule: randomUUID(),
-    duration: duration!,
-    rebalance: { ...request, cluster: home.identity },
-  };
   const handle = await client.schedule
     .create({
       scheduleId: name,
       spec: { cronExpressions: [cron], timezone },
       action: {
         type: 'startWorkflow',
-        workflowType: 'rebalanceWindow',
+        workflowType: work.workflowType,
         workflowId: name,
         taskQueue: TASK_QUEUE,
-        args: [input],
+        args: [work.inputFor(home.identity)],
       },
-      // By default, a window that was missed would be made up for at any time within a year.
+      // By default, a time that was missed would be made up for at any time within a year.
       policies: { catchupWindow: LATEST_OPENING_MS, overlap: ScheduleOverlapPolicy.SKIP },
-      memo: { cron, timezone, duration },
+      memo: { cron, timezone, ...work.memo },
     })
     .catch((error: Error) => {
       if (error instanceof ScheduleAlreadyRunning)
@@ -73,7 +67,7 @@ export async function createSchedule(options: CreateFlags): Promise<void> {
     });
   const [next] = (await handle.describe()).info.nextActionTimes;
   console.log(
-    `Created ${name}. ${next ? `Its first window opens at ${next.toISOString()}.` : 'No time ever matches it: check --cron.'}`,
+    `Created ${name}. ${next ? `${job.length > 0 ? 'It first runs' : 'Its first window opens'} at ${next.toISOString()}.` : 'No time ever matches it: check --cron.'}`,
   );
 }
 
@@ -83,13 +77,14 @@ export async function listSchedules({ json }: { json?: boolean }): Promise<void>
   const schedules = [];
   for await (const { scheduleId: name, action, memo, state, info } of (await connect()).schedule.list()) {
     // A new schedule is listed without its action at first.
-    if (action ? action.workflowType !== 'rebalanceWindow' : !memo?.cron) continue;
-    const { cron, timezone, duration } = (memo ?? {}) as Record<string, string>;
+    if (!memo?.cron && action?.workflowType !== 'rebalanceWindow') continue;
+    const { cron, timezone, duration, job } = (memo ?? {}) as Record<string, string>;
     schedules.push({
       name,
       cron,
       timezone,
       duration,
+      job,
       paused: state.paused,
       note: state.note,
       next: info.nextActionTimes[0]?.toISOString(),
@@ -97,10 +92,9 @@ export async function listSchedules({ json }: { json?: boolean }): Promise<void>
   }
   if (json) return printJson(schedules);
   if (schedules.length === 0) console.log('There are no schedules.');
-  for (const { name, cron, timezone, duration, paused, note, next } of schedules) {
-    console.log(
-      `${name}: "${cron}" ${timezone}, for ${duration}. ${paused ? `Paused. ${note ?? ''}` : `Next window: ${next ?? 'none'}`}`,
-    );
+  for (const { name, cron, timezone, duration, job, paused, note, next } of schedules) {
+    const state = paused ? `Paused. ${note ?? ''}` : `Next ${job ? 'run' : 'window'}: ${next ?? 'none'}`;
+    console.log(`${name}: "${cron}" ${timezone}, ${job ?? `for ${duration}`}. ${state}`);
   }
 }
 
@@ -112,5 +106,5 @@ export async function deleteSchedule(name: string): Promise<void> {
     if (!(error instanceof ScheduleNotFoundError)) throw error;
     throw new Refusal(`There is no schedule ${name}. See "ggflow schedule list".`);
   }
-  console.log(`Deleted ${name}. A window that is open runs to its end.`);
+  console.log(`Deleted ${name}. A job or a window that has begun runs to its end.`);
 }

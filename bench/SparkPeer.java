@@ -5,10 +5,14 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
 /**
- * Spark appends a table over JDBC, with one connection for each core. Prints how many rows it moved, and in how many
- * seconds. Arguments: WAREHOUSE TABLE ROWS PARTITION_COLUMN [PROPERTY=VALUE ...]
+ * Spark as a peer. Prints how many rows it moved or files it rewrote, and in how many seconds. Arguments:
+ *
+ * <pre>
+ * WAREHOUSE insert TABLE ROWS PARTITION_COLUMN [PROPERTY=VALUE ...]
+ * WAREHOUSE compact SMALL_TABLE TABLE
+ * </pre>
  */
-public class SparkInsert {
+public class SparkPeer {
   static String env(String name, String otherwise) {
     return Objects.requireNonNullElse(System.getenv(name), otherwise);
   }
@@ -24,12 +28,28 @@ public class SparkInsert {
         .config("spark.sql.catalog.lake.type", "hadoop")
         .config("spark.sql.catalog.lake.warehouse", args[0])
         .getOrCreate();
+    String result = args[1].equals("insert") ? insert(spark, args) : compact(spark, args[2], args[3]);
+    spark.stop();
+    System.out.println(result);
+  }
+
+  /** The small table loads the classes that a session in use would have loaded already. */
+  static String compact(SparkSession spark, String small, String table) {
+    String call = "CALL lake.system.rewrite_data_files(table => '`bench.db`.%s', options => map('delete-file-threshold', '1'))";
+    spark.sql(call.formatted(small));
+    long started = System.nanoTime();
+    Object files = spark.sql(call.formatted(table)).first().getAs("rewritten_data_files_count");
+    return files + " " + (System.nanoTime() - started) / 1e9;
+  }
+
+  /** Appends a table over JDBC, with one connection for each core. */
+  static String insert(SparkSession spark, String[] args) throws Exception {
     for (String table : new String[] {"warm", "events"}) {
       spark.sql("CREATE TABLE lake.bench." + table
           + " (event_id int, event_ts timestamp, event_details string, subsystem_id int) USING iceberg"
-          + (args[3].isEmpty() ? "" : " PARTITIONED BY (" + args[3] + ")"));
+          + (args[4].isEmpty() ? "" : " PARTITIONED BY (" + args[4] + ")"));
     }
-    for (int at = 4; at < args.length; at++)
+    for (int at = 5; at < args.length; at++)
       spark.sql("ALTER TABLE lake.bench.events SET TBLPROPERTIES ('" + args[at].replace("=", "' = '") + "')");
     // Loads the classes that a session in use would have loaded already.
     spark.sql("INSERT INTO lake.bench.warm VALUES (1, now(), '', 1)");
@@ -41,12 +61,11 @@ public class SparkInsert {
     options.put("driver", "org.postgresql.Driver");
     options.put("fetchsize", "10000");
     int cores = Runtime.getRuntime().availableProcessors();
-    Dataset<Row> events = spark.read().jdbc(url, args[1], "event_id", 1, Long.parseLong(args[2]), cores, options);
+    Dataset<Row> events = spark.read().jdbc(url, args[2], "event_id", 1, Long.parseLong(args[3]), cores, options);
     events.writeTo("lake.bench.events").append();
     double seconds = (System.nanoTime() - started) / 1e9;
 
     Object rows = spark.sql("SELECT summary['added-records'] FROM lake.bench.events.snapshots").first().get(0);
-    spark.stop();
-    System.out.println(rows + " " + seconds);
+    return rows + " " + seconds;
   }
 }
