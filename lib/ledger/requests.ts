@@ -5,6 +5,8 @@ import { ensureOwnSchema } from '../postgres/own-schema.js';
 import { inTransaction, type Session } from '../postgres/session.js';
 
 const FORMAT = 1;
+/** The holder of a request that another ledger made. */
+const ADOPTED = 'adopted';
 
 // Plain PostgreSQL 9.4. On a cluster the table is distributed by its primary key.
 const DEFINITION = `(
@@ -153,10 +155,10 @@ export async function finishIfNoDoubt(session: Session, claim: Claim, result: ob
   return (await session.execute(sql, [claim.target, claim.id, claim.generation, JSON.stringify(result)])) > 0;
 }
 
-/** Those of the tokens whose requests are done. */
+/** Those of the tokens whose requests this ledger made, and has as done. Another ledger may not know that of its own. */
 export async function finishedTokens(session: Session, target: string, tokens: readonly string[]): Promise<string[]> {
   const rows = await session.query<{ token: string }>(
-    `SELECT token FROM ggflow.request WHERE target = $1 AND state = 'done' AND token::text = ANY ($2::text[])`,
+    `SELECT token FROM ggflow.request WHERE target = $1 AND state = 'done' AND holder <> '${ADOPTED}' AND token::text = ANY ($2::text[])`,
     [target, tokens],
   );
   return rows.map(({ token }) => token);
@@ -192,7 +194,7 @@ export async function adoptRequests(
     await inTransaction(session, async () => {
       await session.execute('LOCK TABLE ggflow.request IN EXCLUSIVE MODE');
       const record = await readRequest(session, { target, id });
-      if (!record) await recordRequest(session, { target, id, label, fingerprint, holder: 'expiry' }, token);
+      if (!record) await recordRequest(session, { target, id, label, fingerprint, holder: ADOPTED }, token);
       if (!record || record.token === token) await finishRequest(session, { target, id }, result);
     });
   }

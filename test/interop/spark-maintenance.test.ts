@@ -1,4 +1,5 @@
 // Spark and ggflow maintain and read each other's tables.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
 import { openLake, straysOf } from '../support/lake/lake.js';
@@ -30,6 +31,7 @@ async function sparkTable(name, properties) {
   );
 }
 
+const ON_WRITE = { 'write.delete.mode': 'copy-on-write' };
 const ON_READ = { 'write.delete.mode': 'merge-on-read', 'write.update.mode': 'merge-on-read' };
 
 test.each([
@@ -70,7 +72,7 @@ test.each([
 });
 
 test.each([
-  ['on_write', {}],
+  ['on_write', ON_WRITE],
   ['on_read', ON_READ],
 ])('a Spark delete %s that races with a compaction is kept', async (name, properties) => {
   await sparkTable(name, properties);
@@ -82,6 +84,23 @@ test.each([
   expect(await maintenance).toMatchObject({ compactedFiles: 6, addedSnapshots: 2 });
   const ids = range(30).toSpliced(13, 1).map(String);
   expect([(await sparkRows(name)).map(([id]) => id), (await lake.rows(name)).map(([id]) => id)]).toEqual([ids, ids]);
+});
+
+test.each([
+  ['late_on_write', ON_WRITE],
+  ['late_on_read', ON_READ],
+])('a Spark delete %s that a compaction overtakes is told so, and is not lost in silence', async (name, properties) => {
+  await sparkTable(name, properties);
+  const hold = await lake.hold('before.commitCompaction');
+  const maintenance = maintain(name, '--compact', '--rewrite-manifests');
+  await hold.reached();
+  const slowly = `DELETE FROM ${inSpark(name)} WHERE id IN (SELECT max(id % 14) FROM range(100000000))`;
+  const deleting = house.spark(slowly).catch((error) => error.message);
+  await sleep(3000);
+  await hold.release();
+  await maintenance;
+  expect(await deleting).toMatch(/ValidationException.*(missing data files|Missing required files)/s);
+  expect((await sparkRows(name)).map(([id]) => Number(id))).toEqual(range(30));
 });
 
 test('Spark reads our table after deletes and a compaction, with an equality delete that raced with it', async () => {

@@ -29,6 +29,9 @@ const LEAST_TEMPORARY_AGE_MS = 3_600_000;
 /** Hadoop keeps a checksum beside each local file. */
 const CHECKSUM = /^\.(.+)\.crc$/;
 
+/** Outside the folders `data` and `metadata`, a location may also hold what is no part of any table. */
+const TABLE_FILE = /\.(parquet|orc|avro|puffin|stats)$/;
+
 /** As in Spark, such as `_SUCCESS` or `_delta_log/`. A partition's folder may begin so too. */
 const isHidden = (name: string): boolean => /^[._]/.test(name) && !name.includes('=');
 
@@ -41,6 +44,7 @@ function subjectOf({ location, modifiedMs }: StoredFile, root: string, cutoffMs:
   const subject = CHECKSUM.exec(name)?.[1] ?? name;
   // An object store's marker of a folder has no name.
   const isSpared = !subject || isHidden(subject) || subject === HINT_FILE || subject.startsWith(RECORD_NAME);
+  if (!['data', 'metadata'].includes(folders[0] ?? '') && !TABLE_FILE.test(subject)) return undefined;
   return isSpared || stagedFor(subject) ? undefined : subject;
 }
 

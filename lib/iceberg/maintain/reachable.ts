@@ -5,7 +5,7 @@ import { MissingFile } from '../format/errors.js';
 import type { ManifestFile } from '../format/manifest-list.js';
 import type { Snapshot, TableMetadata } from '../format/metadata.js';
 import { fileNameOf } from '../storage/storage.js';
-import { readManifest, readManifestList, type Table } from '../table/table.js';
+import { readAsListed, readManifest, readManifestList, type Table } from '../table/table.js';
 
 export interface SizedFile {
   readonly location: string;
@@ -48,7 +48,8 @@ export async function manifestsOf(
   walk: Walk,
 ): Promise<Map<string, ManifestFile>> {
   const manifests = new Map<string, ManifestFile>();
-  for await (const listed of readEach(snapshots, (snapshot) => readManifestList(table, snapshot), walk))
+  const readList = walk.skipsMissing ? readAsListed : readManifestList;
+  for await (const listed of readEach(snapshots, (snapshot) => readList(table, snapshot), walk))
     for (const manifest of listed) manifests.set(manifest.path, manifest);
   return manifests;
 }

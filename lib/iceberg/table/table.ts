@@ -20,7 +20,8 @@ async function describeUnlisted({ storage }: Table, snapshot: Snapshot, path: st
   return { path, length: bytes.length, specId, content: 'data', ...numbers };
 }
 
-async function readAsListed(table: Table, snapshot: Snapshot): Promise<ManifestFile[]> {
+/** With no check that the list is whole. */
+export async function readAsListed(table: Table, snapshot: Snapshot): Promise<ManifestFile[]> {
   const location = snapshot['manifest-list'];
   if (location !== undefined) return decodeManifestList(await table.storage.read(location), location);
   if (!snapshot.manifests)

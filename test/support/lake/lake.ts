@@ -12,6 +12,7 @@ import { serverStaging } from '../../../lib/greengage/staging/server.js';
 import { openCatalog } from '../../../lib/iceberg/catalog/open.js';
 import { liveEntries } from '../../../lib/iceberg/commit/snapshot.js';
 import { snapshotOfRef } from '../../../lib/iceberg/format/metadata.js';
+import { withoutScheme } from '../../../lib/iceberg/storage/storage.js';
 import { readManifest, readManifestList } from '../../../lib/iceberg/table/table.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { defineLike } from '../../../lib/transfer/insert/create.js';
@@ -41,15 +42,17 @@ export async function filesOf(table, branch) {
 export async function straysOf(table) {
   const used = new Set();
   for (const snapshot of table.metadata.snapshots) {
-    used.add(snapshot['manifest-list']);
+    used.add(withoutScheme(snapshot['manifest-list']));
     for (const manifest of await readManifestList(table, snapshot)) {
-      used.add(manifest.path);
-      for (const { status, file } of await readManifest(table, manifest)) if (status !== 'deleted') used.add(file.path);
+      used.add(withoutScheme(manifest.path));
+      for (const { status, file } of await readManifest(table, manifest))
+        if (status !== 'deleted') used.add(withoutScheme(file.path));
     }
   }
   const strays = [];
   for await (const { location } of table.storage.list(`${table.metadata.location}/`))
-    if (!used.delete(location) && !/\.metadata\.json$|version-hint\.text$|\.tmp$/.test(location)) strays.push(location);
+    if (!used.delete(withoutScheme(location)) && !/\.metadata\.json$|version-hint\.text$|\.tmp$/.test(location))
+      strays.push(location);
   expect({ missing: [...used] }).toEqual({ missing: [] });
   return strays;
 }

@@ -97,7 +97,14 @@ describe.each([
     const pending = `data/00000-${attempt.token}-00001.parquet`;
     await attempt.announce(`${metadata.location}/${pending}`);
     const orphans = ['data/.lost.parquet.crc', 'data/_p=1/lost.parquet', 'data/lost.parquet', 'metadata/lost.avro'];
-    const spared = [pending, `data/.${live}.crc`, '_SUCCESS', '_delta_log/0.json', `data/.${randomUUID()}.tmp`];
+    const spared = [
+      pending,
+      'notes.txt',
+      `data/.${live}.crc`,
+      '_SUCCESS',
+      '_delta_log/0.json',
+      `data/.${randomUUID()}.tmp`,
+    ];
     for (const path of [...orphans, ...spared]) await put(t, path);
     expect(namesIn(t, (await orphansOf(catalog, t)).files)).toEqual(orphans);
     expect((await orphansOf(catalog, t, Date.now() - 60_000)).files).toEqual([]);
@@ -175,6 +182,12 @@ test('a snapshot whose writer miscounted its files still reads after its parent 
   await t.commit(await t.write([[3]]), 'main', { 'total-data-files': '9' });
   await expireAll(catalog, t);
   expect(await t.ids()).toEqual([0, 1, 2, 3]);
+
+  await t.change((metadata) => createRef(metadata, 'parent', 'tag', snapshotOfRef(metadata)));
+  await t.commit(await t.write([[4]]), 'main', { 'total-data-files': '9' });
+  await t.append([[5]]);
+  await expireAll(catalog, t);
+  expect([await t.ids(), await straysOf(t.table)]).toEqual([range(6), []]);
 });
 
 describe('a shared location', () => {
