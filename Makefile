@@ -5,7 +5,7 @@ SHARD ?= 1/1
 
 LONG = sandbox-only/docs sandbox-only/many-tables sandbox-only/windows scenarios/rebalance/hosts scenarios/rebalance/dead-host \
 	scenarios/rebalance/interruptions scenarios/rebalance/paging \
-	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding
+	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding scenarios/transfer/many-maintained
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
 

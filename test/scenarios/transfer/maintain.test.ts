@@ -74,6 +74,16 @@ test('a dry run tells what a run then does, a healthy table gets no commit, and 
   await lake.expectTidy('whole');
 });
 
+test("the receipt of another cluster's request stays in the table, since that cluster may not have heard of its commit", async () => {
+  await lake.create('shared', 'lake.stock');
+  const { snapshotId } = await lake.insert('shared', { from: 'lake.stock', requestId: 'theirs' });
+  await lake.sql(`DELETE FROM ggflow.request WHERE id = 'theirs'`);
+  await lake.insert('shared', { from: 'lake.stock' });
+  await maintain('shared', { olderThan: '0s' });
+  await lake.insert('shared', { from: 'lake.stock' });
+  expect(Object.keys((await lake.table('shared')).metadata.properties)).toContain(`ggflow.receipt.${snapshotId}`);
+});
+
 test.each([1, 2])(
   'in version %i, an append and a delete that race with a compaction are kept',
   async (formatVersion) => {
