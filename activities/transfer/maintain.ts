@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { whileWaiting } from '../../lib/base/progress.js';
-import type { CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../lib/iceberg/catalog/choice.js';
 import { MissingFile } from '../../lib/iceberg/format/errors.js';
 import type { FileReport } from '../../lib/iceberg/write/staged-files.js';
 import {

@@ -1,6 +1,7 @@
 import { Refusal } from '../../lib/base/errors.js';
 import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../lib/iceberg/catalog/choice.js';
+import { withCatalog } from '../../lib/iceberg/catalog/open.js';
 import { alterTable, alteredSchema, type Alteration } from '../../lib/iceberg/evolve/alter.js';
 import { commitChange, type MetadataChange } from '../../lib/iceberg/evolve/change.js';
 import { requireNoNulls } from '../../lib/iceberg/evolve/key.js';

@@ -13,7 +13,8 @@ import {
   type TableName,
 } from '../../lib/iceberg/catalog/catalog.js';
 import { listCatalog, listNamespace } from '../../lib/iceberg/catalog/listing.js';
-import { resolveCatalogChoice, withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { resolveCatalogChoice, type CatalogChoice } from '../../lib/iceberg/catalog/choice.js';
+import { withCatalog } from '../../lib/iceberg/catalog/open.js';
 import { BrokenFile, NoSuchTable } from '../../lib/iceberg/format/errors.js';
 import { planPurge, purgeTable, refuseUnsettled, type Purge } from '../../lib/iceberg/maintain/retire.js';
 import { openTable } from '../../lib/iceberg/scan/open-table.js';

@@ -1,7 +1,8 @@
 import { counted } from '../../lib/base/phrases.js';
 import { openCluster } from '../../lib/greengage/cluster/cluster.js';
 import { parseTableName, type Catalog } from '../../lib/iceberg/catalog/catalog.js';
-import { refuseSecretIn, withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { refuseSecretIn, type CatalogChoice } from '../../lib/iceberg/catalog/choice.js';
+import { withCatalog } from '../../lib/iceberg/catalog/open.js';
 import { TableExists } from '../../lib/iceberg/format/errors.js';
 import { currentSchema, refuseEncrypted, type Properties } from '../../lib/iceberg/format/metadata.js';
 import type { Table } from '../../lib/iceberg/table/table.js';

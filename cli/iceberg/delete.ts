@@ -1,6 +1,6 @@
 import { counted } from '../../lib/base/phrases.js';
 import { formatTableName, parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { resolveCatalogChoice } from '../../lib/iceberg/catalog/choice.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import {
   parseDeleteInput,

@@ -4,7 +4,7 @@ import { Refusal } from '../../lib/base/errors.js';
 import { counted } from '../../lib/base/phrases.js';
 import { commandLine } from '../../lib/base/shell.js';
 import { formatTableName, parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/choice.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import { defaultDatabase } from '../../lib/postgres/session.js';
 import type { Explanation } from '../../lib/transfer/insert/explain.js';

@@ -1,5 +1,5 @@
 import { counted } from '../../lib/base/phrases.js';
-import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { refuseSecretIn, resolveCatalogChoice } from '../../lib/iceberg/catalog/choice.js';
 import { isTablePath } from '../../lib/iceberg/scan/open-table.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import { defaultDatabase } from '../../lib/postgres/session.js';

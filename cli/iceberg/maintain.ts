@@ -2,7 +2,7 @@ import prettyBytes from 'pretty-bytes';
 import { Refusal } from '../../lib/base/errors.js';
 import { counted } from '../../lib/base/phrases.js';
 import { formatNamespace, parseNamespace } from '../../lib/iceberg/catalog/catalog.js';
-import { resolveCatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import { resolveCatalogChoice } from '../../lib/iceberg/catalog/choice.js';
 import { fingerprintOf } from '../../lib/ledger/requests.js';
 import {
   NOTHING_DONE,

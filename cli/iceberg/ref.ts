@@ -1,6 +1,7 @@
 import { Refusal } from '../../lib/base/errors.js';
 import { parseTableName } from '../../lib/iceberg/catalog/catalog.js';
-import { withCatalog, type CatalogChoice } from '../../lib/iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../lib/iceberg/catalog/choice.js';
+import { withCatalog } from '../../lib/iceberg/catalog/open.js';
 import { commitChange, type MetadataChange } from '../../lib/iceberg/evolve/change.js';
 import { createRef, dropRef, fastForward, rollBack } from '../../lib/iceberg/evolve/refs.js';
 import { MAIN_BRANCH, type TableMetadata } from '../../lib/iceberg/format/metadata.js';

@@ -2,7 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
-import { resolveCatalogChoice, withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
+import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/choice.js';
+import { withCatalog } from '../../iceberg/catalog/open.js';
 import { currentSpec, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { parseTransform } from '../../iceberg/format/transforms.js';
 import { resolveView, type ScanRequest } from '../../iceberg/scan/view.js';

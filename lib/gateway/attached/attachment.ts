@@ -1,6 +1,6 @@
 // What `attach` records about a view, for the gateways to read.
 import { Refusal, codeOf } from '../../base/errors.js';
-import type { CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { FORMAT } from '../../ledger/gateway-tables.js';
 import { queryValue, type Session } from '../../postgres/session.js';

@@ -3,7 +3,7 @@ import { range } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { catalogTypeOf } from '../../iceberg/catalog/java-classes.js';
-import type { CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { TimeTravel } from '../../iceberg/scan/view.js';
 import { MOST_TABLE_COLUMNS } from '../../postgres/relations.js';
 import type { SqlColumn, SqlType } from '../../postgres/types.js';

@@ -2,12 +2,8 @@
 import { Refusal } from '../../base/errors.js';
 import { parseTableName } from '../../iceberg/catalog/catalog.js';
 import { readCatalogConfig } from '../../iceberg/catalog/config.js';
-import {
-  catalogProperties,
-  resolveCatalogChoice,
-  withCatalog,
-  type CatalogChoice,
-} from '../../iceberg/catalog/open.js';
+import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/choice.js';
+import { catalogProperties, withCatalog } from '../../iceberg/catalog/open.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { Rejection } from '../http/rejection.js';
 

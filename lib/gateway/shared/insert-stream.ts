@@ -1,7 +1,7 @@
 // A gateway's part in an SQL insert: one segment's rows become files, which no reader sees yet.
 import { Refusal } from '../../base/errors.js';
 import { semaphore } from '../../base/semaphore.js';
-import type { CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import { MAIN_BRANCH, schemaById, specById } from '../../iceberg/format/metadata.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';

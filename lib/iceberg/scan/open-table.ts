@@ -1,6 +1,7 @@
 import { Refusal } from '../../base/errors.js';
 import { parseTableName } from '../catalog/catalog.js';
-import { refuseSecretIn, storageProperties, withCatalog, type CatalogChoice } from '../catalog/open.js';
+import { refuseSecretIn, type CatalogChoice } from '../catalog/choice.js';
+import { storageProperties, withCatalog } from '../catalog/open.js';
 import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
 import type { Table } from '../table/table.js';

@@ -2,7 +2,7 @@ import { Refusal } from '../../base/errors.js';
 import { readForeignTable, type ForeignOptions, type ForeignTable } from '../../greengage/staging/foreign-table.js';
 import type { SourceRequest } from '../../greengage/staging/source.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
-import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/open.js';
+import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { Session } from '../../postgres/session.js';
 import type { Destination } from '../once/ticketed-job.js';
 import type { WriterStrategy } from '../writer/rows.js';

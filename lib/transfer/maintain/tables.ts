@@ -10,7 +10,8 @@ import {
 } from '../../iceberg/catalog/catalog.js';
 import { listCatalog, listNamespace } from '../../iceberg/catalog/listing.js';
 import { listMetadata } from '../../iceberg/catalog/metadata-folder.js';
-import { withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
+import { withCatalog } from '../../iceberg/catalog/open.js';
 import { NoSuchTable } from '../../iceberg/format/errors.js';
 import { metadataFolder, refuseEncrypted } from '../../iceberg/format/metadata.js';
 import {

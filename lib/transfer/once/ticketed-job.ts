@@ -1,5 +1,6 @@
 import { parseTableName } from '../../iceberg/catalog/catalog.js';
-import { withCatalog, type CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
+import { withCatalog } from '../../iceberg/catalog/open.js';
 import type { Table } from '../../iceberg/table/table.js';
 import type { Session } from '../../postgres/session.js';
 import { loadTicketedTable, settleRequest, type CommitTarget, type Settlement, type Ticket } from './commit-once.js';

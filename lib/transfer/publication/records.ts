@@ -8,7 +8,7 @@
 //
 // Every change of state is conditional on the one before, so any number of gateways and workers may race.
 import { Refusal, codeOf } from '../../base/errors.js';
-import type { CatalogChoice } from '../../iceberg/catalog/open.js';
+import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { FORMAT } from '../../ledger/gateway-tables.js';
 import { queryValue, type Session } from '../../postgres/session.js';

@@ -2,7 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { formatTableName, parseTableName } from '../../../../lib/iceberg/catalog/catalog.js';
-import { catalogProperties, openCatalog, resolveCatalogChoice } from '../../../../lib/iceberg/catalog/open.js';
+import { resolveCatalogChoice } from '../../../../lib/iceberg/catalog/choice.js';
+import { catalogProperties, openCatalog } from '../../../../lib/iceberg/catalog/open.js';
 import { removeFolder, temporaryFolder } from '../../../support/iceberg/services.js';
 
 let folder;
