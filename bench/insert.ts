@@ -38,7 +38,7 @@ async function measure(bed: Testbed, source: Source, rows: number): Promise<{ se
     PyIceberg: python('whole', ''),
     'PyIceberg, streamed': python('streamed', ''),
     ...spark(),
-    'COPY to nowhere': () => runFloor(table),
+    'COPY to nowhere': () => runFloor(`COPY (TABLE ${table}) TO STDOUT BINARY`),
   });
   const { seconds } = plain.ggflow;
   const verdicts = [

@@ -94,7 +94,8 @@ export function runSpark(bed: Testbed, rows: number, source: string, partitionBy
   );
 }
 
-export async function runFloor(source: string): Promise<Measurement> {
-  const reading = await meter(execa('psql', ['-Xc', `COPY (TABLE ${source}) TO STDOUT BINARY`], { stdout: 'ignore' }));
+/** psql runs a COPY, whose output is discarded. */
+export async function runFloor(copy: string): Promise<Measurement> {
+  const reading = await meter(execa('psql', ['-Xc', copy], { stdout: 'ignore' }));
   return { ...reading, jobSeconds: reading.seconds };
 }
