@@ -15,7 +15,15 @@ import { readIfThere } from '../storage/storage.js';
 import { vouchingProperties } from '../table/list-check.js';
 import { readManifestList, type Table } from '../table/table.js';
 import { foldersOf, liesWithin } from './ownership.js';
-import { identityOf, manifestsOf, statisticsOf, visitLiveFiles, visitNeeded, type SizedFile } from './reachable.js';
+import {
+  identityOf,
+  manifestsOf,
+  statisticsOf,
+  visitLiveFiles,
+  visitNeeded,
+  withSizes,
+  type SizedFile,
+} from './reachable.js';
 import { removeInBatches } from './removal.js';
 import type { Expiry } from './retention.js';
 
@@ -86,9 +94,9 @@ export async function expiredFiles(table: Table, expired: ExpiredPart, signal?: 
   await visitLiveFiles(past, manifests.values(), walk, (file) => contents.set(file.location, file));
   const lists = expired.snapshots.flatMap((snapshot) => snapshot['manifest-list'] ?? []);
   const stages = [
-    [...contents.values(), ...statisticsOf(expired).map((file) => ({ location: file['statistics-path'], size: 0 }))],
+    [...contents.values(), ...statisticsOf(expired).map((file) => ({ location: file['statistics-path'] }))],
     Array.from(manifests.values(), ({ path, length }) => ({ location: path, size: length })),
-    lists.map((location) => ({ location, size: 0 })),
+    lists.map((location) => ({ location })),
   ];
   const unneeded = new Set(stages.flat().map(({ location }) => identityOf(location)));
   await visitNeeded(table, { signal }, (location) => unneeded.delete(identityOf(location)));
@@ -96,7 +104,10 @@ export async function expiredFiles(table: Table, expired: ExpiredPart, signal?: 
   const folders = foldersOf(table.metadata);
   const due = stages.map((files) => files.filter(({ location }) => unneeded.has(identityOf(location))));
   const own = due.map((files) => files.filter(({ location }) => folders.some((each) => liesWithin(each, location))));
-  return { stages: own, foreign: due.flat().length - own.flat().length };
+  return {
+    stages: await Promise.all(own.map((files) => withSizes(table, files, signal))),
+    foreign: due.flat().length - own.flat().length,
+  };
 }
 
 export interface Deleted {

@@ -1,6 +1,6 @@
 // The files that snapshots rest on.
 import { unescape } from 'node:querystring';
-import { pMapIterable } from 'p-map';
+import pMap, { pMapIterable } from 'p-map';
 import { MissingFile } from '../format/errors.js';
 import type { ManifestFile } from '../format/manifest-list.js';
 import type { Snapshot, TableMetadata } from '../format/metadata.js';
@@ -64,6 +64,18 @@ export async function visitLiveFiles(
   for await (const entries of readEach(manifests, (manifest) => readManifest(table, manifest), walk))
     for (const { status, file } of entries)
       if (status !== 'deleted') visit({ location: file.path, size: file.sizeInBytes });
+}
+
+/** Asks the storage for the sizes that the metadata does not give. */
+export function withSizes(
+  { storage }: Table,
+  files: readonly { readonly location: string; readonly size?: number }[],
+  signal?: AbortSignal,
+): Promise<SizedFile[]> {
+  return pMap(files, async ({ location, size }) => ({ location, size: size ?? (await storage.size(location)) ?? 0 }), {
+    concurrency: FILES_AT_ONCE,
+    signal,
+  });
 }
 
 export const statisticsOf = (metadata: TableMetadata) => [

@@ -36,6 +36,13 @@ const orphansOf = (catalog, t, cutoffMs = SOON()) => findOrphans(() => catalog.l
 const namesIn = (t, files) => files.map(({ location }) => location.slice(t.table.metadata.location.length + 1)).sort();
 const put = (t, path, bytes = Buffer.from('x')) => t.table.storage.write(`${t.table.metadata.location}/${path}`, bytes);
 
+async function storedBytes({ table }) {
+  let bytes = 0;
+  for await (const { location, size } of table.storage.list(`${table.metadata.location}/`))
+    if (/\.(avro|parquet)$/.test(location)) bytes += size;
+  return bytes;
+}
+
 async function compacted(catalog, options) {
   const t = await buildTable(duck, catalog, 'id int', options);
   for (const id of range(3)) await t.append([[id]]);
@@ -51,7 +58,8 @@ describe.each([
     const catalog = open();
     const t = await compacted(catalog);
     await t.change((metadata) => createRef(metadata, 'first', 'tag', metadata.snapshots[0]));
-    expect(await expireAll(catalog, t)).toMatchObject([{ files: 6, foreign: 0 }]);
+    const before = await storedBytes(t);
+    expect(await expireAll(catalog, t)).toEqual([{ files: 6, bytes: before - (await storedBytes(t)), foreign: 0 }]);
     expect([await t.ids(), await t.ids({ ref: 'first' })]).toEqual([[0, 1, 2], [0]]);
     expect(await straysOf(t.table)).toEqual([]);
     expect(await listMetadata(t.table.storage, `${t.table.metadata.location}/metadata`)).toHaveLength(2);
