@@ -80,7 +80,7 @@ test('the files of an open and of a failed SQL insert in another database stay, 
     await lake.succeed('iceberg', 'alter', 'ns.owed', '--key', 'event_details');
     await session.execute('COMMIT');
   });
-  const states = () => lake.psql('SELECT state FROM ggflow.publications', { database: OTHER });
+  const states = () => lake.psql('SELECT state FROM ggflow.publication', { database: OTHER });
   await eventually('it has failed', async () => (await states()).includes('failed'));
   expect(await maintain('owed')).toMatchObject({
     orphanFiles: 0,
