@@ -81,16 +81,18 @@ test.each([
   await user.execute('DROP TABLE IF EXISTS scratch');
 });
 
-test('the temp tables of a session that an expand has ended are dropped, and those of a live one stay', async () => {
+test('the temp tables of a session that ended during an expand are dropped, and those of a live one stay', async () => {
   const tempTables = () => run(DATABASE, `SELECT 1 FROM pg_class WHERE relpersistence = 't' AND relkind = 'r'`);
-  await withSession(cluster.connect(DATABASE), async (doomed) => {
-    await doomed.execute('CREATE TEMP TABLE abandoned (id int, note text)');
-    await cluster.session.execute('SELECT gp_expand_bump_version()');
-    await expect(doomed.execute('CREATE TEMP TABLE next (id int)')).rejects.toThrow('catalog changes are disallowed');
+  const owners = async () => (await cluster.tables.temporaryTableOwners(user, 4)).map(({ pid }) => pid > 0);
+  await withSession(cluster.connect(DATABASE), async (expand) => {
+    await withSession(connectUser(DATABASE), async (leaving) => {
+      await leaving.execute('CREATE TEMP TABLE abandoned (id int, note text)');
+      await expand.execute('BEGIN; SELECT gp_expand_lock_catalog()');
+    });
+    await eventually('the session has ended', async () => (await owners()).includes(false), 30_000);
+    await expand.execute('ROLLBACK');
   });
   await user.execute('CREATE TEMP TABLE scratch (id int)');
-  const owners = async () => (await cluster.tables.temporaryTableOwners(user, 4)).map(({ pid }) => pid > 0);
-  await eventually('the session has ended', async () => (await owners()).includes(false));
   expect(await remove(cluster, 200)).toMatchObject({ state: 'busy' });
   expect([await owners(), await tempTables()]).toEqual([[true], 1]);
   await user.execute('DROP TABLE scratch');

@@ -17,8 +17,8 @@ export async function temporaryTableOwners(session: Session, segmentCount: numbe
 }
 
 /**
- * A crash leaves such schemas, and so does an expand: the server ends a session that had temp tables at its next DDL,
- * and then refuses that session's own cleaning up.
+ * A crash leaves such schemas, and so does an expand, by refusing a session's own cleaning up. That befalls one that ends
+ * during the set-up, and on version 7 one that the server ends at its first DDL afterwards.
  */
 export async function dropAbandonedTempTables(session: Session, segmentCount: number): Promise<string[]> {
   const abandoned = await session.query<{ name: string }>(
