@@ -1,10 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
-import { copyFile, link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { copyFile, link, mkdir, open, readdir, rename, rm, stat, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import pMap, { pMapIterable } from 'p-map';
 import { Refusal, codeOf } from '../../base/errors.js';
 import { MissingFile } from '../format/errors.js';
 import type { Store, StoredFile } from './storage.js';
+
+/** For calls on many files, each of which is mostly a wait for another thread, or for a file server. */
+const AT_ONCE = { concurrency: 32 };
 
 function pathOf(location: string): string {
   const path = location.replace(/^file:(\/\/(localhost)?(?=\/))?/i, '');
@@ -45,9 +49,10 @@ async function publish(location: string, fill: (path: string) => Promise<void>, 
 
 async function* list(prefix: string): AsyncGenerator<StoredFile> {
   const folder = prefix.slice(0, prefix.lastIndexOf('/') + 1);
-  for (const name of (await readdir(pathOf(folder) || '.').catch(unlessAbsent)) ?? []) {
-    const location = folder + name;
-    const found = location.startsWith(prefix) && (await stat(pathOf(location)).catch(unlessAbsent));
+  const names = (await readdir(pathOf(folder) || '.').catch(unlessAbsent)) ?? [];
+  const locations = names.map((name) => folder + name).filter((location) => location.startsWith(prefix));
+  const look = async (location: string) => ({ location, found: await stat(pathOf(location)).catch(unlessAbsent) });
+  for await (const { location, found } of pMapIterable(locations, look, AT_ONCE)) {
     if (!found) continue;
     if (found.isDirectory()) yield* list(`${location}/`);
     else yield { location, size: found.size, modifiedMs: found.mtimeMs };
@@ -79,7 +84,7 @@ export const localStore = (): Store => ({
     publish(location, (path) => copyFile(localFile, path, constants.COPYFILE_FICLONE), rename),
   list,
   async remove(locations) {
-    for (const location of locations) await rm(pathOf(location), { force: true });
+    await pMap(locations, (location) => unlink(pathOf(location)).catch(unlessAbsent), AT_ONCE);
   },
   localPath: (location) => resolve(pathOf(location)),
 });
