@@ -126,9 +126,12 @@ async function measure(bed: Testbed): Promise<boolean> {
     const command = ['maintain', `bench.old_${count}`];
     const expiry = [...command, '--expire', '--older-than', '0s'];
     const orphans = [...command, '--remove-orphans', '--orphans-older-than', '0s', '--sole-writer'];
+    const commits = count / 500;
+    // Metadata files that have dropped out of the table's log of 100 are orphans too.
+    const orphanFiles = count + Math.max(0, commits - 100);
     const runners = {
-      expiry: () => restore().then(() => runGgflow(count / 500 - 1, expiry, warmUp, 'expiredSnapshots')),
-      orphans: () => runGgflow(count, orphans, warmUp, 'orphanFiles'),
+      expiry: () => restore().then(() => runGgflow(commits - 1, expiry, warmUp, 'expiredSnapshots')),
+      orphans: () => runGgflow(orphanFiles, orphans, warmUp, 'orphanFiles'),
     };
     return race('Deletion', count, runners, 'files');
   }
