@@ -93,11 +93,20 @@ export function metadataFromJson(json: unknown, source: string): TableMetadata {
   } as unknown as TableMetadata;
 }
 
-/** A metadata file, plain or gzipped. */
+/** A metadata file is plain or gzipped. */
+const textOf = (bytes: Buffer): string =>
+  new TextDecoder().decode(bytes[0] === 0x1f && bytes[1] === 0x8b ? decompress.gzip(bytes) : bytes);
+
+const lineage = document.pick({ 'table-uuid': true, location: true, 'metadata-log': true });
+export type Lineage = z.infer<typeof lineage>;
+
+/** Whose a metadata file is, and which came before it. No id is read, so the built-in parser will do, and is far faster. */
+export const parseLineage = (bytes: Buffer): Lineage => lineage.parse(JSON.parse(textOf(bytes)));
+
 export function parseMetadata(bytes: Buffer, source: string): TableMetadata {
   let json;
   try {
-    json = parseJson(new TextDecoder().decode(bytes[0] === 0x1f && bytes[1] === 0x8b ? decompress.gzip(bytes) : bytes));
+    json = parseJson(textOf(bytes));
   } catch (error) {
     throw unreadable(source, messageOf(error));
   }

@@ -5,7 +5,7 @@ import { formatTableName, type Catalog, type TableName } from '../catalog/catalo
 import { listCatalog } from '../catalog/listing.js';
 import { isMetadataFile } from '../catalog/metadata-folder.js';
 import { BrokenFile } from '../format/errors.js';
-import { parseMetadata } from '../format/metadata-json.js';
+import { parseLineage, type Lineage } from '../format/metadata-json.js';
 import { dataFolder, metadataFolder, type TableMetadata } from '../format/metadata.js';
 import { fileNameOf, folderOf, readIfThere, withoutScheme } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
@@ -65,7 +65,7 @@ export function sharersOf(placed: readonly PlacedTable[], name: string): string[
 }
 
 /** Why a metadata file that the table does not know is no leftover of its own. */
-function whyForeign({ metadata, metadataLocation }: Table, other: TableMetadata): string | undefined {
+function whyForeign({ metadata, metadataLocation }: Table, other: Lineage): string | undefined {
   const [ours, theirs] = [metadata, other].map((each) => each['table-uuid']?.toLowerCase());
   if (ours && theirs ? ours !== theirs : withoutScheme(other.location) !== withoutScheme(metadata.location))
     return 'has another table-uuid';
@@ -91,7 +91,7 @@ export async function requireSoleOwner(table: Table, listed: Iterable<string>): 
   async function judge(location: string): Promise<string | undefined> {
     const bytes = await readIfThere(storage, location);
     try {
-      const reason = bytes && whyForeign(table, parseMetadata(bytes, location));
+      const reason = bytes && whyForeign(table, parseLineage(bytes));
       return reason && `${location} ${reason}`;
     } catch {
       // A failed commit may have left it half written.
