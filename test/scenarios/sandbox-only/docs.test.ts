@@ -104,6 +104,8 @@ const CHECKS = {
     expect(await lake.value('SELECT count(*)::int FROM all_events')).toBe(90);
   },
   async 'docs/iceberg-maintenance.md'(run) {
+    // As the page says, a tag from before an erasure would keep its snapshot.
+    await lake.succeed('iceberg', 'ref', 'ggdb.events', 'drop', 'year-end');
     await run();
     await lake.succeed('schedule', 'delete', 'maintain-ggdb');
     const { metadata } = await lake.catalog.loadTable({ namespace: ['ggdb'], name: 'events' });
