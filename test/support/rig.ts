@@ -33,12 +33,13 @@ export function grouped(perHost) {
 
 export async function eventually(what, check, timeoutMs = 300_000) {
   let value;
+  let cause;
   const holds = async () =>
     (value = await Promise.resolve()
       .then(check)
-      .catch(() => undefined));
-  if (!(await pollUntil(holds, { timeoutMs, intervalMs: 300 }))) throw new Error(`Timed out waiting until ${what}.`);
-  return value;
+      .catch((error) => void (cause = error)));
+  if (await pollUntil(holds, { timeoutMs, intervalMs: 300 })) return value;
+  throw new Error(`Timed out waiting until ${what}.`, { cause });
 }
 
 export const dump = (topology) =>
@@ -94,6 +95,11 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
       reject: false,
       env: { TEMPORAL_ADDRESS: undefined },
     });
+  async function queryOnce() {
+    const { exitCode, stdout, stderr } = await temporal('workflow', 'query', '-w', 'rebalance', '--name', 'status');
+    if (exitCode !== 0) throw new Error(`The status query failed: ${stderr}`);
+    return JSON.parse(stdout).queryResult[0];
+  }
   const flags = ['--log-dir', join(folder, 'logs'), '--worker-timeout', '6'];
 
   const rig = {
@@ -123,9 +129,8 @@ export async function openRig(layout = grouped(2), extraEnv = {}, { iceberg = fa
       JSON.parse(await succeed('rebalance', ...flags, '--approve-swap-roles', '--json', ...args)),
     plan: async (...args) => JSON.parse(await succeed('rebalance', '--show-plan', '--json', ...args)),
     status: async () => JSON.parse(await succeed('status', '--json')),
-    /** The workflow's own status, read with nothing but Temporal's CLI. */
-    query: async () =>
-      JSON.parse((await temporal('workflow', 'query', '-w', 'rebalance', '--name', 'status')).stdout).queryResult[0],
+    /** The workflow's own status, read with nothing but Temporal's CLI. Temporal refuses a query while it retries a workflow task. */
+    query: () => eventually('the status query is answered', queryOnce, 30_000),
     signal: (name, input) =>
       temporal(
         'workflow',
