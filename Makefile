@@ -3,16 +3,18 @@ SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name 
 SEEDS ?= 1-63
 SHARD ?= 1/1
 
-LONG = sandbox-only/docs sandbox-only/many-tables sandbox-only/windows scenarios/rebalance/hosts scenarios/rebalance/dead-host \
-	scenarios/rebalance/interruptions scenarios/rebalance/paging \
-	scenarios/transfer/rerun scenarios/transfer/edges scenarios/transfer/padding scenarios/transfer/many-maintained
+LONG = $(addprefix sandbox-only/,docs recovery windows) \
+	$(addprefix scenarios/rebalance/,dead-host decisions hosts interruptions operator paging) \
+	$(addprefix scenarios/transfer/,edges maintain merge padding rerun) \
+	chaos/iceberg-maintain
+SCALE = sandbox-only/many-tables scenarios/transfer/many-maintained
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
 
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-scale test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -41,10 +43,13 @@ demo: build tools
 	@node dist/sandbox/demo.js
 
 test: build tools pyiceberg
-	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit integration scenarios sandbox-only chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG)
+	CHAOS_SEEDS=1-2 $(JEST) --selectProjects unit integration scenarios sandbox-only chaos --maxWorkers 3 --testPathIgnorePatterns $(LONG) $(SCALE)
 
-test-long: build tools
+test-long: build tools pyiceberg
 	$(JEST) --maxWorkers 3 $(LONG)
+
+test-scale: build tools
+	$(JEST) --maxWorkers 2 $(SCALE)
 
 test-alerts:
 	@scripts/promtool.sh
