@@ -1,6 +1,7 @@
 // A table of 300 partitions, and windows that are each too short for it.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { queryValue } from '../../../lib/postgres/session.js';
+import { segmentCount } from '../../../lib/topology/model/topology.js';
 import { expectCatalogClean } from '../../support/checks.js';
 import { openRig } from '../../support/rig.js';
 import { EXPAND, SHRINK } from '../support/busy-resizes.js';
@@ -9,6 +10,8 @@ import { contentsOf, policyOf } from '../support/online.js';
 const DATABASE = 'ggflow_test_online_windows';
 const LEAVES = 300;
 const WINDOW = '0:0:15';
+/** An expand does not begin to set up its segments with under 30 s left. */
+const SET_UP_WINDOW = '0:0:50';
 /** So that no machine can do it in one window. */
 const LEAST_SECONDS = 60;
 let rig, user, contents, rate;
@@ -30,10 +33,12 @@ afterAll(async () => {
 });
 
 /** Returns how many leaves had `moved` after each window that was too short. */
-async function inWindows(target, firstWindow, moved) {
+async function inWindows(target, segments, moved) {
   const counts = [];
-  for (let command = [...target, '--duration', firstWindow]; ; command = ['--duration', WINDOW]) {
-    const { exitCode, stderr } = await rig.rebalance(...command, '--max-table-rate', String(rate), '--no-progress');
+  for (let command = target; ; command = []) {
+    const window = segmentCount(await rig.topology()) < segments ? SET_UP_WINDOW : WINDOW;
+    const flags = ['--duration', window, '--max-table-rate', String(rate), '--no-progress'];
+    const { exitCode, stderr } = await rig.rebalance(...command, ...flags);
     expect(await contentsOf(user, 'facts')).toBe(contents);
     if (exitCode === 0) return counts;
     expect({ exitCode, stderr, windows: counts.length }).toMatchObject({
@@ -52,10 +57,10 @@ async function inWindows(target, firstWindow, moved) {
 }
 
 test.each([
-  ['a shrink', SHRINK, WINDOW, 4, 'max(gp_segment_id) < 4'],
-  ['an expand', EXPAND, '0:0:50', 6, 'max(gp_segment_id) >= 4'],
-])('%s keeps the leaves of each window, and finishes', async (_, target, firstWindow, segments, moved) => {
-  const counts = await inWindows(target, firstWindow, moved);
+  ['a shrink', SHRINK, 4, 'max(gp_segment_id) < 4'],
+  ['an expand', EXPAND, 6, 'max(gp_segment_id) >= 4'],
+])('%s keeps the leaves of each window, and finishes', async (_, target, segments, moved) => {
+  const counts = await inWindows(target, segments, moved);
   expect(counts).toEqual(counts.toSorted((a, b) => a - b));
   expect(new Set(counts.filter((count) => count > 0 && count < LEAVES)).size).toBeGreaterThan(1);
   for (const name of ['facts', `facts_1_prt_${LEAVES}`]) {
