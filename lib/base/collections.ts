@@ -14,6 +14,10 @@ export const sum = (values: readonly number[]): number => values.reduce((total, 
 
 export const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
 
+/** The items in their order, at most `size` together. */
+export const batchesOf = <T>(items: readonly T[], size: number): T[][] =>
+  range(Math.ceil(items.length / size)).map((at) => items.slice(at * size, (at + 1) * size));
+
 /** The first item with the lowest score. */
 export function minBy<T>(items: Iterable<T>, scoreOf: (item: T) => number): T | undefined {
   let best: { item: T; score: number } | undefined;

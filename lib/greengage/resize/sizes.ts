@@ -1,4 +1,5 @@
 // The catalog's own figure for a table's size is as old as its last ANALYZE, and 0 if it never had one.
+import { batchesOf } from '../../base/collections.js';
 import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { inTransaction, type Session } from '../../postgres/session.js';
 import { isLockFailure, lockTimeout } from './blockers.js';
@@ -28,10 +29,10 @@ async function measureUnlocked(session: Session, oids: readonly number[]): Promi
 /** The bytes of tables on all segments. Those that are locked against reading are left out, and not waited for. */
 export async function measureTables(session: Session, oids: readonly number[]): Promise<Map<number, number>> {
   const sizes = new Map<number, number>();
-  for (let start = 0; start < oids.length; start += TABLES_AT_ONCE) {
+  for (const batch of batchesOf(oids, TABLES_AT_ONCE)) {
     for (let tries = 0; tries < TRIES; tries++) {
       try {
-        const measured = await measureUnlocked(session, oids.slice(start, start + TABLES_AT_ONCE));
+        const measured = await measureUnlocked(session, batch);
         for (const { oid, bytes } of measured) sizes.set(oid, bytes);
         break;
       } catch (error) {

@@ -1,3 +1,4 @@
+import { batchesOf } from '../../base/collections.js';
 import type { Storage } from '../storage/storage.js';
 
 const BATCH = 1000;
@@ -8,8 +9,8 @@ export async function removeInBatches(
   files: readonly { readonly location: string }[],
   signal?: AbortSignal,
 ): Promise<void> {
-  for (let start = 0; start < files.length; start += BATCH) {
+  for (const batch of batchesOf(files, BATCH)) {
     signal?.throwIfAborted();
-    await storage.remove(files.slice(start, start + BATCH).map(({ location }) => location));
+    await storage.remove(batch.map(({ location }) => location));
   }
 }

@@ -104,7 +104,7 @@ export function hdfsStore(properties: Properties): Store {
   }
 
   /** In the order of their names' bytes, from somewhere before `start`. */
-  async function* entriesOf(folder: string, start: string): AsyncGenerator<Status> {
+  async function* pagesOf(folder: string, start: string): AsyncGenerator<readonly Status[]> {
     let after = [...start].slice(0, -1).join('');
     for (;;) {
       const query = { op: 'LISTSTATUS_BATCH', ...(after && { startAfter: after }) };
@@ -116,24 +116,28 @@ export function hdfsStore(properties: Properties): Store {
         // Hadoop before 2.8, and HttpFS in front of some file systems, cannot list in pages.
         if (!(error instanceof HdfsError && error.status === 400)) throw error;
       });
-      if (!page) return yield* (await ask<Listing>(folder, 'GET', { op: 'LISTSTATUS' })).FileStatuses.FileStatus;
+      if (!page) return yield (await ask<Listing>(folder, 'GET', { op: 'LISTSTATUS' })).FileStatuses.FileStatus;
       const entries = page.DirectoryListing.partialListing.FileStatuses.FileStatus;
-      yield* entries;
+      yield entries;
       after = entries.at(-1)?.pathSuffix ?? '';
       const isPast = !after.startsWith(start) && Buffer.compare(Buffer.from(after), Buffer.from(start)) > 0;
       if (!after || isPast || !page.DirectoryListing.remainingEntries) return;
     }
   }
 
-  async function* list(prefix: string): AsyncGenerator<StoredFile> {
+  async function* list(prefix: string): AsyncGenerator<StoredFile[]> {
     const folder = folderOf(prefix);
     const start = prefix.slice(folder.length);
     try {
-      for await (const { pathSuffix: name, type, length, modificationTime } of entriesOf(folder, start)) {
-        // A file lists itself, with no name.
-        if (!name || !name.startsWith(start)) continue;
-        if (type === 'DIRECTORY') yield* list(`${folder}${name}/`);
-        else yield { location: folder + name, size: length, modifiedMs: modificationTime };
+      for await (const page of pagesOf(folder, start)) {
+        const files: StoredFile[] = [];
+        for (const { pathSuffix: name, type, length, modificationTime } of page) {
+          // A file lists itself, with no name.
+          if (!name || !name.startsWith(start)) continue;
+          if (type === 'DIRECTORY') yield* list(`${folder}${name}/`);
+          else files.push({ location: folder + name, size: length, modifiedMs: modificationTime });
+        }
+        yield files;
       }
     } catch (error) {
       if (!isAbsent(error)) failing('list', prefix)(error);

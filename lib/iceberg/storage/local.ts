@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
 import { copyFile, link, mkdir, open, readdir, rename, rm, stat, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import pMap, { pMapIterable } from 'p-map';
+import { batchesOf } from '../../base/collections.js';
 import { Refusal, codeOf } from '../../base/errors.js';
 import { MissingFile } from '../format/errors.js';
 import type { Store, StoredFile } from './storage.js';
 
 /** For calls on many files, each of which is mostly a wait for another thread, or for a file server. */
-const AT_ONCE = { concurrency: 32 };
+const AT_ONCE = 256;
 
 function pathOf(location: string): string {
   const path = location.replace(/^file:(\/\/(localhost)?(?=\/))?/i, '');
@@ -47,15 +47,19 @@ async function publish(location: string, fill: (path: string) => Promise<void>, 
   }
 }
 
-async function* list(prefix: string): AsyncGenerator<StoredFile> {
+async function* list(prefix: string): AsyncGenerator<StoredFile[]> {
   const folder = prefix.slice(0, prefix.lastIndexOf('/') + 1);
   const names = (await readdir(pathOf(folder) || '.').catch(unlessAbsent)) ?? [];
   const locations = names.map((name) => folder + name).filter((location) => location.startsWith(prefix));
-  const look = async (location: string) => ({ location, found: await stat(pathOf(location)).catch(unlessAbsent) });
-  for await (const { location, found } of pMapIterable(locations, look, AT_ONCE)) {
-    if (!found) continue;
-    if (found.isDirectory()) yield* list(`${location}/`);
-    else yield { location, size: found.size, modifiedMs: found.mtimeMs };
+  for (const page of batchesOf(locations, AT_ONCE)) {
+    const statuses = await Promise.all(page.map((location) => stat(pathOf(location)).catch(unlessAbsent)));
+    const files: StoredFile[] = [];
+    for (const [at, found] of statuses.entries()) {
+      const location = page[at]!;
+      if (found?.isDirectory()) yield* list(`${location}/`);
+      else if (found) files.push({ location, size: found.size, modifiedMs: found.mtimeMs });
+    }
+    yield files;
   }
 }
 
@@ -84,7 +88,8 @@ export const localStore = (): Store => ({
     publish(location, (path) => copyFile(localFile, path, constants.COPYFILE_FICLONE), rename),
   list,
   async remove(locations) {
-    await pMap(locations, (location) => unlink(pathOf(location)).catch(unlessAbsent), AT_ONCE);
+    for (const batch of batchesOf(locations, AT_ONCE))
+      await Promise.all(batch.map((location) => unlink(pathOf(location)).catch(unlessAbsent)));
   },
   localPath: (location) => resolve(pathOf(location)),
 });

@@ -56,7 +56,7 @@ export function openStorage(properties: Properties = {}): Storage {
     createIfAbsent: (location, bytes) => withStore(location, (store) => store.createIfAbsent(location, bytes)),
     upload: (location, file, signal) => withStore(location, (store) => store.upload(location, file, signal)),
     async *list(prefix) {
-      yield* waitingOnEach(prefix, (await storeOf(prefix)).list(prefix));
+      for await (const page of waitingOnEach(prefix, (await storeOf(prefix)).list(prefix))) yield* page;
     },
     async *listUploads(prefix) {
       const store = await storeOf(prefix);

@@ -134,8 +134,11 @@ export function s3Store(properties: Properties): Store {
       const root = `${prefix.slice(0, prefix.indexOf(':'))}://${Bucket}/`;
       try {
         for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix })) {
-          for (const { Key, Size, LastModified } of page.Contents ?? [])
-            yield { location: root + Key!, size: Size!, modifiedMs: LastModified!.getTime() };
+          yield (page.Contents ?? []).map(({ Key, Size, LastModified }) => ({
+            location: root + Key!,
+            size: Size!,
+            modifiedMs: LastModified!.getTime(),
+          }));
         }
       } catch (error) {
         throw failure('list', prefix, error);

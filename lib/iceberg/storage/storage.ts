@@ -43,7 +43,10 @@ export interface Storage {
 }
 
 /** What one kind of storage implements. */
-export type Store = Omit<Storage, 'read' | 'listUploads'> & Partial<Pick<Storage, 'listUploads'>>;
+export interface Store extends Omit<Storage, 'read' | 'list' | 'listUploads'>, Partial<Pick<Storage, 'listUploads'>> {
+  /** A page at a time, since a wait for each file would cost more than listing it. */
+  list(prefix: string): AsyncIterable<readonly StoredFile[]>;
+}
 
 export const schemeOf = (location: string): string =>
   /^([a-z][\w+.-]*):\//i.exec(location)?.[1]?.toLowerCase() ?? 'file';

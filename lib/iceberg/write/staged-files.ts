@@ -10,6 +10,7 @@ import { fileNameOf, readIfThere, type Storage, type StoredFile } from '../stora
 import type { Table } from '../table/table.js';
 
 const STAGED = 'ggflow-staged-';
+const STAGED_NAME = new RegExp(`^${STAGED}(\\d+)-`);
 
 /** Where one request's notes and reports are. Their names go on with `<token>.`. */
 export const stagingPrefix = (metadata: TableMetadata, snapshotId: string): string =>
@@ -20,8 +21,7 @@ export const attemptOf = (location: string): string | undefined =>
   /\d+-[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/.exec(fileNameOf(location))?.[0];
 
 /** The snapshot id of the request whose note or report this is, if it is one. */
-export const stagedFor = (location: string): string | undefined =>
-  new RegExp(`^${STAGED}(\\d+)-`).exec(fileNameOf(location))?.[1];
+export const stagedFor = (location: string): string | undefined => STAGED_NAME.exec(fileNameOf(location))?.[1];
 
 /** The notes and reports of all requests that have not been cleaned up. */
 export async function listStaged(storage: Storage, folder: string): Promise<StoredFile[]> {
