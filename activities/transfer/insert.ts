@@ -11,6 +11,7 @@ import { dropStaging, stageSource } from '../../lib/transfer/insert/stage.js';
 import { planMatch, type MatchBasis } from '../../lib/transfer/merge/basis.js';
 import { matchKeys } from '../../lib/transfer/merge/match.js';
 import { unlessStale } from '../../lib/transfer/merge/search.js';
+import { trimSource } from '../../lib/transfer/merge/trim.js';
 import { settleJob, type TicketedJob } from '../../lib/transfer/once/ticketed-job.js';
 import { onCluster, type ActivityPolicy, type WorkerCluster } from '../shared/on-cluster.js';
 import { ALONE, besideOthers, type TransferCaller } from './policy.js';
@@ -23,9 +24,15 @@ export const insertActivities = (worker: WorkerCluster) => ({
   stageExport: (caller: TransferCaller, request: InsertRequest, job: InsertJob) =>
     onCluster(worker, caller, ALONE, (cluster) => stageSource(cluster, request, job, `workflow ${caller.workflowId}`)),
 
-  planMatch: (caller: TransferCaller, job: InsertJob, keys: readonly FileReport[], parts: number) =>
+  planMatch: (
+    caller: TransferCaller,
+    job: InsertJob,
+    keys: readonly FileReport[],
+    parts: number,
+    rows?: readonly FileReport[],
+  ) =>
     onCluster(worker, caller, ALONE, async (cluster) => {
-      const basis = await planMatch(cluster, job, keys, parts);
+      const basis = await planMatch(cluster, job, keys, parts, rows);
       await holdSnapshot(cluster.session, caller.runId, basis.snapshotId, true);
       return basis;
     }),
@@ -54,6 +61,9 @@ export const writerActivities = (worker: WorkerCluster) => ({
 
   matchKeys: (caller: TransferCaller, job: InsertJob, basis: MatchBasis, part: number) =>
     onCluster(worker, caller, asWriter(job), (cluster) => matchKeys(cluster, job, basis, part)),
+
+  trimSource: (caller: TransferCaller, job: InsertJob, basis: MatchBasis, unchanged: readonly FileReport[]) =>
+    onCluster(worker, caller, asWriter(job), (cluster) => trimSource(cluster, job, basis, unchanged)),
 });
 
 export type InsertActivities = ReturnType<typeof insertActivities>;

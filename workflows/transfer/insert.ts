@@ -85,19 +85,32 @@ const commit = (run: Run, job: InsertJob, files: InsertFiles): Promise<Receipt |
 
 /** A merge finds the rows that it replaces, and does so again if another writer touches them before it commits. */
 async function matchAndCommit(run: Run, job: InsertJob, files: InsertFiles): Promise<Receipt> {
+  const keys = files.written.flatMap((each) => each.keys ?? []);
+  const rows = files.written.map(({ data }) => data);
+  let parts = run.parallel;
   for (let round = 1; round <= SEARCH_ROUNDS; round++) {
     enterPhase(run, 'matching');
-    const keys = files.written.flatMap((each) => each.keys ?? []);
     const basis = await steps(run, 'Find the files that may hold the keys').planMatch(
       run.caller,
       job,
       keys,
-      run.parallel,
+      parts,
+      rows,
     );
     const reports = await inLanes(range(basis.parts), run.parallel, (part) =>
       writers(run, `Match keys: part ${part + 1} of ${basis.parts}`).matchKeys(run.caller, job, basis, part),
     );
-    const receipt = await commit(run, job, { ...files, matches: { basis, reports } });
+    const unchanged = reports.flatMap((report) => report.unchanged ?? []);
+    const trimming =
+      unchanged.length > 0
+        ? await writers(run, 'Leave out the rows that are there').trimSource(run.caller, job, basis, unchanged)
+        : undefined;
+    if (unchanged.length > 0 && !trimming) {
+      // The table has a row twice, and only a part that sees both can keep just one.
+      parts = 1;
+      continue;
+    }
+    const receipt = await commit(run, job, { ...files, matches: { basis, reports, trimming } });
     if (receipt) return receipt;
   }
   throw refusal(

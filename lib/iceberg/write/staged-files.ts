@@ -105,9 +105,19 @@ export async function readReports(
 
 const keepList = (prefix: string, token: string): string => scratchLocation(prefix, token, 'keep');
 
-/** Says, before a commit is sent, whose files that commit would keep. */
-export const writeKeepList = (storage: Storage, prefix: string, committer: string, writers: readonly string[]) =>
-  storage.write(keepList(prefix, committer), Buffer.from(JSON.stringify([committer, ...writers])));
+const unusedList = (prefix: string, token: string): string => scratchLocation(prefix, token, 'unused');
+
+/** Says, before a commit is sent, whose files that commit would keep, and which files of theirs it does without. */
+export async function writeKeepList(
+  storage: Storage,
+  prefix: string,
+  committer: string,
+  writers: readonly string[],
+  unused: readonly string[] = [],
+): Promise<void> {
+  if (unused.length > 0) await storage.write(unusedList(prefix, committer), Buffer.from(JSON.stringify(unused)));
+  await storage.write(keepList(prefix, committer), Buffer.from(JSON.stringify([committer, ...writers])));
+}
 
 /** Each note goes only after its file, so that an interrupted sweep can be run again. */
 async function sweep(
@@ -154,6 +164,10 @@ export async function discardLosers(storage: Storage, prefix: string, committer:
   const text = (await readIfThere(storage, list))?.toString();
   if (text === undefined) return;
   const winners = new Set(JSON.parse(text) as string[]);
+  const unused = JSON.parse(
+    (await readIfThere(storage, unusedList(prefix, committer)))?.toString() ?? '[]',
+  ) as string[];
+  await storage.remove(unused.filter((file) => winners.has(attemptOf(file) ?? '')));
   await sweep(storage, prefix, (token) => (winners.has(token) ? 'won' : 'lost'), list);
   await storage.remove([list]);
 }

@@ -2,13 +2,12 @@
 import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { revalidate } from '../../iceberg/commit/revalidate.js';
-import type { FileChange } from '../../iceberg/commit/snapshot.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
 import type { Session } from '../../postgres/session.js';
 import { mergeChange, type Matches } from '../merge/change.js';
-import { commitOnce } from '../once/commit-once.js';
+import { commitOnce, type ProposedChange } from '../once/commit-once.js';
 import type { Receipt } from '../once/receipt.js';
 import { withCommitTarget } from '../once/ticketed-job.js';
 import { totalChanges } from '../types/unfit.js';
@@ -46,10 +45,11 @@ export function commitFiles(
   const { ticket, overwrite, merge } = job;
   const data = written.map((each) => each.data);
   const kept = [...data, ...(merge === 'equality-deletes' ? keyReports(written) : []), ...(matches?.reports ?? [])];
+  if (matches?.trimming) kept.push(matches.trimming);
   const changedValues = totalChanges(written.flatMap((each) => each.changedValues ?? []));
   let added: DataFile[] | undefined;
 
-  async function changeTo(table: Table): Promise<FileChange> {
+  async function changeTo(table: Table): Promise<ProposedChange> {
     added ??= await readFiles(table, job, data, rows - sum(written.map(({ deletions = 0 }) => deletions)));
     revalidate(job.destination.table, table.metadata, job.schemaId, added);
     if (merge) return mergeChange(table, job, added, await readFiles(table, job, keyReports(written), rows), matches);

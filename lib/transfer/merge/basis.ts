@@ -20,6 +20,10 @@ import { basisOf, type Search, type SearchBasis } from './search.js';
 export interface MatchBasis extends SearchBasis {
   /** Every writer's key files in one report. Each part is sent it, and thousands would overfill Temporal's history. */
   readonly keys: FileReport;
+  /** The same for their data files. Unset by release 0.1.0, which replaced every row that had a key. */
+  readonly rows?: FileReport;
+  /** With the delete files. A row that is spared must not have been deleted meanwhile. */
+  readonly fullDigest?: string;
 }
 
 /** The key as it was when the request began, in the columns' present types. */
@@ -50,20 +54,28 @@ export function keySearch({ metadata }: Table, job: MergeJob, keyFiles: readonly
   return { branch: job.ticket.branch, rewrites, concerns: (file) => coverage(file) !== 'none' };
 }
 
-export const readKeyFiles = async (table: Table, job: MergeJob, keys: readonly FileReport[]): Promise<DataFile[]> =>
-  (await readReports(table, job.ticket.prefix, keys)).map(({ file }) => file);
+export const readStagedFiles = async (
+  table: Table,
+  job: MergeJob,
+  reports: readonly FileReport[],
+): Promise<DataFile[]> => (await readReports(table, job.ticket.prefix, reports)).map(({ file }) => file);
 
 export async function planMatch(
   cluster: Cluster,
   job: MergeJob,
   keys: readonly FileReport[],
   parallel: number,
+  rows?: readonly FileReport[],
 ): Promise<MatchBasis> {
   const table = await loadJobTable(job);
-  const keyFiles = await readKeyFiles(table, job, keys);
-  const entries = keyFiles.map((file) => ({ status: 'added' as const, file }));
+  const keyFiles = await readStagedFiles(table, job, keys);
+  const asOneReport = (files: readonly DataFile[]): Promise<FileReport> =>
+    withAttempt(cluster, table, job.ticket, 0, () => Promise.resolve(files.map((file) => ({ status: 'added', file }))));
+  const search = keySearch(table, job, keyFiles);
   return {
-    ...(await basisOf(table, keySearch(table, job, keyFiles), parallel)),
-    keys: await withAttempt(cluster, table, job.ticket, 0, () => Promise.resolve(entries)),
+    ...(await basisOf(table, search, parallel)),
+    fullDigest: (await basisOf(table, { ...search, rewrites: true })).digest,
+    keys: await asOneReport(keyFiles),
+    rows: rows && (await asOneReport(await readStagedFiles(table, job, rows))),
   };
 }

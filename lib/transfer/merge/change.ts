@@ -4,16 +4,20 @@ import type { DataFile } from '../../iceberg/format/manifest.js';
 import { currentSchema, schemaById, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { readReports, type FileReport } from '../../iceberg/write/staged-files.js';
+import type { ProposedChange } from '../once/commit-once.js';
 import { keySearch, type MatchBasis } from './basis.js';
 import { identifierFields } from './keys.js';
 import type { MergeJob } from './mode.js';
 import { removalChange } from './removal.js';
 import { requireSameBasis } from './search.js';
+import { afterTrimming } from './trim.js';
 
 /** The delete files or the rewritten files for the rows that had a source's keys. */
 export interface Matches {
   readonly basis: MatchBasis;
   readonly reports: readonly FileReport[];
+  /** What `trimSource` has done to the new files. */
+  readonly trimming?: FileReport;
 }
 
 /** An equality delete reaches every partition only from a spec that has none, which the table may have to gain. */
@@ -35,7 +39,7 @@ export async function mergeChange(
   added: readonly DataFile[],
   keyFiles: readonly DataFile[],
   matches?: Matches,
-): Promise<FileChange> {
+): Promise<ProposedChange> {
   const { metadata } = table;
   const [before, now] = [schemaById(metadata, job.schemaId), currentSchema(metadata)].map((schema) =>
     String(
@@ -50,8 +54,11 @@ export async function mergeChange(
     );
   if (!matches) return withEqualityDeletes(metadata, added, keyFiles);
 
-  const { basis, reports } = matches;
-  await requireSameBasis(table, keySearch(table, job, keyFiles), basis);
+  const { basis, reports, trimming } = matches;
+  const search = keySearch(table, job, keyFiles);
+  if (trimming) await requireSameBasis(table, { ...search, rewrites: true }, { ...basis, digest: basis.fullDigest! });
+  else await requireSameBasis(table, search, basis);
   const removal = removalChange(await readReports(table, job.ticket.prefix, reports));
-  return { ...removal, added: [...added, ...removal.added] };
+  const trimmed = afterTrimming(added, await readReports(table, job.ticket.prefix, trimming ? [trimming] : []));
+  return { ...removal, added: [...trimmed.added, ...removal.added], unused: trimmed.unused };
 }

@@ -3,7 +3,7 @@ import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { numberFrom, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
-import type { DataFile, NewEntry } from '../../iceberg/format/manifest.js';
+import type { DataFile } from '../../iceberg/format/manifest.js';
 import { schemaById, snapshotById } from '../../iceberg/format/metadata.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { columnName, duckType } from '../../iceberg/scan/duck-sql.js';
@@ -11,15 +11,20 @@ import { openParquet } from '../../iceberg/scan/parquet.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import type { Table } from '../../iceberg/table/table.js';
-import type { FileStore } from '../../iceberg/write/sink.js';
 import type { FileReport } from '../../iceberg/write/staged-files.js';
 import { withAttempt } from '../once/attempt.js';
 import type { KeyPadding } from '../once/key-padding.js';
 import { loadJobTable } from '../once/ticketed-job.js';
-import { keyFields, keyRange, readKeyFiles, type MatchBasis } from './basis.js';
+import { keyFields, keyRange, readStagedFiles, type MatchBasis } from './basis.js';
 import type { MergeJob } from './mode.js';
 import { CREATE_HITS, partOf, removeHits } from './removal.js';
 import { refuseNearMiss, sameKeySql } from './same-key.js';
+import { spareUnchanged, takeUnchanged, tasksOf } from './unchanged.js';
+
+export interface MatchReport extends FileReport {
+  /** Position deletes for those of the source's rows that the table has already, if it has any. */
+  readonly unchanged?: FileReport;
+}
 
 const SMALLEST_BATCH = 1_000_000;
 
@@ -68,7 +73,7 @@ export async function matchKeys(
   job: MergeJob,
   basis: MatchBasis,
   part: number,
-): Promise<FileReport> {
+): Promise<MatchReport> {
   const { signal } = cluster;
   const table = await loadJobTable(job);
   const { metadata } = table;
@@ -76,11 +81,11 @@ export async function matchKeys(
   if (!snapshot) throw new Refusal(`Snapshot ${basis.snapshotId} expired during the merge. Run the request again.`);
   const schema = schemaById(metadata, basis.schemaId);
   const key = keyFields(metadata, job, schema);
-  const keyFiles = await readKeyFiles(table, job, [basis.keys]);
+  const keyFiles = await readStagedFiles(table, job, [basis.keys]);
   const filter = keyRange(key, keyFiles, job.keyPadding);
   const tasks = partOf((await planScan(table, { snapshot, filter }, { signal })).tasks, part, basis.parts);
 
-  async function match(store: FileStore, duck: Duck): Promise<NewEntry[]> {
+  async function match(duck: Duck): Promise<MatchReport> {
     const columns = await loadKeys(duck, table, key, keyFiles);
     const loaded = await numberFrom(duck, 'SELECT count(*) FROM source_keys');
     if (loaded !== sum(keyFiles.map(({ recordCount }) => recordCount)))
@@ -88,7 +93,19 @@ export async function matchKeys(
     const keyReader = new RowReader(duck, table, { schema, columns: key, filter }, signal);
     await findHits(duck, keyReader, tasks, key, columns, job.keyPadding);
     await keyReader.close();
-    return removeHits(store, duck, table, { schema, tasks, rewrites: job.merge === 'copy-on-write' });
+    await duck.connection.run('DROP TABLE source_keys');
+
+    const remove = (from: readonly FileTask[], rewrites: boolean): Promise<FileReport> =>
+      withAttempt(cluster, table, job.ticket, part, (store) =>
+        removeHits(store, duck, table, { schema, tasks: from, rewrites }),
+      );
+    const written = tasksOf(await readStagedFiles(table, job, basis.rows ? [basis.rows] : []));
+    const comparison = { schema, columns: schema.fields, tasks, written, signal };
+    const spared = written.length > 0 ? await spareUnchanged(duck, table, comparison) : 0;
+    const report = await remove(tasks, job.merge === 'copy-on-write');
+    if (spared === 0) return report;
+    await takeUnchanged(duck);
+    return { ...report, unchanged: await remove(written, false) };
   }
-  return withAttempt(cluster, table, job.ticket, part, (store) => withDuck({ signal }, (duck) => match(store, duck)));
+  return withDuck({ signal }, match);
 }

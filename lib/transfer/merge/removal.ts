@@ -90,17 +90,20 @@ export async function removeHits(store: FileStore, duck: Duck, table: Table, rem
     entries.push(...added.map((each) => ({ status: 'added', file: each }) as const));
     if (rewrites) entries.push({ status: 'deleted', file });
   }
+  await reader.close();
   return entries;
 }
 
+export const filesThatAre = (status: NewEntry['status'], entries: readonly NewEntry[]): DataFile[] =>
+  entries.filter((entry) => entry.status === status).map(({ file }) => file);
+
 /** The change that the entries of `removeHits` make. A removed data file takes its own position deletes along. */
 export function removalChange(entries: readonly NewEntry[]): FileChange {
-  const having = (status: string): DataFile[] =>
-    entries.filter((entry) => entry.status === status).map(({ file }) => file);
-  const removed = new Set(having('deleted').map(({ path }) => path));
+  const added = filesThatAre('added', entries);
+  const removed = new Set(filesThatAre('deleted', entries).map(({ path }) => path));
   return {
-    added: having('added'),
-    carriedRows: sum(having('added').map((file) => (file.content === 'data' ? file.recordCount : 0))),
+    added,
+    carriedRows: sum(added.map((file) => (file.content === 'data' ? file.recordCount : 0))),
     removes: removed.size === 0 ? undefined : ({ file }) => removed.has(onlyDataFile(file) ?? file.path),
   };
 }

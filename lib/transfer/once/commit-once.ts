@@ -137,12 +137,19 @@ async function confirmLanded(ledger: Session, metadata: TableMetadata, ticket: T
   return landed ? finishRequest(ledger, ticket, landed) : (await readRequest<Receipt>(ledger, ticket))?.result;
 }
 
+export interface ProposedChange extends FileChange {
+  /** Files of the proposal's writers that the snapshot does without. They go once it has landed. */
+  readonly unused?: readonly string[];
+  /** Makes a snapshot even if nothing changes. */
+  readonly isForced?: boolean;
+}
+
 export interface Proposal {
   /** The tokens of the attempts that wrote the files. It is read after each `changeTo`. */
   readonly writers: readonly string[];
   readonly changedValues?: Receipt['changedValues'];
   /** The change to make to this version of the table. It is asked for again after each conflict, and may refuse. */
-  changeTo(table: Table): Promise<FileChange>;
+  changeTo(table: Table): Promise<ProposedChange>;
 }
 
 /** Writes a snapshot's files and tells the ledger that it is being sent. A receipt means that nothing need be. */
@@ -173,9 +180,9 @@ async function prepare(
     change,
   );
   // While an earlier commit may land, only a snapshot, however empty, can shut it out.
-  if (isEmpty && (await finishIfNoDoubt(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
+  if (isEmpty && !change.isForced && (await finishIfNoDoubt(ledger, ticket, EMPTY_RECEIPT))) return EMPTY_RECEIPT;
 
-  await writeKeepList(storage, ticket.prefix, attempt.token, proposal.writers);
+  await writeKeepList(storage, ticket.prefix, attempt.token, proposal.writers, change.unused);
   const spentReceipts = await finishedTokens(ledger, ticket.target, receiptsIn(metadata.properties));
   const commit = commitOf(metadata, snapshot, { branch, spentReceipts, newSpec: change.newSpec });
   if (await beginCommit(ledger, ticket)) return commit;
@@ -184,7 +191,19 @@ async function prepare(
   throw new Refusal(`Request "${ticket.id}" was given up, or taken over by a later run. This run has stopped.`);
 }
 
-async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+/** A commit that the ledger holds in doubt. Whoever sends it, alone or with others, then calls one of the two. */
+export interface BegunCommit extends Commit {
+  confirm(): Promise<Receipt>;
+  /** Only if it was not sent, or the catalog has turned it down. */
+  retract(): Promise<void>;
+}
+
+/** Steps 1 to 3. A receipt means that the request is done. */
+export async function beginTry(
+  target: CommitTarget,
+  ticket: Ticket,
+  proposal: Proposal,
+): Promise<Receipt | BegunCommit> {
   const { catalog, name, ledger } = target;
   const table = await loadTicketedTable(target, ticket);
   const landed = await confirmLanded(ledger, table.metadata, ticket);
@@ -201,17 +220,28 @@ async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposa
     throw hasMoved ? new CommitConflict(`Another commit to ${formatTableName(name)} came first.`) : error;
   });
   if (!('updates' in commit)) return discard().then(() => commit);
+  return {
+    ...commit,
+    confirm: () => finishRequest(ledger, ticket, commit.receipt),
+    async retract() {
+      // A proxy that sends a commit twice makes a success look like a conflict, so the table has the last word.
+      const winner = findReceipt((await catalog.loadTable(name)).metadata, ticket.snapshotId);
+      if (!winner) await retractCommit(ledger, ticket);
+      else if (winner.attempt !== attempt.token) await discard();
+    },
+  };
+}
+
+async function tryCommit(target: CommitTarget, ticket: Ticket, proposal: Proposal): Promise<Receipt> {
+  const begun = await beginTry(target, ticket, proposal);
+  if (!('updates' in begun)) return begun;
   try {
-    await catalog.commit(name, commit.requirements, commit.updates);
+    await target.catalog.commit(target.name, begun.requirements, begun.updates);
   } catch (error) {
-    if (error instanceof CommitUnknown) throw error;
-    // A proxy that sends a commit twice makes a success look like a conflict, so the table has the last word.
-    const winner = findReceipt((await catalog.loadTable(name)).metadata, ticket.snapshotId);
-    if (!winner) await retractCommit(ledger, ticket);
-    else if (winner.attempt !== attempt.token) await discard();
+    if (!(error instanceof CommitUnknown)) await begun.retract();
     throw error;
   }
-  return finishRequest(ledger, ticket, commit.receipt);
+  return begun.confirm();
 }
 
 export function retryingConflicts<Result>(commit: () => Promise<Result>): Promise<Result> {

@@ -1,5 +1,9 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { arrayFromPayloads, defaultPayloadConverter } from '@temporalio/common';
 import { range } from '../../../lib/base/collections.js';
+import { withSession } from '../../../lib/postgres/session.js';
+import { matchKeys } from '../../../lib/transfer/merge/match.js';
+import { trimSource } from '../../../lib/transfer/merge/trim.js';
 import { recordHistory } from '../../support/histories.js';
 import { openLake, spreadBy, straysOf } from '../../support/lake/lake.js';
 import { MODES, expectFollowsModel, scanRows } from '../../support/lake/model.js';
@@ -73,6 +77,69 @@ test('bad keys and tables are refused with an example, and a merge that changes 
   );
   expect(await lake.snapshots('guarded')).toHaveLength(1);
   await lake.expectTidy('guarded');
+});
+
+test.each(['version 1', 'position deletes'])(
+  'with %s, rows that are the same already stay as they are',
+  async (mode) => {
+    const name = `same${mode.replace(/\W/g, '')}`;
+    await stocked(name, MODES[mode]);
+    expect(await lake.merge(name, { from: 'lake.stock' })).toMatchObject({ outcome: 'empty' });
+    // The table now has the row 3 twice.
+    await lake.insert(name, { query: 'SELECT * FROM lake.stock WHERE id = 3' });
+    const merged = await lake.merge(name, changes([1, 0, 'old'], [2, 0, 'new'], [3, 0, 'old'], [11, 1, 'old']));
+    expect(merged).toMatchObject({ addedRows: 1, deletedRows: 2 });
+    expect(await lake.rows(name)).toEqual(STOCK.with(2, ['2', '0', 'new']));
+    await lake.expectTidy(name);
+  },
+);
+
+test('a row that is the same, and is deleted meanwhile, comes back', async () => {
+  await stocked('spared', MODES['position deletes']);
+  const hold = await lake.hold('after.trimSource');
+  const handle = await lake.start('icebergMerge', 'spared', changes([1, 0, 'old']));
+  await hold.reached();
+  await hold.overtake(() => lake.merge('spared', changes([1, 0, 'gone'])));
+  expect(await lake.resultOf(handle)).toMatchObject({ addedRows: 1 });
+  expect(await lake.rows('spared')).toEqual(STOCK);
+  await lake.expectTidy('spared');
+});
+
+test('two parts cannot each spare a copy of one row', async () => {
+  await lake.create('twins', 'lake.stock', { key: 'id' });
+  const { query } = changes([1, 0, 'old']);
+  for (const requestId of ['a', 'b']) await lake.insert('twins', { query, requestId });
+  const hold = await lake.hold('before.matchKeys');
+  const handle = await lake.start('icebergMerge', 'twins', { query });
+  await hold.reached();
+  const scheduled = (await handle.fetchHistory()).events.findLast(
+    (event) => event.activityTaskScheduledEventAttributes,
+  );
+  const [, job, planned] = arrayFromPayloads(
+    defaultPayloadConverter,
+    scheduled.activityTaskScheduledEventAttributes.input.payloads,
+  );
+  // Only a table of over 256 MiB is divided so by itself.
+  const basis = { ...planned, parts: 2 };
+  await withSession(lake.connect(), async (session) => {
+    const cluster = { session, signal: new AbortController().signal };
+    const unchanged = [];
+    for (const part of [0, 1]) unchanged.push((await matchKeys(cluster, job, basis, part)).unchanged);
+    expect(await trimSource(cluster, job, basis, unchanged)).toBeUndefined();
+  });
+  await hold.release();
+  await lake.resultOf(handle);
+  expect(await lake.rows('twins')).toEqual([['1', '0', 'old']]);
+  await lake.expectTidy('twins');
+});
+
+test('a merge tells 0 from -0', async () => {
+  const query = (value) => `SELECT 1 AS id, '${value}'::float8 AS value`;
+  await lake.sql(`CREATE VIEW lake.zero AS ${query('0')}`);
+  await lake.create('zero', 'lake.zero', { key: 'id' });
+  await lake.insert('zero', { from: 'lake.zero' });
+  await lake.merge('zero', { query: query('-0') });
+  expect(await lake.rows('zero')).toEqual([['1', '-0.0']]);
 });
 
 test.each(['copy-on-write', 'position deletes'])(

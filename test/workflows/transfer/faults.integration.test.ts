@@ -10,7 +10,7 @@ const REQUEST = { table: 'ns.t', requestId: 'r-1', retries: 1 };
 const WRITING = ['openExport', 'stageExport', 'writeShare', 'commitExport', 'dropStaging', 'settleExport'];
 const WORKFLOWS = {
   icebergInsert: { input: { ...REQUEST, from: 's' }, steps: WRITING },
-  icebergMerge: { input: { ...REQUEST, from: 's' }, steps: [...WRITING, 'planMatch', 'matchKeys'] },
+  icebergMerge: { input: { ...REQUEST, from: 's' }, steps: [...WRITING, 'planMatch', 'matchKeys', 'trimSource'] },
   icebergLoad: { input: { ...REQUEST, into: 't' }, steps: ['openLoad', 'loadPart', 'publishLoad', 'settleLoad'] },
   icebergPublish: { input: { id: '0'.repeat(32) }, steps: ['publishInsert', 'settleInsert'] },
   icebergSweep: { input: {}, steps: ['sweepOutbox', 'publishInsert', 'settleInsert'] },

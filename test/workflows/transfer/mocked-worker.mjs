@@ -23,8 +23,10 @@ const EFFECTS = {
   },
   stageExport: (world) => ((world.isStaged = true), [0, 1].map((content) => ({ content, rows: 1, bytes: 1 }))),
   writeShare: () => ({ data: {}, keys: {} }),
-  planMatch: () => ({ parts: 2 }),
-  matchKeys: () => ({}),
+  planMatch: (_world, _job, _keys, parts) => ({ parts: Math.min(parts, 2) }),
+  matchKeys: () => ({ unchanged: {} }),
+  // As if the table had a row twice, which takes a second round in one part.
+  trimSource: (_world, _job, { parts }) => (parts === 1 ? {} : undefined),
   commitExport: (world) => commit(world, RECEIPT),
   dropStaging: (world) => void (world.isStaged = false),
   settleExport: (world) => (world.commits ? { receipt: RECEIPT } : {}),
