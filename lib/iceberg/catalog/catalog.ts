@@ -11,6 +11,12 @@ export interface TableName {
   readonly name: string;
 }
 
+export interface TableCommit {
+  readonly name: TableName;
+  readonly requirements: readonly Requirement[];
+  readonly updates: readonly Update[];
+}
+
 export interface Catalog {
   /** Its name or URL, for messages. It holds no secret. */
   readonly label: string;
@@ -26,6 +32,8 @@ export interface Catalog {
    * have applied or may yet. CommitConflict, like any other error, means that this call changed nothing.
    */
   commit(name: TableName, requirements: readonly Requirement[], updates: readonly Update[]): Promise<Table>;
+  /** The same for several tables, all or none. Unset if the catalog cannot do that. */
+  readonly commitTogether?: (commits: readonly TableCommit[]) => Promise<void>;
   /** Enters a table that has its files already. Creates the namespace too, if need be. Throws TableExists. */
   registerTable(name: TableName, metadataLocation: string): Promise<Table>;
   /** No file moves. Creates the namespace too, if need be. Throws NoSuchTable or TableExists. */

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { CommitUnknown } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
@@ -12,7 +13,7 @@ import {
 } from './catalog.js';
 import { parseJdbcUrl, withJdbc, type Query } from './jdbc-connection.js';
 import type { Warn } from './keys.js';
-import { commitUnknown, pointerCatalog, writeUniquely } from './pointer.js';
+import { TABLES_AT_ONCE, commitUnknown, pointerCatalog, writeUniquely } from './pointer.js';
 
 const UNDEFINED_TABLE = '42P01';
 /** What two sessions get when they create the same table or row at once. */
@@ -35,6 +36,9 @@ const CREATE_TABLES = [
 ];
 
 const THE_TABLE = 'catalog_name = $1 AND table_namespace = $2 AND table_name = $3';
+
+const SWAP = `UPDATE iceberg_tables SET metadata_location = $4::text, previous_metadata_location = $5::text
+               WHERE ${THE_TABLE} AND metadata_location = $5::text`;
 
 interface TableRow {
   table_name: string;
@@ -62,6 +66,13 @@ const insertOnce = (query: Query, sql: string, values?: unknown[]): Promise<numb
   changeRows(query, sql, values).catch((error: unknown) => {
     if (!DUPLICATES.includes(codeOf(error) ?? '')) throw error;
     return 0;
+  });
+
+/** For the statement on which a commit turns. Unless it was turned down, it may have applied. */
+const deciding = <Result>(name: TableName, statement: Promise<Result>): Promise<Result> =>
+  statement.catch((error: unknown) => {
+    const isTurnedDown = [LASTING, PASSING].some((codes) => codes.test(codeOf(error) ?? ''));
+    throw isTurnedDown ? error : commitUnknown(name, error);
   });
 
 /** The tables that Java's JdbcCatalog and PyIceberg's SqlCatalog share. A commit is one conditional UPDATE. */
@@ -116,6 +127,23 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
     );
   }
 
+  /** `work` says whether it has made the new metadata files current. They go if it is known not to have. */
+  async function swapping(
+    files: string[],
+    work: (query: Query, catalog: string) => Promise<boolean>,
+  ): Promise<boolean> {
+    const discard = (): Promise<void> => storage.remove(files).catch(() => undefined);
+    const isSwapped = await connected(async (query, catalog) => {
+      await query("SET default_transaction_isolation = 'read committed'");
+      return work(query, catalog);
+    }).catch(async (error: unknown) => {
+      if (!(error instanceof CommitUnknown)) await discard();
+      throw error;
+    });
+    if (!isSwapped) await discard();
+    return isSwapped;
+  }
+
   return pointerCatalog({
     label,
     storage,
@@ -150,27 +178,27 @@ export function jdbcCatalog(label: string, uri: string, properties: Properties, 
     },
     async swap(name, base, next) {
       const location = await writeUniquely(storage, base, next);
-      const discard = (): Promise<void> => storage.remove([location]).catch(() => undefined);
-      const changed = await connected(async (query, catalog) => {
+      const isSwapped = await swapping([location], async (query, catalog) => {
         const key = keyOf(catalog, name);
-        await query("SET default_transaction_isolation = 'read committed'");
         if (!base) await prepareNamespace(query, key);
-        const update = `UPDATE iceberg_tables SET metadata_location = $4::text, previous_metadata_location = $5::text
-                        WHERE ${THE_TABLE} AND metadata_location = $5::text`;
-        const deciding = base
-          ? changeRows(query, update, [...key, location, base.metadataLocation])
+        const changing = base
+          ? changeRows(query, SWAP, [...key, location, base.metadataLocation])
           : register(query, key, location);
-        return deciding.catch((error: unknown) => {
-          const isTurnedDown = [LASTING, PASSING].some((codes) => codes.test(codeOf(error) ?? ''));
-          throw isTurnedDown ? error : commitUnknown(name, error);
-        });
-      }).catch(async (error: unknown) => {
-        if (!(error instanceof CommitUnknown)) await discard();
-        throw error;
+        return (await deciding(name, changing)) > 0;
       });
-      if (changed) return location;
-      await discard();
-      return undefined;
+      return isSwapped ? location : undefined;
+    },
+    async swapAll(successions) {
+      const locations = await pMap(successions, ({ base, next }) => writeUniquely(storage, base, next), TABLES_AT_ONCE);
+      return swapping(locations, async (query, catalog) => {
+        // A transaction that is left open is rolled back as its connection closes.
+        await query('BEGIN');
+        for (const [at, { name, base }] of successions.entries())
+          if (!(await changeRows(query, SWAP, [...keyOf(catalog, name), locations[at], base.metadataLocation])))
+            return false;
+        await deciding(successions[0]!.name, query('COMMIT'));
+        return true;
+      });
     },
     register: (name, { metadataLocation }) =>
       connected(async (query, catalog) => {

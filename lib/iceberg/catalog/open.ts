@@ -75,8 +75,10 @@ export async function storageProperties(choice: CatalogChoice, warn: Warn): Prom
 
 function withVisibleWaits(catalog: Catalog): Catalog {
   const waiting = <Result>(call: Promise<Result>) => whileWaiting(`the catalog ${catalog.label}`, call);
+  const { commitTogether } = catalog;
   return {
     ...catalog,
+    commitTogether: commitTogether && ((commits) => waiting(commitTogether(commits))),
     loadTable: (name) => waiting(catalog.loadTable(name)),
     commit: (name, requirements, updates) => waiting(catalog.commit(name, requirements, updates)),
   };

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import pMap from 'p-map';
 import { messageOf } from '../../base/errors.js';
 import { CommitConflict, CommitUnknown, MissingFile } from '../format/errors.js';
 import { parseMetadata, serializeMetadata } from '../format/metadata-json.js';
@@ -7,7 +8,23 @@ import { applyUpdates, checkRequirements, newTableMetadata } from '../format/upd
 import { besideMetadata, withBarePaths } from '../storage/bare-paths.js';
 import { folderOf, withoutScheme, type Storage } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
-import { formatTableName, noSuchTable, tableExists, type Catalog, type TableName } from './catalog.js';
+import {
+  formatTableName,
+  noSuchTable,
+  tableExists,
+  type Catalog,
+  type TableCommit,
+  type TableName,
+} from './catalog.js';
+
+/** A table's next version, and the one that it follows. */
+export interface Succession {
+  readonly name: TableName;
+  readonly base: Table;
+  readonly next: TableMetadata;
+}
+
+export const TABLES_AT_ONCE = { concurrency: 8 };
 
 /** A catalog that only knows which metadata file is current, and leaves the rest to its clients. */
 export interface Pointers extends Pick<
@@ -23,6 +40,8 @@ export interface Pointers extends Pick<
    * undefined if another commit came first. Throws `commitUnknown` if the atomic step may have applied.
    */
   swap(name: TableName, base: Table | undefined, next: TableMetadata): Promise<string | undefined>;
+  /** As `swap`, for all of the tables or none. False if another commit came first. */
+  readonly swapAll?: (successions: readonly Succession[]) => Promise<boolean>;
   /** Points a new name at a metadata file that exists. False if the name is taken. */
   register(name: TableName, table: Table): Promise<boolean>;
 }
@@ -46,7 +65,9 @@ export async function writeUniquely(storage: Storage, base: Table | undefined, n
 }
 
 /** The files that have dropped out of the metadata log go. */
-async function deleteOldMetadata(base: Table, next: TableMetadata): Promise<void> {
+async function deleteOldMetadata({ base, next }: Succession, { updates }: TableCommit): Promise<void> {
+  const isAsked = next.properties['write.metadata.delete-after-commit.enabled']?.toLowerCase() === 'true';
+  if (!isAsked && !updates.some(({ action }) => action === 'trim-metadata-log')) return;
   const logOf = (metadata: TableMetadata): string[] => metadata['metadata-log'].map((entry) => entry['metadata-file']);
   const kept = new Set(logOf(next));
   // The log of a table that was copied names the original's files.
@@ -58,7 +79,7 @@ async function deleteOldMetadata(base: Table, next: TableMetadata): Promise<void
 }
 
 export function pointerCatalog(pointers: Pointers): Catalog {
-  const { label, storage } = pointers;
+  const { label, storage, swapAll } = pointers;
   const loadTable = async (name: TableName): Promise<Table> => {
     const location = await pointers.current(name);
     if (!location) throw noSuchTable(label, name);
@@ -70,6 +91,11 @@ export function pointerCatalog(pointers: Pointers): Catalog {
       throw error;
     }
   };
+  async function succeed({ name, requirements, updates }: TableCommit): Promise<Succession> {
+    const base = await loadTable(name);
+    checkRequirements(base.metadata, requirements);
+    return { name, base, next: applyUpdates(base.metadata, updates, base.metadataLocation) };
+  }
   return {
     label,
     listNamespaces: (parent) => pointers.listNamespaces(parent),
@@ -98,15 +124,20 @@ export function pointerCatalog(pointers: Pointers): Catalog {
       await pointers.dropTable(name, purges);
     },
     async commit(name, requirements, updates) {
-      const base = await loadTable(name);
-      checkRequirements(base.metadata, requirements);
-      const metadata = applyUpdates(base.metadata, updates, base.metadataLocation);
-      const metadataLocation = await pointers.swap(name, base, metadata);
+      const commit = { name, requirements, updates };
+      const succession = await succeed(commit);
+      const { base, next } = succession;
+      const metadataLocation = await pointers.swap(name, base, next);
       if (!metadataLocation) throw new CommitConflict(`Another commit to ${formatTableName(name)} came first.`);
-      const isAsked = metadata.properties['write.metadata.delete-after-commit.enabled']?.toLowerCase() === 'true';
-      if (isAsked || updates.some(({ action }) => action === 'trim-metadata-log'))
-        await deleteOldMetadata(base, metadata);
-      return { metadata, metadataLocation, storage: base.storage };
+      await deleteOldMetadata(succession, commit);
+      return { metadata: next, metadataLocation, storage: base.storage };
     },
+    commitTogether:
+      swapAll &&
+      (async (commits) => {
+        const successions = await pMap(commits, succeed, TABLES_AT_ONCE);
+        if (!(await swapAll(successions))) throw new CommitConflict('Another commit to one of the tables came first.');
+        await pMap(successions, (each, at) => deleteOldMetadata(each, commits[at]!), TABLES_AT_ONCE);
+      }),
   };
 }

@@ -1,4 +1,5 @@
 import { Refusal } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
 import { CommitConflict, CommitUnknown } from '../format/errors.js';
 import { metadataFromJson, snapshotToJson } from '../format/metadata-json.js';
 import type { Properties } from '../format/metadata.js';
@@ -15,9 +16,16 @@ import {
   tableExists,
   type Catalog,
   type Namespace,
+  type TableCommit,
   type TableName,
 } from './catalog.js';
 import { NoReply, restClient, type Reply } from './rest-client.js';
+
+interface ConfigResult {
+  defaults?: Properties;
+  overrides?: Properties;
+  endpoints?: string[];
+}
 
 interface LoadResult {
   'metadata-location'?: string;
@@ -34,6 +42,16 @@ function updateToJson(update: Update): object {
   return update.action === 'add-spec' ? { ...update, spec: withoutTypes(update.spec) } : update;
 }
 
+const commitToJson = ({ name, requirements, updates }: TableCommit): object => ({
+  identifier: name,
+  requirements,
+  // The server keeps its own log of metadata files.
+  updates: updates.filter(({ action }) => action !== 'trim-metadata-log').map(updateToJson),
+});
+
+const unknownCommit = (tables: string, cause: string): CommitUnknown =>
+  new CommitUnknown(`The commit to ${tables} may or may not have applied: ${cause}`);
+
 export async function restCatalog(label: string, uri: string, given: Properties): Promise<Catalog> {
   let client = restClient(label, uri, given);
 
@@ -45,7 +63,7 @@ export async function restCatalog(label: string, uri: string, given: Properties)
   }
 
   const { warehouse } = given;
-  const { defaults, overrides } = bodyOf<{ defaults?: Properties; overrides?: Properties }>(
+  const { defaults, overrides, endpoints } = bodyOf<ConfigResult>(
     await client.get(`config${warehouse ? `?warehouse=${encodeURIComponent(warehouse)}` : ''}`),
     'give its Iceberg REST configuration',
   );
@@ -97,6 +115,30 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     }
     if (reply.status === 409) throw tableExists(label, name);
     return reply;
+  }
+
+  /** Returns the reply unless it says that the commit was not applied. */
+  async function sendCommit(tables: string, path: string, request: object, token?: string): Promise<Reply> {
+    const reply = await client.post(path, request, token).catch((error: unknown) => {
+      throw error instanceof NoReply ? unknownCommit(tables, error.message) : error;
+    });
+    // A commit to another branch takes our sequence number without failing a requirement. Java calls that a 400.
+    if (reply.status === 409 || (reply.status === 400 && /sequence number/i.test(reply.problem)))
+      throw new CommitConflict(`Another commit to ${tables} came first (${reply.problem}).`);
+    if (REJECTED.includes(reply.status) && reply.status !== 404) bodyOf(reply, `commit to ${tables}`);
+    return reply;
+  }
+
+  async function commitTogether(commits: readonly TableCommit[]): Promise<void> {
+    const tables = listOf(
+      commits.map(({ name }) => formatTableName(name)),
+      3,
+    );
+    const reply = await sendCommit(tables, `${prefix}transactions/commit`, {
+      'table-changes': commits.map(commitToJson),
+    });
+    if (reply.status === 404) bodyOf(reply, `commit to ${tables}`);
+    if (reply.status >= 300) throw unknownCommit(tables, `the catalog ${label} answered ${reply.problem}`);
   }
 
   // A commit's reply carries no storage credentials, so the last that were handed out are kept.
@@ -153,26 +195,16 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     },
     async commit(name, requirements, updates) {
       const table = formatTableName(name);
-      const unknown = (cause: string) =>
-        new CommitUnknown(`The commit to ${table} may or may not have applied: ${cause}`);
-      // The server keeps its own log of metadata files.
-      const sent = updates.filter(({ action }) => action !== 'trim-metadata-log');
-      const request = { identifier: name, requirements, updates: sent.map(updateToJson) };
       const tableToken = lastLoaded.get(pathOf(name))?.config?.token;
-      const reply = await client.post(pathOf(name), request, tableToken).catch((error: unknown) => {
-        throw error instanceof NoReply ? unknown(error.message) : error;
-      });
-      // A commit to another branch takes our sequence number without failing a requirement. Java calls that a 400.
-      if (reply.status === 409 || (reply.status === 400 && /sequence number/i.test(reply.problem)))
-        throw new CommitConflict(`Another commit to ${table} came first (${reply.problem}).`);
+      const reply = await sendCommit(table, pathOf(name), commitToJson({ name, requirements, updates }), tableToken);
       if (reply.status === 404) throw noSuchTable(label, name);
-      if (REJECTED.includes(reply.status)) bodyOf(reply, `commit to ${table}`);
       try {
         return tableOf(name, { ...lastLoaded.get(pathOf(name)), ...bodyOf<LoadResult>(reply, 'commit') });
       } catch {
-        throw unknown(`the catalog ${label} answered ${reply.problem}`);
+        throw unknownCommit(table, `the catalog ${label} answered ${reply.problem}`);
       }
     },
+    commitTogether: endpoints?.includes('POST /v1/{prefix}/transactions/commit') ? commitTogether : undefined,
     close: () => Promise.resolve(),
   };
 }

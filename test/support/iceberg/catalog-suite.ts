@@ -101,6 +101,24 @@ export function catalogConformance(open, { isHive = false } = {}) {
     expect((await catalog.commit(registered, ...(await appendOf(back, [])))).metadata.snapshots).toHaveLength(2);
   });
 
+  test('several tables are committed all or none, where the catalog offers that', async () => {
+    const [one, two] = [await created(), await created()];
+    const { commitTogether } = one.catalog;
+    const isFolders = /\/v1\.metadata/.test(one.table.metadataLocation);
+    if (isHive || isFolders) return expect(commitTogether).toBeUndefined();
+    const commitOf = async ({ name, table }) => {
+      const [requirements, updates] = await appendOf(table, []);
+      return { name, requirements, updates };
+    };
+    const counts = () =>
+      Promise.all([one, two].map(async ({ name }) => (await one.catalog.loadTable(name)).metadata.snapshots.length));
+    const moved = await two.catalog.commit(two.name, ...(await appendOf(two.table, [])));
+    await expect(commitTogether([await commitOf(one), await commitOf(two)])).rejects.toThrow(CommitConflict);
+    expect(await counts()).toEqual([0, 1]);
+    await commitTogether([await commitOf(one), await commitOf({ ...two, table: moved })]);
+    expect(await counts()).toEqual([1, 2]);
+  });
+
   test('snapshots expire in one commit', async () => {
     const { catalog, name, table } = await created();
     const first = await catalog.commit(name, ...(await appendOf(table, [])));
