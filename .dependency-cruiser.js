@@ -7,7 +7,7 @@ const LAYERS = {
   'activities/': ['rebalance', 'transfer', 'shared'],
   'lib/': ['gateway', 'transfer', 'ledger', 'greengage', 'iceberg', 'postgres', 'topology', 'notify', 'base'],
   'lib/gateway/': ['pxf', 'gpfdist', 'attached', 'shared', 'http'],
-  'lib/transfer/': ['maintain', 'publication', 'load', 'delete', 'insert', 'merge', 'once', 'writer', 'types'],
+  'lib/transfer/': ['sync', 'maintain', 'publication', 'load', 'delete', 'insert', 'merge', 'once', 'writer', 'types'],
   'lib/greengage/': ['planning', 'preflight', 'online', 'resize', 'mirrors', 'staging', 'cluster'],
   'lib/iceberg/': [
     'maintain',

@@ -5,8 +5,8 @@ SHARD ?= 1/1
 
 LONG = $(addprefix sandbox-only/,docs recovery windows) \
 	$(addprefix scenarios/rebalance/,dead-host decisions hosts interruptions operator paging) \
-	$(addprefix scenarios/transfer/,edges maintain merge padding rerun) \
-	chaos/iceberg-maintain
+	$(addprefix scenarios/transfer/,edges maintain merge padding rerun sync) \
+	chaos/iceberg-maintain chaos/iceberg-sync
 SCALE = sandbox-only/many-tables scenarios/transfer/many-maintained
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched
 export OLD_HDFS ?= 2.7.7 3.1.2
@@ -98,7 +98,7 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/transfer/merge
 
-BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load maintain
+BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load maintain sync
 
 .tools/tpchgen/bin/tpchgen-cli:
 	python3 -m venv .tools/tpchgen

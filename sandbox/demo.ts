@@ -1,4 +1,4 @@
-// `make demo`: a rebalance and an Iceberg insert on the sandbox, through the same commands that an operator types.
+// `make demo`: a rebalance, an Iceberg insert and a sync on the sandbox, through the same commands that an operator types.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -68,6 +68,22 @@ async function insertIntoIceberg(session: Session): Promise<void> {
   );
 }
 
+async function mirrorSchema(session: Session): Promise<void> {
+  await session.execute(`
+    CREATE SCHEMA shop;
+    CREATE TABLE shop.customers (id int PRIMARY KEY, name text);
+    INSERT INTO shop.customers SELECT id, md5(id::text) FROM generate_series(1, 1000) id;
+    CREATE TABLE shop.orders (id int, customer int) PARTITION BY HASH (id);
+    INSERT INTO shop.orders SELECT id, id % 1000 FROM generate_series(1, 10000) id`);
+  const sync = ['iceberg', 'sync', 'shop', '--from-schema', 'shop'];
+  await ggflow(sync);
+  const change = 'DELETE FROM shop.customers WHERE id = 7';
+  console.log(`\n=# ${change}`);
+  await session.execute(change);
+  await ggflow(sync);
+  await ggflow([...sync, '--verify']);
+}
+
 // Ctrl-C ends the command at work, and the sandbox is then still taken down.
 process.on('SIGINT', () => undefined);
 try {
@@ -76,6 +92,7 @@ try {
   await withSession(connectTo(sandbox, sandbox.coordinator), async (session) => {
     await rebalance(session);
     await insertIntoIceberg(session);
+    await mirrorSchema(session);
   });
 } catch (error) {
   console.error(`The demo failed: ${messageOf(error).split('\n')[0]}`);

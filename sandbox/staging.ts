@@ -1,4 +1,5 @@
 import type { Staging, TableLayout } from '../lib/greengage/cluster/staging.js';
+import { treeOf } from '../lib/postgres/relations.js';
 import { queryValue, type Session } from '../lib/postgres/session.js';
 
 /** The partitions of the table $1, each with its content and its name on that segment. */
@@ -32,6 +33,16 @@ export const sandboxStaging: Staging = {
     );
     return { ...layout!, isReadableInPlace: layout!.key.length > 0 };
   },
+  // Rows on the segments have no transaction ids here, so a leaf is known by its contents.
+  leavesOf: (session, oid) =>
+    session.query(
+      `${treeOf('$1::oid')}
+       SELECT c.oid, c.oid::regclass::text AS name, relfilenode AS "fileNode", '{}'::text[] AS witnesses,
+              CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || c.oid::regclass AS "from"
+         FROM tree JOIN pg_class c ON c.oid = tree.oid LEFT JOIN pg_partitioned_table ON partrelid = c.oid
+        WHERE coalesce(partstrat, 'h') = 'h' AND relnamespace <> 'sandbox'::regnamespace ORDER BY 2`,
+      [oid],
+    ),
   async create(session, name, columns, key) {
     const spread = key.length > 0 ? '' : ', spread float8 DEFAULT random()';
     await session.execute(

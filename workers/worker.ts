@@ -15,6 +15,7 @@ import { insertActivities, writerActivities } from '../activities/transfer/inser
 import { loadActivities, readerActivities } from '../activities/transfer/load.js';
 import { compactorActivities, maintainActivities } from '../activities/transfer/maintain.js';
 import { publishActivities } from '../activities/transfer/publish.js';
+import { syncActivities, syncWriterActivities } from '../activities/transfer/sync.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
 import { THREADS } from '../lib/base/threads.js';
 import { pollUntil } from '../lib/base/poll.js';
@@ -83,6 +84,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...loadActivities(cluster),
         ...deleteActivities(cluster),
         ...maintainActivities(cluster, client),
+        ...syncActivities(cluster),
         ...publishActivities(cluster),
         ...notifyActivities(client, home.folder),
       },
@@ -103,6 +105,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...readerActivities(cluster),
         ...deleterActivities(cluster),
         ...compactorActivities(cluster),
+        ...syncWriterActivities(cluster),
       },
       maxConcurrentActivityTaskExecutions: dataSlots(),
     });

@@ -9,6 +9,7 @@ const JOBS = {
   load: async (table, flags) => (await import('./load.js')).loadRequest(table, flags),
   delete: async (table, flags) => (await import('./delete.js')).deleteRequest(table, flags),
   maintain: async (table, flags) => (await import('./maintain.js')).maintainRequest(table, flags),
+  sync: async (namespace, flags) => (await import('./sync.js')).syncRequest(namespace, flags),
 } satisfies Record<string, RequestOf>;
 
 export type JobName = keyof typeof JOBS;

@@ -179,6 +179,14 @@ export async function requestWithToken(
   return record && { ...record, silentMs: row.silentMs };
 }
 
+/** The requests whose ids begin so, whatever their targets. */
+export const requestsBeginning = (session: Session, prefix: string): Promise<Omit<RequestRecord, 'result'>[]> =>
+  session.query(
+    `SELECT target, id, label, fingerprint, state, holder, generation, token, doubts
+       FROM ggflow.request WHERE left(id, length($1)) = $1`,
+    [prefix],
+  );
+
 /** Records requests that are known from elsewhere to be done, unless the ledger has other requests under their ids. */
 export async function adoptRequests(
   session: Session,

@@ -86,3 +86,6 @@ export async function restoreUsersSettings(session: Session): Promise<void> {
 
 /** For the rest of the transaction, a new table is a plain heap unless its definition says otherwise. */
 export const USE_PLAIN_STORAGE = setWhereKnown(PLAIN_STORAGE, 'transaction');
+
+/** Undoes `restoreUsersSettings`, for a session that goes on with our own SQL alone. */
+export const USE_OWN_CONVENTIONS = `SET search_path = pg_catalog; ${setWhereKnown(SESSION_CONVENTIONS, 'session')}`;

@@ -10,6 +10,10 @@ export const MOST_TABLE_COLUMNS = 1600;
 export const IS_RELATION_LOCK = `locktype = 'relation'
   AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`;
 
+/** Begins a query in which `tree (oid)` has the tables of a select list, with all their partitions or children. */
+export const treeOf = (roots: string): string => `WITH RECURSIVE tree (oid) AS (
+  SELECT ${roots} UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)`;
+
 export async function findRelation(session: Session, name: string): Promise<{ oid: number; sql: string }> {
   const oid = await queryValue<number>(session, 'SELECT $1::text::regclass::oid', [name]);
   const sql = await queryValue<string>(
@@ -23,6 +27,9 @@ export async function findRelation(session: Session, name: string): Promise<{ oi
 
 export interface ColumnConstraints {
   readonly name: string;
+  readonly number: number;
+  readonly typeOid: number;
+  readonly modifier: number;
   readonly notNull: boolean;
   readonly inPrimaryKey: boolean;
   /** As declared, which the server does not enforce. */
@@ -32,7 +39,8 @@ export interface ColumnConstraints {
 
 export const readConstraints = (session: Session, oid: number): Promise<ColumnConstraints[]> =>
   session.query(
-    `SELECT attname AS name, attnotnull AS "notNull", attndims::int AS dimensions, col_description($1, attnum) AS comment,
+    `SELECT attname AS name, attnum AS number, atttypid AS "typeOid", atttypmod AS modifier,
+            attnotnull AS "notNull", attndims::int AS dimensions, col_description($1, attnum) AS comment,
             EXISTS (SELECT 1 FROM pg_catalog.pg_constraint
                      WHERE conrelid = $1 AND contype = 'p' AND attnum = ANY (conkey)) AS "inPrimaryKey"
        FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,

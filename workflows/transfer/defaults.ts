@@ -4,6 +4,8 @@ export const REQUEST_DEFAULTS = { parallel: 16, retries: 20, workerTimeout: 30 }
 
 /** For Temporal's lists of workflows. */
 export const IS_ICEBERG_JOB =
-  'WorkflowType IN ("icebergInsert", "icebergMerge", "icebergLoad", "icebergDelete", "icebergMaintain")';
+  'WorkflowType IN ("icebergInsert", "icebergMerge", "icebergLoad", "icebergDelete", "icebergMaintain", "icebergSync")';
 
 export const DEFAULT_READERS = 8;
+
+export const SYNC_DEFAULTS = { keepTags: 10, copyAtOnce: 1000 };

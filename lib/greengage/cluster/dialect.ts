@@ -23,6 +23,8 @@ export interface RelationDialect {
   readonly isExternal: string;
   readonly isPartitionRoot: string;
   readonly isPartition: string;
+  /** A query for how the table $1 is divided: `level`, `column`, `kind` (r for range, l for list), and each `bound` as text. */
+  readonly partitionBounds: string;
   readonly hasOids: string;
   /** Whether its rows, or its partitions', lie on the segments. */
   readonly isStored: string;
@@ -98,6 +100,11 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
     isExternal: `c.relstorage IN ('x', 'f')`,
     isPartitionRoot: 'EXISTS (SELECT 1 FROM pg_partition WHERE parrelid = c.oid)',
     isPartition: 'EXISTS (SELECT 1 FROM pg_partition_rule WHERE parchildrelid = c.oid)',
+    partitionBounds: `
+      SELECT parlevel AS level, attname AS column, parkind AS kind,
+             concat(pg_get_expr(parrangestart, parchildrelid), ' ', pg_get_expr(parrangeend, parchildrelid)) AS bound
+        FROM pg_partition p JOIN pg_partition_rule ON paroid = p.oid
+        JOIN pg_attribute ON attrelid = parrelid AND attnum = paratts[0] WHERE parrelid = $1 AND NOT paristemplate`,
     hasOids: 'c.relhasoids',
     isStored: `c.relkind IN ('r', 'm') AND c.relstorage <> 'x'`,
     isReadableInPlace: `c.relkind = 'r' AND c.relstorage <> 'x'`,
@@ -132,6 +139,11 @@ export const VERSION_7: Dialect = {
     isExternal: `c.relkind = 'f'`,
     isPartitionRoot: `c.relkind = 'p' AND NOT c.relispartition`,
     isPartition: 'c.relispartition',
+    partitionBounds: `
+      SELECT t.level, attname AS column, partstrat AS kind, pg_get_expr(relpartbound, c.oid) AS bound
+        FROM pg_partition_tree($1::oid) t JOIN pg_class c ON c.oid = t.relid
+        JOIN pg_partitioned_table ON partrelid = parentrelid
+        JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0] WHERE t.level > 0`,
     hasOids: 'false',
     isStored: `c.relkind IN ('r', 'm', 'p')`,
     // A row security policy may read other tables, of which a segment has only its own part.

@@ -11,9 +11,24 @@ export interface TableLayout {
   readonly key: readonly string[];
 }
 
+/** A table that holds rows of its own: a partition at the lowest level, or a table that has none. */
+export interface Leaf {
+  readonly oid: number;
+  readonly name: string;
+  /** A FROM item for its own rows. */
+  readonly from: string;
+  /** Differs after a TRUNCATE or a rewrite. */
+  readonly fileNode: number;
+  /** SQL for a text that no other row of this file has had, unless the same transaction wrote both. Unset if there is none. */
+  readonly rowVersion?: string;
+  /** FROM items whose rows have transaction ids, and decide what rows the leaf has. None if we may not read them. */
+  readonly witnesses: readonly string[];
+}
+
 /** The operations of an export that differ between servers. Names are SQL, qualified and quoted. */
 export interface Staging {
   layoutOf(session: Session, oid: number): Promise<TableLayout>;
+  leavesOf(session: Session, oid: number): Promise<Leaf[]>;
   /** Refuses a FROM item whose rows the server would stage wrongly. Call in the transaction that described it. */
   requireStageable?(session: Session, from: string): Promise<void>;
   /** A logged table, spread at random if there is no key. An unlogged one would come back empty from a failover. */

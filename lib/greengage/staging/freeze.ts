@@ -21,7 +21,8 @@ export interface StagedColumn {
 export type Grouping =
   | { readonly kind: 'hashed'; readonly key: readonly string[] }
   | { readonly kind: 'random' }
-  | { readonly kind: 'single' }
+  /** `content` is taken modulo the number of segments. Default: 0. */
+  | { readonly kind: 'single'; readonly content?: number }
   /** `key` gives text and never null. A group of twice `splitBytes` or more is spread over several segments. */
   | { readonly kind: 'grouped'; readonly key: string; readonly splitBytes: number };
 
@@ -94,11 +95,14 @@ export async function plannedSize(session: Session, from: string): Promise<{ row
 const plannedBytes = (session: Session, from: string): Promise<number> =>
   plannedSize(session, from).then(({ rows, width }) => rows * width);
 
+const contentOf = (grouping: Grouping, segments: number): number =>
+  grouping.kind === 'single' ? (grouping.content ?? 0) % segments : 0;
+
 /** The select list's last item and the rest of the statement, for rows that go where `route` says. */
 function routing(grouping: Grouping, from: string, routes: readonly number[], placement?: GroupPlacement): string {
   const list = (values: readonly number[]): string => `'{${values.join(',')}}'::int[]`;
   const anyOf = (array: string): string => `(${array})[1 + floor(random() * array_length(${array}, 1))::int]`;
-  if (grouping.kind !== 'grouped') return `${routes[0]} FROM ${from} s`;
+  if (grouping.kind !== 'grouped') return `${routes[contentOf(grouping, routes.length)]} FROM ${from} s`;
   const hashed = `(${list(routes)})[1 + (hashtext(s.key) & 2147483647) % ${routes.length}]`;
   const placed = (placement?.groups ?? []).map(
     ({ key, contents }) => `(${escapeLiteral(key)}::text, ${list(contents.map((content) => routes[content]!))})`,
@@ -126,7 +130,7 @@ async function requireRoomFor(
   const check = (bytes: number): Promise<void> => requireRoom(cluster, session, spread(bytes));
   const planned = await plannedSize(session, from);
   if (!plan.source.isStored) return check(planned.rows * planned.width);
-  const rows = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${plan.source.sql}`);
+  const rows = await queryValue<number>(session, `SELECT count(*)::float8 FROM ${plan.source.sql} source`);
   const width = Math.max(planned.width, await sampleWidth(session, from, plan.columns));
   await check(ESTIMATE_MARGIN * rows * width).catch(async (error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
@@ -134,10 +138,11 @@ async function requireRoomFor(
   });
 }
 
-async function fill(cluster: Cluster, session: Session, name: string, plan: StagingPlan, checksDisk: boolean) {
+async function fill(cluster: Cluster, session: Session, name: string, plan: StagingPlan, options: FreezeOptions) {
+  const { checksDisk } = options;
   const { source, columns, grouping, sortKey } = plan;
   if (!source.isStored) await cluster.staging.requireStageable?.(session, source.sql);
-  const routes = await cluster.staging.routes(session);
+  const routes = options.routes ?? (await cluster.staging.routes(session));
   const evenly = (bytes: number): number[] => routes.map(() => bytes / routes.length);
   const check = async (bytes: () => Promise<readonly number[]>): Promise<void> =>
     checksDisk ? requireRoom(cluster, session, await bytes()) : undefined;
@@ -162,7 +167,9 @@ async function fill(cluster: Cluster, session: Session, name: string, plan: Stag
     await check(() => Promise.resolve(placement!.bytes));
     from = `(SELECT *, ${grouping.key} AS key FROM ${from} staged)`;
   } else if (checksDisk) {
-    await requireRoomFor(cluster, session, plan, (bytes) => (grouping.kind === 'single' ? [bytes] : evenly(bytes)));
+    const onOne = (bytes: number): number[] =>
+      routes.map((_, at) => (at === contentOf(grouping, routes.length) ? bytes : 0));
+    await requireRoomFor(cluster, session, plan, grouping.kind === 'single' ? onOne : evenly);
   }
 
   const sort = grouping.kind === 'grouped' && sortKey === grouping.key ? 's.key' : sortKey;
@@ -196,18 +203,20 @@ export interface FreezeOptions {
   /** Who needs the table, for whoever finds it in their way. */
   readonly owner: string;
   readonly checksDisk: boolean;
+  /** From a caller that freezes several sources in one transaction. */
+  readonly routes?: readonly number[];
 }
 
-/** Creates and fills the staging table `name`. Call in the READ COMMITTED transaction that described the source. */
+/** Creates and fills the staging table `name`. Call in a transaction that locked the source before it took its snapshot. */
 export async function freeze(
   cluster: Cluster,
   session: Session,
   name: string,
   plan: StagingPlan,
-  { owner, checksDisk }: FreezeOptions,
+  options: FreezeOptions,
 ): Promise<TableShare[]> {
-  const copied = await blamingUser('Reading the source failed', () => fill(cluster, session, name, plan, checksDisk));
-  await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(owner)}`);
+  const copied = await blamingUser('Reading the source failed', () => fill(cluster, session, name, plan, options));
+  await session.execute(`COMMENT ON TABLE ${name} IS ${escapeLiteral(options.owner)}`);
   const shares = await readShares(cluster, session, name, plan.columns);
   const found = sum(shares.map(({ rows }) => rows));
   if (found !== copied) throw new Error(`The source gave ${copied} rows, but the segments hold ${found} of them.`);

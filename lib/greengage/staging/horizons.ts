@@ -21,7 +21,7 @@
 // Any doubt throws SourceChanged. The workflow then freezes the source into a staging table, and writes it all again.
 import pMap from 'p-map';
 import { Refusal, codeOf } from '../../base/errors.js';
-import { IS_RELATION_LOCK, findRelation } from '../../postgres/relations.js';
+import { IS_RELATION_LOCK, findRelation, treeOf } from '../../postgres/relations.js';
 import { escapeLiteral, inTransaction, queryValue, withSession, type Session } from '../../postgres/session.js';
 import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { readTopology } from '../cluster/catalog.js';
@@ -44,9 +44,7 @@ export class SourceChanged extends Error {
   override readonly message = 'The source changed while it was being read in place.';
 }
 
-/** The table $1, and its partitions or children. */
-const TREE = `WITH RECURSIVE tree (oid) AS (
-  SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)`;
+const TREE = treeOf('$1::text::regclass::oid');
 /** Ids are compared in 32 bits, which is sound only well within their range. */
 const MOST_TRANSACTIONS = 2n ** 30n;
 const GONE = /^(42P01|3F000)$/;

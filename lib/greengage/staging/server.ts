@@ -1,12 +1,25 @@
 import { Refusal } from '../../base/errors.js';
 import { USE_PLAIN_STORAGE } from '../../postgres/own-settings.js';
-import { IS_RELATION_LOCK } from '../../postgres/relations.js';
-import type { Session } from '../../postgres/session.js';
-import type { Dialect } from '../cluster/dialect.js';
-import type { Staging, TableLayout } from '../cluster/staging.js';
+import { IS_RELATION_LOCK, treeOf } from '../../postgres/relations.js';
+import { escapeLiteral, type Session } from '../../postgres/session.js';
+import type { Dialect, RelationDialect } from '../cluster/dialect.js';
+import type { Leaf, Staging, TableLayout } from '../cluster/staging.js';
+import { HEAP_VERSION } from './evidence.js';
 
 /** With this many tries for each segment, none is missed. */
 const PROBES_PER_SEGMENT = 64;
+
+interface LeafRow extends Pick<Leaf, 'oid' | 'name' | 'fileNode'> {
+  readonly isPlain: boolean;
+  readonly isDivided: boolean | null;
+  /** The catalog tables of an append-optimised table. */
+  readonly files: string | null;
+  readonly deletions: string;
+  readonly isSuperuser: boolean;
+}
+
+/** A segment numbers appended rows, and never uses a number again. */
+const APPENDED_VERSION = `gp_segment_id || ' ' || textin(tidout(ctid))`;
 
 async function routes(session: Session): Promise<number[]> {
   await session.execute(
@@ -41,6 +54,30 @@ async function refuseVolatileOverReplicated(session: Session, from: string): Pro
   );
 }
 
+async function readLeaves(session: Session, oid: number, relations: RelationDialect): Promise<Leaf[]> {
+  const { isReadableInPlace, isPartitionRoot, isPartition } = relations;
+  const isParent = `(${isPartitionRoot} OR ${isPartition}) AND EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = c.oid)`;
+  const rows = await session.query<LeafRow>(
+    `${treeOf('$1::oid')}
+     SELECT c.oid, c.oid::regclass::text AS name, relfilenode AS "fileNode", coalesce(${isReadableInPlace}, false) AS "isPlain",
+            policytype = 'p' AS "isDivided", segrelid::regclass::text AS files, visimaprelid::regclass::text AS deletions,
+            current_setting('is_superuser') = 'on' AS "isSuperuser"
+       FROM tree JOIN pg_class c ON c.oid = tree.oid LEFT JOIN pg_appendonly ON relid = c.oid
+       LEFT JOIN gp_distribution_policy ON localoid = c.oid
+      WHERE relkind <> 'p' AND NOT (${isParent}) ORDER BY 2`,
+    [oid],
+  );
+  return rows.map(({ oid, name, fileNode, isPlain, isDivided, files, deletions, isSuperuser }) => {
+    const leaf = { oid, name, fileNode, from: `ONLY ${name}`, witnesses: [] };
+    if (!isPlain) return leaf;
+    // A replicated table hides its system columns.
+    if (!files) return isDivided ? { ...leaf, rowVersion: HEAP_VERSION, witnesses: [leaf.from] } : leaf;
+    // A DELETE leaves the segments' modification counts as they are, and shows only in the visibility map.
+    const witnesses = [files, deletions].map((table) => `gp_dist_random(${escapeLiteral(table)})`);
+    return { ...leaf, rowVersion: isDivided ? APPENDED_VERSION : undefined, witnesses: isSuperuser ? witnesses : [] };
+  });
+}
+
 /** Staging tables on Greengage, Greenplum and Cloudberry. */
 export function serverStaging({ relations, multipliesReplicatedRows }: Dialect): Staging {
   // Append-optimised rows are the cheapest to write once and read once.
@@ -51,8 +88,7 @@ export function serverStaging({ relations, multipliesReplicatedRows }: Dialect):
   return {
     async layoutOf(session, oid) {
       const [layout] = await session.query<TableLayout>(
-        `WITH RECURSIVE tree (oid) AS (
-           SELECT $1::oid UNION ALL SELECT inhrelid FROM pg_catalog.pg_inherits JOIN tree ON inhparent = tree.oid)
+        `${treeOf('$1::oid')}
          SELECT (SELECT bool_and(${relations.isStored}) FROM pg_catalog.pg_class c JOIN tree ON tree.oid = c.oid)
                 AND EXISTS (SELECT 1 FROM pg_catalog.gp_distribution_policy WHERE localoid = $1 AND policytype = 'p') AS "isStored",
                 (SELECT bool_and(${relations.isReadableInPlace}) FROM pg_catalog.pg_class c JOIN tree ON tree.oid = c.oid) AS "isReadableInPlace",
@@ -67,6 +103,7 @@ export function serverStaging({ relations, multipliesReplicatedRows }: Dialect):
       const key = layout!.key ?? [];
       return { isStored, key, isReadableInPlace: isStored && layout!.isReadableInPlace };
     },
+    leavesOf: (session, oid) => readLeaves(session, oid, relations),
     create: (session, name, columns, key) =>
       create(
         session,

@@ -129,9 +129,12 @@ export function alteredSchema(metadata: TableMetadata, alteration: Alteration): 
 }
 
 /** No data file is touched: old files keep their spec, and their columns are found by id. */
-export function alterTable(metadata: TableMetadata, alteration: Alteration): MetadataChange {
+export function alterTable(
+  metadata: TableMetadata,
+  alteration: Alteration,
+  schema = alteredSchema(metadata, alteration),
+): MetadataChange {
   const { partitionBy } = alteration;
-  const schema = alteredSchema(metadata, alteration);
   const spec =
     partitionBy === undefined
       ? withoutTypes(currentSpec(metadata)).fields

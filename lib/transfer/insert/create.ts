@@ -26,7 +26,7 @@ export interface CreateLikeRequest extends Pick<TableDefinition, 'formatVersion'
 }
 
 /** Field ids are given later. `note` hears what a person should know about a choice. */
-function typeFor(source: SqlType, dimensions: number, note: (notice: string) => void): Type {
+export function typeFor(source: SqlType, dimensions: number, note: (notice: string) => void): Type {
   if (source.element) {
     const element = typeFor(dimensions > 1 ? source : source.element, dimensions - 1, note);
     return { type: 'list', 'element-id': 0, 'element-required': false, element };

@@ -13,6 +13,8 @@ export interface InsertJob extends MergeJob {
   readonly strategy: WriterStrategy;
   readonly overwrite?: Overwrite;
   readonly unfit?: UnfitPolicy;
+  /** What to do about a value that does not fit, if not what an insert's user would. */
+  readonly advice?: string;
 }
 
 export const stagingNameOf = ({ snapshotId, generation }: Pick<Ticket, 'snapshotId' | 'generation'>): string =>

@@ -44,7 +44,7 @@ export const stagedName = ({ id }: Pick<Field, 'id'>): string => `c${id}`;
 const COMPRESSION = 3;
 const TEXT: SqlType = { builtin: 'text', sql: 'text', label: 'text', modifier: -1 };
 
-function stage({ field, source: { name, type } }: MatchedColumn): StagedColumn {
+export function stagedColumn({ field, source: { name, type } }: MatchedColumn): StagedColumn {
   const sql = escapeIdentifier(name);
   // No column can have these types.
   if (['unknown', 'record', 'void', 'cstring'].includes(type.builtin))
@@ -106,7 +106,7 @@ export async function planInsert(
   const isCondition = (name: string): boolean =>
     new RegExp(`(?<![\\w$])${name.replace(/[^\p{L}\p{N}_]/gu, '.+')}(?![\\w$])`, 'iu').test(request.deleteWhen ?? '');
   const matched = matchColumns(layout.table, layout.schema, source.columns, isCondition);
-  const columns = matched.map(stage);
+  const columns = matched.map(stagedColumn);
   if (request.kind === 'merge') columns.push(await deleteColumn(session, source, request.deleteWhen));
   const warnings = zoneWarnings(matched);
   const parts = partitionParts(layout, columns);

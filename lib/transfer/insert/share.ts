@@ -46,6 +46,7 @@ async function openShare(cluster: Cluster, job: InsertJob, share: TableShare) {
   const types = new Map(columns.map((column) => [column.name, sentTypeOf(column.type, job.ticket)]));
   const sorts = types.has(SORT_COLUMN) && (job.strategy === 'clustered' || share.bytes > UNSORTED_BYTES);
   return {
+    session,
     order: sorts ? ` ORDER BY ${SORT_COLUMN} COLLATE "C"` : '',
     countDeletions: () => queryValue<number>(session, `SELECT count(*)::float8 FROM ${name} WHERE ${DELETE_COLUMN}`),
     read: (fields: readonly Field[], clauses: string, expected: number): Reading => {
@@ -79,7 +80,11 @@ export async function writeShare(
   }
   const write = ({ columns: read, tuples }: Reading, options: Omit<RowOptions, 'columns'>): Promise<FileReport> =>
     withAttempt(cluster, table, job.ticket, share.content, async (store) => {
-      const columns = read.map((column) => ({ ...column, remedies: job.unfit?.[column.field.id], advice: ADVICE }));
+      const columns = read.map((column) => ({
+        ...column,
+        remedies: job.unfit?.[column.field.id],
+        advice: job.advice ?? ADVICE,
+      }));
       const files = await writeTuples(store, tuples, { ...options, columns, onChanges, signal: cluster.signal });
       return files.map((file) => ({ status: 'added', file }));
     });
@@ -87,8 +92,12 @@ export async function writeShare(
   if ('sightings' in share)
     return { data: await write(await readInPlace(cluster, job, schema, share), asData), changedValues };
 
-  const { order, countDeletions, read } = await openShare(cluster, job, share);
-  if (!job.merge) return { data: await write(read(schema.fields, order, share.rows), asData), changedValues };
+  const { session, order, countDeletions, read } = await openShare(cluster, job, share);
+  if (!job.merge) {
+    // A sync writes many shares in one step.
+    const data = await write(read(schema.fields, order, share.rows), asData).finally(() => session.close());
+    return { data, changedValues };
+  }
   const deletions = await countDeletions();
   const data = await write(read(schema.fields, ` WHERE NOT ${DELETE_COLUMN}${order}`, share.rows - deletions), asData);
   const key = identifierFields(schema, job.keyIds);

@@ -44,8 +44,11 @@ async function liveHolds(maintainer: Maintainer): Promise<SnapshotHold[]> {
   return live;
 }
 
+export const readUses = (cluster: Parameters<typeof acrossDatabases>[0]): Promise<Use[]> =>
+  acrossDatabases(cluster, usesIn);
+
 export async function readInUse(maintainer: Maintainer, identity: string): Promise<InUse> {
-  const uses = (await acrossDatabases(maintainer, usesIn)).filter((use) => (use.identity ?? identity) === identity);
+  const uses = (await readUses(maintainer)).filter((use) => (use.identity ?? identity) === identity);
   const holds = await liveHolds(maintainer);
   return {
     snapshotIds: [...uses, ...holds].flatMap(({ snapshotId }) => snapshotId ?? []),

@@ -2,7 +2,7 @@
 import { groupBy, sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { Tokens } from '../../iceberg/expression/tokens.js';
-import { resolveColumn } from '../../iceberg/format/schema.js';
+import { fieldByName, resolveColumn } from '../../iceberg/format/schema.js';
 import { isPrimitive, type Field } from '../../iceberg/format/types.js';
 
 /** In the order in which they are tried. */
@@ -24,6 +24,8 @@ interface Choices {
   readonly remedies?: readonly Remedy[];
   /** Changing these could give two rows one key. */
   readonly keyIds?: readonly number[];
+  /** The texts are for many tables, and may name columns that this one lacks. */
+  readonly skipsUnknown?: boolean;
 }
 
 function readRemedy(tokens: Tokens, remedies: readonly Remedy[]): Remedy {
@@ -36,16 +38,19 @@ function readRemedy(tokens: Tokens, remedies: readonly Remedy[]): Remedy {
 export function parseUnfit(
   texts: readonly string[] | undefined,
   fields: readonly Field[],
-  { remedies = REMEDIES, keyIds = [] }: Choices,
+  { remedies = REMEDIES, keyIds = [], skipsUnknown }: Choices,
 ): UnfitPolicy | undefined {
   if (!texts?.length) return undefined;
+  const struct = { type: 'struct', fields } as const;
   const chosen = new Map<Field | undefined, Remedy[]>();
   for (const text of texts) {
     const tokens = new Tokens(text, '--unfit');
-    const field = tokens.accept('*') ? undefined : resolveColumn({ type: 'struct', fields }, [tokens.name()])[0]!;
+    const name = tokens.accept('*') ? undefined : tokens.name();
     tokens.expect('=');
     const asked = tokens.separated(() => readRemedy(tokens, remedies));
     tokens.expectEnd('a comma');
+    if (skipsUnknown && name !== undefined && !fieldByName(struct, name)) continue;
+    const field = name === undefined ? undefined : resolveColumn(struct, [name])[0]!;
     if (field && keyIds.includes(field.id))
       throw new Refusal(
         `"${field.name}" is an identifier field, which --unfit must not change. Convert it in --query.`,

@@ -111,6 +111,12 @@ const CHECKS = {
     const { metadata } = await lake.catalog.loadTable({ namespace: ['ggdb'], name: 'events' });
     expect([await rowsOf('ggdb.events'), metadata.snapshots.length]).toEqual([89, 1]);
   },
+  async 'docs/iceberg-mirroring.md'(run) {
+    await lake.sql(`CREATE SCHEMA shop; CREATE TABLE shop.clicks AS SELECT generate_series(1, 5) AS click_id`);
+    await run();
+    await lake.succeed('schedule', 'delete', 'sync-shop');
+    expect(await rowsOf('shop.clicks')).toBe(5);
+  },
   async 'docs/planning.md'(run) {
     await writeFile(join(lake.folder, 'segments.csv'), dump(grouped(2)));
     await run();
