@@ -151,8 +151,8 @@ async function sync(raw: unknown): Promise<SyncResult> {
         changeWarnings(changedValues).map((warning) => `${table}: ${warning}`),
       );
     enterPhase(run, 'finished');
-    const outcome = dryRun ? 'explained' : report.tablesChanged > 0 ? 'synced' : 'unchanged';
-    const about = { outcome, repeated, requestId, namespace: input.namespace } as const;
+    const outcome = report.tablesChanged > 0 ? 'synced' : 'unchanged';
+    const about = { outcome: dryRun ? 'explained' : outcome, repeated, requestId, namespace: input.namespace } as const;
     const verified = Boolean(input.verify) && !dryRun && !repeated && !report.tablesFailed;
     return { ...about, verified, tablesFailed: 0, failures: [], ...report, warnings: status.warnings };
   }

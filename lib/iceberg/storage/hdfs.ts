@@ -116,7 +116,10 @@ export function hdfsStore(properties: Properties): Store {
         // Hadoop before 2.8, and HttpFS in front of some file systems, cannot list in pages.
         if (!(error instanceof HdfsError && error.status === 400)) throw error;
       });
-      if (!page) return yield (await ask<Listing>(folder, 'GET', { op: 'LISTSTATUS' })).FileStatuses.FileStatus;
+      if (!page) {
+        yield (await ask<Listing>(folder, 'GET', { op: 'LISTSTATUS' })).FileStatuses.FileStatus;
+        return;
+      }
       const entries = page.DirectoryListing.partialListing.FileStatuses.FileStatus;
       yield entries;
       after = entries.at(-1)?.pathSuffix ?? '';

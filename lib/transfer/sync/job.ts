@@ -70,9 +70,6 @@ export const stopsTable = (error: unknown): boolean => error instanceof Refusal 
 export const readFailures = (ledger: Session, run: SyncRun): Promise<Map<string, string>> =>
   readNotes(ledger, notesOf(run), 'failure/');
 
-export const noteFailure = (ledger: Session, run: SyncRun, table: string, error: unknown): Promise<void> =>
-  writeNotes(ledger, notesOf(run), { [`failure/${table}`]: messageOf(error).slice(0, 1000) });
-
 /** Undefined if the table has stopped. */
 export async function unlessTableStops<Result>(
   ledger: Session,
@@ -84,7 +81,7 @@ export async function unlessTableStops<Result>(
     return await work();
   } catch (error) {
     if (!stopsTable(error)) throw error;
-    await noteFailure(ledger, run, table, error);
+    await writeNotes(ledger, notesOf(run), { [`failure/${table}`]: messageOf(error).slice(0, 1000) });
     return undefined;
   }
 }

@@ -48,8 +48,7 @@ export async function loadIfThere(catalog: Catalog, table: string): Promise<Tabl
   }
 }
 
-export const sourceLabelOf = ({ database }: SyncScope, { sql }: Pick<SourceTable, 'sql'>): string =>
-  `${sql} in ${database}`;
+const sourceLabelOf = ({ database }: SyncScope, { sql }: Pick<SourceTable, 'sql'>): string => `${sql} in ${database}`;
 
 async function create(context: TargetContext, table: string, source: SourceTable): Promise<TableMetadata> {
   const { cluster, session, catalog, scope } = context;
