@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
+import { setFlagsFromString } from 'node:v8';
 import { Refusal, messageOf } from '../../lib/base/errors.js';
 import { servedCatalogs } from '../../lib/gateway/shared/catalogs.js';
 import { startGateway, type GatewaySetup } from '../../workers/gateway.js';
@@ -34,6 +35,8 @@ async function readTls({ tlsCert, tlsKey, tlsCa }: Flags): Promise<GatewaySetup[
 }
 
 export async function serveGateway(flags: Flags): Promise<void> {
+  // V8 counts the requests' buffers against a heap that is small, and would collect all of it every 20 MB.
+  setFlagsFromString('--heap-growing-percent=300');
   const { listen, catalog = [], warehouse, allow = [], pxf, maxStreams } = flags;
   const setup = { ...parseHostAndPort(listen, '--listen'), tls: await readTls(flags), allow, pxf, maxStreams };
   const catalogs = await servedCatalogs(catalog, warehouse);

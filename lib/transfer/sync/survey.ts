@@ -13,7 +13,7 @@ import { actingPairs } from '../../topology/model/acting-pairs.js';
 import { tableIdentity } from '../once/commit-once.js';
 import { parseUnfit, type UnfitPolicy } from '../types/unfit.js';
 import type { SourceColumn } from './columns.js';
-import { headIdOf, needsSnapshot, stillHolds, type MirroredLeaf } from './mirror.js';
+import { hasRowsOf, headIdOf, needsSnapshot, stillHolds, type MirroredLeaf } from './mirror.js';
 import type { PlannedLeaf, TablePlan } from './plan.js';
 import { planReading, type LeafChange } from './reading.js';
 import { prepareTarget, targetNameOf, type TargetContext } from './target.js';
@@ -136,6 +136,7 @@ export async function surveyor(context: TargetContext): Promise<(source: SourceT
       };
     });
     const basis = headIdOf(metadata);
+    const tagged = mirror && refByName(metadata, mirror.tag)?.['snapshot-id'].toString();
     const isUnchanged =
       holds && !needsSnapshot(metadata) && emptied.length === 0 && leaves.every(({ role }) => role === 'kept');
     return {
@@ -146,7 +147,7 @@ export async function surveyor(context: TargetContext): Promise<(source: SourceT
       basis,
       emptied: holds ? emptied : undefined,
       comparesRows: keyIds.length > 0 && basis !== undefined && (!holds || emptied.length > 0),
-      lastTag: isUnchanged && refByName(metadata, mirror.tag) ? mirror.tag : undefined,
+      lastTag: isUnchanged && tagged && hasRowsOf(metadata, tagged) ? mirror.tag : undefined,
       isIdle: isUnchanged && !scope.verify,
       columns,
       leaves,

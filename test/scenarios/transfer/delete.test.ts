@@ -105,7 +105,7 @@ test('a table without a key is merged by --key, and gets a key only where no nul
   expect(await lake.succeed('iceberg', 'alter', 'ns.keyless', '--key', 'id, shelf')).toContain(
     'Identified by id, shelf.',
   );
-  expect(await lake.merge(name, { query })).toMatchObject({ deletedRows: 1 });
+  expect(await lake.merge(name, { query: query.replace('name 1.', 'new') })).toMatchObject({ deletedRows: 1 });
 
   const withNull = { query: 'SELECT NULL::int AS id, 0 AS shelf, NULL::text AS name' };
   await expect(lake.insert(name, withNull)).rejects.toThrow('--optional');

@@ -72,7 +72,9 @@ test.each([
     stderr: expect.stringContaining(`${id} was cut off`),
   });
   expect(await lake.snapshots(name)).toHaveLength(1);
-  await lake.succeed('iceberg', ...args);
+  // A merge of the same rows would make no snapshot.
+  await lake.sql('INSERT INTO lake.source VALUES (0)');
+  await lake.succeed('iceberg', ...args).finally(() => lake.sql('DELETE FROM lake.source WHERE id = 0'));
   expect(await lake.snapshots(name)).toHaveLength(2);
 });
 
