@@ -37,7 +37,7 @@ export const sandboxStaging: Staging = {
   leavesOf: (session, oid) =>
     session.query(
       `${treeOf('$1::oid')}
-       SELECT c.oid, c.oid::regclass::text AS name, relfilenode AS "fileNode", '{}'::text[] AS witnesses,
+       SELECT c.oid, c.oid::regclass::text AS name, relfilenode::text AS storage, '{}'::text[] AS witnesses,
               CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || c.oid::regclass AS "from"
          FROM tree JOIN pg_class c ON c.oid = tree.oid LEFT JOIN pg_partitioned_table ON partrelid = c.oid
         WHERE coalesce(partstrat, 'h') = 'h' AND relnamespace <> 'sandbox'::regnamespace ORDER BY 2`,

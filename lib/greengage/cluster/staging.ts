@@ -17,8 +17,8 @@ export interface Leaf {
   readonly name: string;
   /** A FROM item for its own rows. */
   readonly from: string;
-  /** Differs after a TRUNCATE or a rewrite. */
-  readonly fileNode: number;
+  /** Differs after a TRUNCATE or a rewrite, also of a single column. */
+  readonly storage: string;
   /** SQL for a text that no other row of this file has had, unless the same transaction wrote both. Unset if there is none. */
   readonly rowVersion?: string;
   /** FROM items whose rows have transaction ids, and decide what rows the leaf has. None if we may not read them. */

@@ -26,7 +26,7 @@ const versionsSql = ({ from, rowVersion = CONTENTS }: Leaf, condition = 'true'):
 export async function readEvidence(session: Session, leaf: Leaf): Promise<string> {
   const witnessed = leaf.witnesses.map((from, at) => `SELECT '${at} ' || ${HEAP_VERSION} FROM ${from}`);
   const texts = witnessed.length > 0 ? witnessed.join(' UNION ALL ') : versionsSql(leaf);
-  return `${leaf.fileNode} ${await queryValue<string>(session, tallySql(texts))}`;
+  return `${leaf.storage} ${await queryValue<string>(session, tallySql(texts))}`;
 }
 
 export interface Watermark {
@@ -41,7 +41,7 @@ export const isPastSql = ({ column, value }: Watermark): string =>
 /** As `readEvidence`, but from the rows themselves, so that it can leave out those past a watermark. */
 export async function readRowEvidence(session: Session, leaf: Leaf, upTo?: Watermark): Promise<string> {
   const texts = versionsSql(leaf, upTo && `(${isPastSql(upTo)}) IS NOT TRUE`);
-  return `${leaf.fileNode} ${await queryValue<string>(session, tallySql(texts))}`;
+  return `${leaf.storage} ${await queryValue<string>(session, tallySql(texts))}`;
 }
 
 /** Undefined if the column has no value. */

@@ -9,7 +9,7 @@ import { HEAP_VERSION } from './evidence.js';
 /** With this many tries for each segment, none is missed. */
 const PROBES_PER_SEGMENT = 64;
 
-interface LeafRow extends Pick<Leaf, 'oid' | 'name' | 'fileNode'> {
+interface LeafRow extends Pick<Leaf, 'oid' | 'name' | 'storage'> {
   readonly isPlain: boolean;
   readonly isDivided: boolean | null;
   /** The catalog tables of an append-optimised table. */
@@ -18,6 +18,9 @@ interface LeafRow extends Pick<Leaf, 'oid' | 'name' | 'fileNode'> {
   readonly isSuperuser: boolean;
 }
 
+/** Version 7 can rewrite one column of a column table, and the rows keep their numbers. */
+const STORAGE = `concat_ws(' ', relfilenode, (
+  SELECT string_agg(e.xmin::text, ' ' ORDER BY attnum) FROM pg_attribute_encoding e WHERE attrelid = c.oid))`;
 /** A segment numbers appended rows, and never uses a number again. */
 const APPENDED_VERSION = `gp_segment_id || ' ' || textin(tidout(ctid))`;
 
@@ -59,7 +62,7 @@ async function readLeaves(session: Session, oid: number, relations: RelationDial
   const isParent = `(${isPartitionRoot} OR ${isPartition}) AND EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = c.oid)`;
   const rows = await session.query<LeafRow>(
     `${treeOf('$1::oid')}
-     SELECT c.oid, c.oid::regclass::text AS name, relfilenode AS "fileNode", coalesce(${isReadableInPlace}, false) AS "isPlain",
+     SELECT c.oid, c.oid::regclass::text AS name, ${STORAGE} AS storage, coalesce(${isReadableInPlace}, false) AS "isPlain",
             policytype = 'p' AS "isDivided", segrelid::regclass::text AS files, visimaprelid::regclass::text AS deletions,
             current_setting('is_superuser') = 'on' AS "isSuperuser"
        FROM tree JOIN pg_class c ON c.oid = tree.oid LEFT JOIN pg_appendonly ON relid = c.oid
@@ -67,8 +70,8 @@ async function readLeaves(session: Session, oid: number, relations: RelationDial
       WHERE relkind <> 'p' AND NOT (${isParent}) ORDER BY 2`,
     [oid],
   );
-  return rows.map(({ oid, name, fileNode, isPlain, isDivided, files, deletions, isSuperuser }) => {
-    const leaf = { oid, name, fileNode, from: `ONLY ${name}`, witnesses: [] };
+  return rows.map(({ oid, name, storage, isPlain, isDivided, files, deletions, isSuperuser }) => {
+    const leaf = { oid, name, storage, from: `ONLY ${name}`, witnesses: [] };
     if (!isPlain) return leaf;
     // A replicated table hides its system columns.
     if (!files) return isDivided ? { ...leaf, rowVersion: HEAP_VERSION, witnesses: [leaf.from] } : leaf;

@@ -6,7 +6,7 @@ import { numberFrom, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import { TRUE } from '../../iceberg/expression/predicate.js';
 import type { DataFile } from '../../iceberg/format/manifest.js';
 import type { Field } from '../../iceberg/format/types.js';
-import { columnName } from '../../iceberg/scan/duck-sql.js';
+import { columnName, textLiteral } from '../../iceberg/scan/duck-sql.js';
 import type { FileTask } from '../../iceberg/scan/plan.js';
 import { RowReader } from '../../iceberg/scan/reader.js';
 import { objectSql } from '../../iceberg/scan/text-sql.js';
@@ -17,8 +17,8 @@ import type { Table } from '../../iceberg/table/table.js';
 const POSITION_BITS = 40;
 
 /** 128 bits of a row's exact text, in hexadecimal. SQL's own equality would take 0 and -0 for the same. */
-export const digestSql = (columns: readonly Field[]): string =>
-  `left(sha256(${objectSql(columns, ({ id }) => columnName(id))}), 32)`;
+export const digestSql = (columns: readonly Field[], group = ''): string =>
+  `left(sha256(${textLiteral(group)} || ${objectSql(columns, ({ id }) => columnName(id))}), 32)`;
 
 /** For reading files that no snapshot has yet. */
 export const tasksOf = (files: readonly DataFile[]): FileTask[] =>
@@ -28,18 +28,20 @@ export interface Comparison extends Pick<View, 'schema' | 'columns'> {
   /** The table's files, as `hits` numbers them. */
   readonly tasks: readonly FileTask[];
   readonly written: readonly FileTask[];
+  /** Only rows whose files have the same group are paired. */
+  readonly groupOf?: (file: DataFile) => string;
   readonly signal?: AbortSignal;
 }
 
 /** Moves the pairs out of the table `hits`, and returns their number. `takeUnchanged` then gives their new rows. */
 export async function spareUnchanged(duck: Duck, table: Table, comparison: Comparison): Promise<number> {
-  const { schema, columns, tasks, written, signal } = comparison;
+  const { schema, columns, tasks, written, groupOf, signal } = comparison;
   const { connection } = duck;
   const reader = new RowReader(duck, table, { schema, columns, filter: TRUE }, signal);
   const digest = (into: string, task: FileTask, at: number, condition: string): Promise<void> =>
     reader.forEachQuery([{ task }], (rows) =>
       connection.run(
-        `INSERT INTO ${into} SELECT ${digestSql(columns)}::UUID, (${at}::BIGINT << ${POSITION_BITS}) + pos FROM (${rows}) WHERE ${condition}`,
+        `INSERT INTO ${into} SELECT ${digestSql(columns, groupOf?.(task.file))}::UUID, (${at}::BIGINT << ${POSITION_BITS}) + pos FROM (${rows}) WHERE ${condition}`,
       ),
     );
 

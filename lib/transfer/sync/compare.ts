@@ -25,6 +25,7 @@ import { notesOf, unlessTableStops, type SyncRun } from './job.js';
 import { hasRowsOf } from './mirror.js';
 import {
   emptiedBy,
+  keyOfFile,
   readNewFiles,
   readPlans,
   readWritten,
@@ -81,15 +82,15 @@ async function compareTable(
     const { connection } = duck;
     await connection.run(CREATE_HITS);
     const reader = new RowReader(duck, table, { schema, columns: [], filter: TRUE }, signal);
-    // No row may stay in a file of an old spec, since the leaves' records name only partitions of the present one.
     for (const [at, task] of tasks.entries())
-      if (task.file.specId === plan.specId)
-        await reader.forEachQuery([{ task }], (rows) =>
-          connection.run(`INSERT INTO hits SELECT ${at}, pos FROM (${rows})`),
-        );
+      await reader.forEachQuery([{ task }], (rows) =>
+        connection.run(`INSERT INTO hits SELECT ${at}, pos FROM (${rows})`),
+      );
     await reader.close();
     await connection.run('CREATE TABLE live AS SELECT file, count(*) AS rows FROM hits GROUP BY 1');
-    await spareUnchanged(duck, table, { schema, columns: mirroredFields(metadata, plan), tasks, written, signal });
+    // A row may stay only in the partition that its leaf's record will name, and so not in one of an old spec.
+    const columns = mirroredFields(metadata, plan);
+    await spareUnchanged(duck, table, { schema, columns, tasks, written, groupOf: keyOfFile, signal });
     await connection.run(
       `DELETE FROM live WHERE (file, rows) IN (SELECT (file, count(*)) FROM hits GROUP BY file);
        DELETE FROM hits WHERE file NOT IN (SELECT file FROM live)`,

@@ -72,7 +72,7 @@ export type WrittenShares = ReadonlyMap<string, WrittenShare>;
 export const readWritten = (ledger: Session, run: SyncRun): Promise<WrittenShares> =>
   readNotes(ledger, notesOf(run), 'share/');
 
-const keyOfFile = ({ specId, partition }: DataFile): string => partitionKey(specId, partition);
+export const keyOfFile = ({ specId, partition }: DataFile): string => partitionKey(specId, partition);
 
 /** Whether a file of the table lies in a partition that the plan empties. */
 export function emptiedBy({ emptied }: TablePlan): (file: DataFile) => boolean {

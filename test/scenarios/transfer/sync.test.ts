@@ -140,6 +140,19 @@ test('--watermark reads only new rows, and misses neither a late commit nor an u
   expect(await after('e', fill('e', 62, 62), input)).toMatchObject({ rowsRead: 1 });
   await after('e', `UPDATE lake.e SET note = 'new' WHERE id = 1`, input);
   await after('e', `INSERT INTO lake.e VALUES (NULL, 'no id')`, input);
+  // The sandbox's segments do not follow an ALTER TABLE.
+  if (IS_REAL) await after('e', 'ALTER TABLE lake.e ALTER note TYPE text USING upper(note)', input);
+});
+
+test('a row does not stay behind in a partition of a dropped column, or of an old spec', async () => {
+  await lake.sql(`${alterableTable('n', 'id int PRIMARY KEY, note text')}; ${fill('n', 9)}`);
+  await lake.create('n', 'lake.n', { partitionBy: 'note' });
+  await after('n', 'SELECT 1');
+  await after('n', 'ALTER TABLE lake.n DROP note');
+  await after('n', 'DELETE FROM lake.n WHERE id = 1');
+  await lake.succeed('iceberg', 'alter', 'ns.n', '--partition-by', 'bucket(2, id)');
+  await after('n', 'SELECT 1');
+  await after('n', 'DELETE FROM lake.n WHERE id = 2');
 });
 
 test('columns are followed, and a change that Iceberg cannot follow stops just its table', async () => {
