@@ -12,6 +12,18 @@ import org.eclipse.jetty.servlet.*;
 /** Apache Iceberg's REST servlet over its JdbcCatalog, on loopback. Arguments: a JDBC URL and a warehouse. */
 public class RestServer {
   static final String PREFIX = "lakes/main";
+  static final String CONFIG = "{\"defaults\": {}, \"overrides\": {\"prefix\": \"%s\"}, \"endpoints\": %s}";
+
+  /** All that the library knows, as a JSON array. */
+  static String endpoints() throws java.io.IOException {
+    var names = new java.util.ArrayList<String>();
+    try {
+      for (var field : org.apache.iceberg.rest.Endpoint.class.getFields()) names.add("\"" + field.get(null) + "\"");
+    } catch (IllegalAccessException error) {
+      throw new java.io.IOException(error);
+    }
+    return names.toString();
+  }
 
   /** Adds what the servlet leaves to a deployment: a prefix, and a check of the tokens that it hands out. */
   static void guard(ServletRequest given, ServletResponse answer, FilterChain chain)
@@ -22,7 +34,7 @@ public class RestServer {
     if (path.equals("/v1/oauth/tokens")) chain.doFilter(request, response);
     else if (!String.valueOf(request.getHeader("Authorization")).endsWith("sub=tester")) response.setStatus(401);
     else if (path.equals("/v1/config"))
-      response.getWriter().print("{\"defaults\": {}, \"overrides\": {\"prefix\": \"" + PREFIX + "\"}}");
+      response.getWriter().print(CONFIG.formatted(PREFIX, endpoints()));
     else if (!path.startsWith("/v1/" + PREFIX + "/")) response.setStatus(400);
     else
       chain.doFilter(
