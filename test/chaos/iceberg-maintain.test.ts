@@ -53,11 +53,11 @@ const STEPS = {
 };
 
 thorough.each(['during', 'after'])('maintenance survives kill -9 %s every step', async (moment) => {
-  const query = 'SELECT i AS id FROM generate_series(1, 3000) i';
+  const query = 'SELECT i AS id, 1 AS version FROM generate_series(1, 3000) i';
   await lake.sql(`CREATE VIEW lake.${moment} AS ${query}`);
   await lake.create(moment, `lake.${moment}`, { key: 'id', partitionBy: 'bucket(8, id)' });
   await lake.insert(moment, { query });
-  await lake.merge(moment, { query: `${query} WHERE i % 3 = 0` });
+  await lake.merge(moment, { query: `SELECT id, 2 AS version FROM lake.${moment} WHERE id % 3 = 0` });
   const wires = Object.entries(STEPS).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' }));
   await setWires(wires);
   await lake.succeed('iceberg', 'maintain', `ns.${moment}`, '--older-than', '0s', '--worker-timeout', '3');
