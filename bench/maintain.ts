@@ -121,7 +121,7 @@ async function measure(bed: Testbed): Promise<boolean> {
     return race('Compaction', count, runners, 'files, each with a delete file');
   }
 
-  async function deletion(count: number): Promise<Record<'expiry' | 'orphans', () => Promise<Measurement>>> {
+  async function deletion(count: number): Promise<Record<'expiry' | 'orphans', Measurement>> {
     const restore = await keep(await oldFiles(catalog, count));
     const command = ['maintain', `bench.old_${count}`];
     const expiry = [...command, '--expire', '--older-than', '0s'];
@@ -129,31 +129,22 @@ async function measure(bed: Testbed): Promise<boolean> {
     const commits = count / 500;
     // Metadata files that have dropped out of the table's log of 100 are orphans too.
     const orphanFiles = count + Math.max(0, commits - 100);
-    return {
+    const runners = {
       expiry: () => restore().then(() => runGgflow(commits - 1, expiry, warmUp, 'expiredSnapshots')),
       orphans: () => runGgflow(orphanFiles, orphans, warmUp, 'orphanFiles'),
     };
+    return race('Deletion', count, runners, 'files');
   }
 
   const few = await compaction(500, false);
   const { ggflow: ours, Spark } = await compaction(2000, true);
   const small = await deletion(10_000);
   const large = await deletion(100_000);
-  // In turn, since a machine's speed can drift by more than the margin between one size's rounds and the other's.
-  const runners = {
-    'expiry, a tenth': small.expiry,
-    expiry: large.expiry,
-    'orphans, a tenth': small.orphans,
-    orphans: large.orphans,
-  };
-  const times = await race('Deletion', 100_000, runners, 'files');
-  const growthOf = (step: 'expiry' | 'orphans'): number =>
-    times[step].jobSeconds / times[`${step}, a tenth`].jobSeconds;
   return [
     judge("Compaction: speed, over Spark's", Spark.jobSeconds / ours.seconds, 'least', 1),
     judge('Compaction: memory for four times the files', ours.peakMb / few.ggflow.peakMb, 'most', 1.25),
-    judge('Expiry: time for ten times the files', growthOf('expiry'), 'most', 10),
-    judge('Orphans: time for ten times the files', growthOf('orphans'), 'most', 10),
+    judge('Expiry: time for ten times the files', large.expiry.jobSeconds / small.expiry.jobSeconds, 'most', 10),
+    judge('Orphans: time for ten times the files', large.orphans.jobSeconds / small.orphans.jobSeconds, 'most', 10),
   ].every(Boolean);
 }
 
