@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import pMap from 'p-map';
 import { Refusal } from '../../base/errors.js';
 import { serializeMetadata } from '../format/metadata-json.js';
 import type { Properties, TableMetadata } from '../format/metadata.js';
@@ -8,6 +9,8 @@ import { fileNameOf, folderOf, joinLocation, type Storage } from '../storage/sto
 import { defaultLocation, formatTableName, namespacesWithin, type Catalog, type TableName } from './catalog.js';
 import { HINT_FILE, currentFile, gatherEvidence, isVersionFile, listMetadata, versionOf } from './metadata-folder.js';
 import { commitUnknown, pointerCatalog, readTable } from './pointer.js';
+
+const AT_ONCE = 8;
 
 async function currentIn(storage: Storage, folder: string): Promise<string | undefined> {
   const evidence = await gatherEvidence(storage, folder);
@@ -50,18 +53,34 @@ async function requireExclusiveCreate(storage: Storage, folder: string): Promise
 /** Tables found by their folders alone. A commit is the creation of the next `vN.metadata.json`, if it is absent. */
 export function hadoopCatalog(label: string, warehouse: string, properties: Properties): Catalog {
   const storage = openStorage(withHdfsAt(warehouse, properties));
-  const root = joinLocation(warehouse, '');
 
-  async function allTables(prefix: string): Promise<TableName[]> {
+  async function hasVersions(folder: string): Promise<boolean> {
+    for await (const { location } of storage.list(`${folder}/v`))
+      if (isVersionFile(location) && folderOf(location) === folder) return true;
+    return false;
+  }
+
+  /** The tables at and below a folder of the warehouse. The cost does not grow with their data files. */
+  async function tablesIn(path: readonly string[]): Promise<TableName[]> {
+    const folder = joinLocation(warehouse, ...path);
+    const below = await storage.listFolders(`${folder}/`);
+    const isTable = path.length > 1 && below.includes('metadata') && (await hasVersions(`${folder}/metadata`));
+    const others = isTable ? below.filter((name) => name !== 'data' && name !== 'metadata') : below;
+    const nested = (await pMap(others, (name) => tablesIn([...path, name]), { concurrency: AT_ONCE })).flat();
+    if (!isTable) return nested;
+    const isOurs = path.length === 2 && path[0]!.endsWith('.db');
+    return [
+      { namespace: isOurs ? path[0]!.slice(0, -3).split('.') : path.slice(0, -1), name: path.at(-1)! },
+      ...nested,
+    ];
+  }
+
+  /** At least those whose namespace begins with `first`. */
+  async function allTables(first = ''): Promise<TableName[]> {
     const tables = new Map<string, TableName>();
-    for await (const { location } of storage.list(prefix)) {
-      const folders = location.slice(root.length).split('/').slice(0, -1);
-      if (!isVersionFile(location) || folders.pop() !== 'metadata' || folders.length < 2) continue;
-      const name = folders.pop()!;
-      const isOurs = folders.length === 1 && folders[0]!.endsWith('.db');
-      const table = { namespace: isOurs ? folders[0]!.slice(0, -3).split('.') : folders, name };
-      tables.set(formatTableName(table), table);
-    }
+    for (const folder of await storage.listFolders(joinLocation(warehouse, '')))
+      if (folder.startsWith(first))
+        for (const table of await tablesIn([folder])) tables.set(formatTableName(table), table);
     return [...tables.values()];
   }
 
@@ -77,11 +96,11 @@ export function hadoopCatalog(label: string, warehouse: string, properties: Prop
     label,
     storage,
     async listNamespaces(parent = []) {
-      const namespaces = (await allTables(root + (parent[0] ?? ''))).map(({ namespace }) => namespace);
+      const namespaces = (await allTables(parent[0])).map(({ namespace }) => namespace);
       return namespacesWithin(parent, namespaces);
     },
     listTables: async (namespace) =>
-      (await allTables(root + namespace[0]!)).filter((table) => table.namespace.join('.') === namespace.join('.')),
+      (await allTables(namespace[0])).filter((table) => table.namespace.join('.') === namespace.join('.')),
     current,
     async locate(name, requested) {
       const location = defaultLocation(warehouse, name);

@@ -44,6 +44,7 @@ function relocated(storage: Storage, original: string, root: string): Storage {
     size: (location) => storage.size(moved(location)),
     localPath: (location) => storage.localPath(moved(location)),
     list: refuse,
+    listFolders: refuse,
     listUploads: refuse,
     write: refuse,
     createIfAbsent: refuse,

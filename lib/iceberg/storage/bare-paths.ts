@@ -21,6 +21,7 @@ export function withBarePaths(storage: Storage, metadataLocation: string): Stora
       const added = full(prefix).length - prefix.length;
       for await (const file of storage.list(full(prefix))) yield { ...file, location: file.location.slice(added) };
     },
+    listFolders: (folder) => storage.listFolders(full(folder)),
     listUploads: (prefix) => storage.listUploads(full(prefix)),
     remove: (locations) => storage.remove(locations.map(full)),
     localPath: (location) => storage.localPath(full(location)),

@@ -147,6 +147,17 @@ export function hdfsStore(properties: Properties): Store {
     }
   }
 
+  async function listFolders(folder: string): Promise<string[]> {
+    const names: string[] = [];
+    try {
+      for await (const page of pagesOf(folder, ''))
+        names.push(...page.filter(({ type }) => type === 'DIRECTORY').map(({ pathSuffix }) => pathSuffix));
+    } catch (error) {
+      if (!isAbsent(error)) failing('list', folder)(error);
+    }
+    return names;
+  }
+
   return {
     stream: (location, range) => stream(location, range).catch(failing('read', location)),
     size: (location) => size(location).catch(failing('read', location)),
@@ -168,6 +179,7 @@ export function hdfsStore(properties: Properties): Store {
       });
     },
     list,
+    listFolders,
     async remove(locations) {
       await pMap(locations, (location) => remove(location).catch(failing('delete', location)), { concurrency: 16 });
     },

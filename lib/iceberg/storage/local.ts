@@ -63,6 +63,15 @@ async function* list(prefix: string): AsyncGenerator<StoredFile[]> {
   }
 }
 
+async function listFolders(folder: string): Promise<string[]> {
+  const names: string[] = [];
+  for (const entry of (await readdir(pathOf(folder), { withFileTypes: true }).catch(unlessAbsent)) ?? []) {
+    const found = entry.isSymbolicLink() ? await stat(pathOf(folder + entry.name)).catch(unlessAbsent) : entry;
+    if (found?.isDirectory()) names.push(entry.name);
+  }
+  return names;
+}
+
 export const localStore = (): Store => ({
   async stream(location, range) {
     const handle = await open(pathOf(location)).catch(unlessAbsent);
@@ -87,6 +96,7 @@ export const localStore = (): Store => ({
   upload: (location, localFile) =>
     publish(location, (path) => copyFile(localFile, path, constants.COPYFILE_FICLONE), rename),
   list,
+  listFolders,
   async remove(locations) {
     for (const batch of batchesOf(locations, AT_ONCE))
       await Promise.all(batch.map((location) => unlink(pathOf(location)).catch(unlessAbsent)));

@@ -58,6 +58,7 @@ export function openStorage(properties: Properties = {}): Storage {
     async *list(prefix) {
       for await (const page of waitingOnEach(prefix, (await storeOf(prefix)).list(prefix))) yield* page;
     },
+    listFolders: (folder) => withStore(folder, (store) => store.listFolders(folder)),
     async *listUploads(prefix) {
       const store = await storeOf(prefix);
       if (store.listUploads) yield* waitingOnEach(prefix, store.listUploads(prefix));

@@ -144,6 +144,17 @@ export function s3Store(properties: Properties): Store {
         throw failure('list', prefix, error);
       }
     },
+    async listFolders(folder) {
+      const { Bucket, Key: Prefix } = objectOf(folder);
+      const names: string[] = [];
+      try {
+        for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix, Delimiter: '/' }))
+          names.push(...(page.CommonPrefixes ?? []).map((below) => below.Prefix!.slice(Prefix.length, -1)));
+      } catch (error) {
+        throw failure('list', folder, error);
+      }
+      return names;
+    },
     async *listUploads(prefix) {
       const { Bucket, Key: start } = objectOf(prefix);
       let after = {};

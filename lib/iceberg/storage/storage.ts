@@ -35,6 +35,8 @@ export interface Storage {
   upload(location: string, localFile: string, signal?: AbortSignal): Promise<void>;
   /** Every file, at any depth, whose location starts with the prefix. End it with a slash for a folder. */
   list(prefix: string): AsyncIterable<StoredFile>;
+  /** The names of the folders right below this one, which ends with a slash. On S3, those that hold a file. */
+  listFolders(folder: string): Promise<string[]>;
   listUploads(prefix: string): AsyncIterable<UnfinishedUpload>;
   /** A file that is already gone is no error. */
   remove(locations: readonly string[]): Promise<void>;

@@ -48,6 +48,16 @@ export function storageConformance(place) {
     expect(await listed(storage, `${root}/none/`)).toEqual([]);
   });
 
+  test('lists the folders of a folder, and no files or deeper folders', async () => {
+    const { storage, root } = open();
+    const names = ['a', 'b=x y', 'é%2F', ...range(7).map((at) => `m${at}`)];
+    for (const name of ['file', ...names.map((each) => `${each}/deep/file`)])
+      await storage.write(`${root}/${name}`, Buffer.from('ab'));
+    expect((await storage.listFolders(`${root}/`)).toSorted()).toEqual(names.toSorted());
+    expect(await storage.listFolders(`${root}/b=x y/`)).toEqual(['deep']);
+    expect(await storage.listFolders(`${root}/none/`)).toEqual([]);
+  });
+
   test('lists a folder of several pages from the middle', async () => {
     const { storage, root } = open();
     const names = ['a', 'u', 'v', 'w'].flatMap((letter) => ['', ...range(7)].map((end) => `${root}/${letter}${end}`));
