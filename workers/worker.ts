@@ -14,6 +14,7 @@ import { deleteActivities, deleterActivities } from '../activities/transfer/dele
 import { insertActivities, writerActivities } from '../activities/transfer/insert.js';
 import { loadActivities, readerActivities } from '../activities/transfer/load.js';
 import { compactorActivities, maintainActivities } from '../activities/transfer/maintain.js';
+import { offloadActivities, recallActivities } from '../activities/transfer/offload.js';
 import { publishActivities } from '../activities/transfer/publish.js';
 import { syncActivities, syncWriterActivities } from '../activities/transfer/sync.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
@@ -85,6 +86,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...deleteActivities(cluster),
         ...maintainActivities(cluster, client),
         ...syncActivities(cluster),
+        ...offloadActivities(cluster, client),
         ...publishActivities(cluster),
         ...notifyActivities(client, home.folder),
       },
@@ -106,6 +108,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...deleterActivities(cluster),
         ...compactorActivities(cluster),
         ...syncWriterActivities(cluster),
+        ...recallActivities(cluster),
       },
       maxConcurrentActivityTaskExecutions: dataSlots(),
     });

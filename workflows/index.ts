@@ -2,6 +2,8 @@ export { icebergDelete } from './transfer/delete.js';
 export { icebergInsert, icebergMerge } from './transfer/insert.js';
 export { icebergLoad } from './transfer/load.js';
 export { icebergMaintain } from './transfer/maintain.js';
+export { icebergOffload } from './transfer/offload.js';
+export { icebergRecall } from './transfer/recall.js';
 export { icebergPublish, icebergSweep } from './transfer/publish.js';
 export { icebergSync } from './transfer/sync.js';
 export { notify } from './shared/notify.js';

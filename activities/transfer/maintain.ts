@@ -26,7 +26,7 @@ import { ALONE, besideOthers, type TransferCaller } from './policy.js';
 const UNKNOWN_RUN_LASTS_MS = 3 * 86_400_000;
 const TRIES_AT_A_MISSING_FILE = 3;
 
-async function hasEnded(client: Client, run: string, silentMs: number): Promise<boolean> {
+export async function hasEnded(client: Client, run: string, silentMs: number): Promise<boolean> {
   if (/^[\da-f-]{36}$/.test(run))
     for await (const { status } of client.workflow.list({ query: `RunId = '${run}'` }))
       return status.name !== 'RUNNING';

@@ -6,7 +6,7 @@ import { ensureSweep } from '../../workers/outbox.js';
 import { connectClient, ensureService } from '../../workers/temporal.js';
 import { printJson } from '../shared/exit.js';
 import { DEFAULT_GATEWAY } from '../shared/flags.js';
-import { formatHostAndPort, parseHostAndPort } from '../shared/gateway-address.js';
+import { gatewayUrls } from '../shared/gateway-address.js';
 
 interface Common {
   readonly database?: string;
@@ -22,13 +22,10 @@ const connect = (database: string) => openOwnSession({ database, application_nam
 
 export async function attachTable(table: string, flags: Flags): Promise<void> {
   const { database = defaultDatabase(), gateway = [DEFAULT_GATEWAY], tls, json } = flags;
-  const urls = gateway.map((text) => {
-    const { host, port } = parseHostAndPort(text, '--gateway');
-    return `${tls ? 'gpfdists' : 'gpfdist'}://${formatHostAndPort(host, port)}`;
-  });
+  const gateways = gatewayUrls(gateway, tls);
   const home = await clusterHome();
   const client = await connectClient(await ensureService(home, true));
-  const request = { ...flags, table, gateways: [...new Set(urls)] };
+  const request = { ...flags, table, gateways };
   const attached = await withSession(connect(database), (session) => attach(session, request));
   await ensureSweep(client, { database, cluster: home.identity });
   if (!flags.gateway)

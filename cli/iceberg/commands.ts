@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { example } from '../shared/flags.js';
 import { withCatalogFlags } from './flags.js';
 import { addCatalogCommands, addDeleteCommand, addMaintainCommand } from './maintain-commands.js';
+import { addOffloadCommands } from './offload-commands.js';
 import { addSyncCommand } from './sync-commands.js';
 import { addAlterCommand, addInspectCommands, addRefCommand, addScanCommand } from './table-commands.js';
 import { addAttachCommands, addCreateCommand, addInsertCommands, addLoadCommand } from './transfer-commands.js';
@@ -18,6 +19,7 @@ export function addIcebergCommands(program: Command): void {
   addInsertCommands(iceberg);
   addDeleteCommand(iceberg);
   addSyncCommand(iceberg);
+  addOffloadCommands(iceberg);
   addScanCommand(iceberg);
   addLoadCommand(iceberg);
   addInspectCommands(iceberg);

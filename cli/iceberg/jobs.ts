@@ -10,6 +10,8 @@ const JOBS = {
   delete: async (table, flags) => (await import('./delete.js')).deleteRequest(table, flags),
   maintain: async (table, flags) => (await import('./maintain.js')).maintainRequest(table, flags),
   sync: async (namespace, flags) => (await import('./sync.js')).syncRequest(namespace, flags),
+  offload: async (table, flags) => (await import('./offload.js')).offloadRequest(table, flags),
+  recall: async (table, flags) => (await import('./offload.js')).recallRequest(table, flags),
 } satisfies Record<string, RequestOf>;
 
 export type JobName = keyof typeof JOBS;

@@ -56,7 +56,7 @@ export function addMaintainCommand(iceberg: Command): void {
     .action(runJob('maintain'));
 }
 
-const FORCE = 'go ahead though requests to the table are unfinished';
+const FORCE = 'go ahead though requests to the table are unfinished, or it holds offloaded leaves';
 
 export function addCatalogCommands(iceberg: Command): void {
   iceberg

@@ -5,6 +5,7 @@ import { withCatalog } from '../../lib/iceberg/catalog/open.js';
 import { commitChange, type MetadataChange } from '../../lib/iceberg/evolve/change.js';
 import { createRef, dropRef, fastForward, rollBack } from '../../lib/iceberg/evolve/refs.js';
 import { MAIN_BRANCH, type TableMetadata } from '../../lib/iceberg/format/metadata.js';
+import { coldTagsOf, refuseLosingCold } from '../../lib/iceberg/maintain/cold-tags.js';
 import { chooseSnapshot, type TimeTravel } from '../../lib/iceberg/scan/view.js';
 import { REF_ACTIONS } from './flags.js';
 import { emitJson, gridPrinter, warn } from './output.js';
@@ -14,6 +15,7 @@ type Action = (typeof REF_ACTIONS)[number];
 
 interface Flags extends CatalogChoice, TimeTravel {
   readonly json?: boolean;
+  readonly force?: boolean;
 }
 
 function changeOf(
@@ -24,6 +26,11 @@ function changeOf(
 ): MetadataChange {
   const isMove = action === 'fast-forward' || action === 'rollback';
   if (name === undefined && !isMove) throw new Refusal(`${action} needs the name of a branch or tag after it.`);
+  if (action === 'drop' && !flags.force)
+    refuseLosingCold(
+      `the tag ${name}`,
+      coldTagsOf(metadata).filter((tag) => tag === name),
+    );
   if (action === 'drop') return dropRef(metadata, name!);
   if (isMove && (flags.snapshotId ?? flags.asOf ?? flags.ref) === undefined)
     throw new Refusal(`${action} needs to know where to. Give --snapshot-id, --as-of or --ref.`);

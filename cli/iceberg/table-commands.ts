@@ -42,6 +42,7 @@ export function addRefCommand(iceberg: Command): void {
     .argument('<table>', 'NAMESPACE.TABLE')
     .addArgument(new Argument('[action]').choices(REF_ACTIONS).default('list'))
     .argument('[name]', 'the branch or tag; fast-forward and rollback move main unless given another')
+    .option('--force', 'drop a tag even if it holds the rows of an offloaded leaf')
     .option('--json', 'print the branches and tags as JSON')
     .addHelpText(
       'after',

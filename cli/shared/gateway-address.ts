@@ -9,3 +9,12 @@ export function parseHostAndPort(text: string, flag: string): { host: string; po
 }
 
 export const formatHostAndPort = (host: string, port: number): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+
+/** As an external table's LOCATION begins. */
+export function gatewayUrls(addresses: readonly string[], tls = false): string[] {
+  const urls = addresses.map((text) => {
+    const { host, port } = parseHostAndPort(text, '--gateway');
+    return `${tls ? 'gpfdists' : 'gpfdist'}://${formatHostAndPort(host, port)}`;
+  });
+  return [...new Set(urls)];
+}

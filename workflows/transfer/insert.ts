@@ -139,6 +139,28 @@ const carryOut = (run: Run, job: InsertJob): Promise<Receipt> =>
     settle: () => settle(run, job),
   });
 
+const statusOf = (requestId: string, warnings: string[] = []): InsertStatus => ({
+  phase: 'checking',
+  requestId,
+  ...{ rowsTotal: 0, rowsWritten: 0, writersTotal: 0, writersDone: 0 },
+  warnings,
+});
+
+/** An insert as one step of another workflow, which gets its warnings. */
+export async function insertWithin(
+  outer: RequestRun<Pick<InsertStatus, 'requestId' | 'warnings'> & { phase: string }>,
+  request: InsertRequest,
+): Promise<void> {
+  const run: Run = {
+    ...outer,
+    status: statusOf(request.requestId, outer.status.warnings),
+    request,
+    hasBegunCommit: false,
+  };
+  const opening = await steps(run, 'Check the insert').openExport(run.caller, request, false);
+  if ('job' in opening) await carryOut(run, opening.job);
+}
+
 /** An empty source is more often a fault in the job before than a wish for an empty table. */
 function emptiedWarnings({ request }: Run, receipt: Receipt, destination?: Destination): string[] {
   const { addedRows, deletedRows, parentSnapshotId } = receipt;
@@ -158,8 +180,7 @@ function emptiedWarnings({ request }: Run, receipt: Receipt, destination?: Desti
 async function insertOrMerge(kind: InsertKind, raw: unknown): Promise<InsertResult> {
   const { cluster, explain, parallel, retries, workerTimeout, ...input } = parseInsertInput(kind, raw);
   const requestId = input.requestId ?? workflowInfo().runId;
-  const progress = { rowsTotal: 0, rowsWritten: 0, writersTotal: 0, writersDone: 0 };
-  const status: InsertStatus = { phase: 'checking', requestId, ...progress, warnings: [] };
+  const status = statusOf(requestId);
   setHandler(insertStatus, () => status);
   const run: Run = {
     ...beginRun({ cluster, retries, workerTimeout, parallel: parallel ?? REQUEST_DEFAULTS.parallel }, status),

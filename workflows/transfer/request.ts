@@ -44,6 +44,13 @@ export function enterPhase<Status extends RequestStatus>({ status }: RequestRun<
   setCurrentDetails(`Request ${status.requestId} is ${phase}.`);
 }
 
+const MOST_WARNINGS = 100;
+
+export function warn({ status }: RequestRun<RequestStatus>, warnings: readonly string[]): void {
+  for (const warning of warnings)
+    if (status.warnings.length < MOST_WARNINGS && !status.warnings.includes(warning)) status.warnings.push(warning);
+}
+
 const FEW_RETRIES = 4;
 
 /** A catalog that is misnamed should be reported in seconds. */

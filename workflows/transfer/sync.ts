@@ -21,6 +21,7 @@ import {
   forCleaning,
   forOpening,
   passCommitPoint,
+  warn,
   warnOfLeftovers,
   type RequestRun,
 } from './request.js';
@@ -28,8 +29,6 @@ import { parseSyncInput, syncStatus, type SyncInput, type SyncResult, type SyncS
 
 type Run = RequestRun<SyncStatus>;
 type Report = SyncReport & Failures;
-
-const MOST_WARNINGS = 100;
 
 const steps = activitiesOf<SyncActivities>;
 const writers = (run: Run, summary: string) =>
@@ -44,11 +43,6 @@ const slim = ({ catalog, warehouse, database, requestId, claim, token }: SyncJob
   claim,
   token,
 });
-
-function warn({ status }: Run, warnings: readonly string[]): void {
-  for (const warning of warnings)
-    if (status.warnings.length < MOST_WARNINGS && !status.warnings.includes(warning)) status.warnings.push(warning);
-}
 
 async function copyAndWrite(run: Run, job: SyncJob): Promise<Round & { round: number }> {
   const { caller, status } = run;

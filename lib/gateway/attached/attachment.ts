@@ -34,9 +34,12 @@ const NO_SUCH_SCHEMA = '3F000';
 export const attachmentPath = (database: string, id: string): string =>
   `/ggflow/1/${Buffer.from(database).toString('hex')}/${id}`;
 
-export function parseAttachmentPath(path: string): { database: string; id: string } | undefined {
-  const [, database, id] = /^\/ggflow\/1\/((?:(?!00)[\da-f]{2}){1,252})\/([\da-f]{16})$/.exec(path) ?? [];
-  return database && id ? { database: Buffer.from(database, 'hex').toString(), id } : undefined;
+/** Also reads the path of an offloaded leaf. */
+export function parseAttachmentPath(path: string): { database: string; id: string; isCold: boolean } | undefined {
+  const [, kind, database, id] = /^\/ggflow\/(1|cold)\/((?:(?!00)[\da-f]{2}){1,252})\/([\da-f]{16})$/.exec(path) ?? [];
+  return database && id
+    ? { database: Buffer.from(database, 'hex').toString(), id, isCold: kind === 'cold' }
+    : undefined;
 }
 
 export async function readAttachment(session: Session, id: string): Promise<Attachment> {
@@ -59,7 +62,7 @@ export async function readAttachment(session: Session, id: string): Promise<Atta
  * The server has checked the grants, unless the read comes from a copy of our external table. Where no ordinary role
  * can make one, that is enough. Elsewhere the login itself must be able to read the view.
  */
-export const mayRead = (session: Session, { oid }: Attachment, login: string): Promise<boolean> =>
+export const mayRead = (session: Session, { oid }: Pick<Attachment, 'oid'>, login: string): Promise<boolean> =>
   queryValue(
     session,
     `SELECT EXISTS (SELECT 1 FROM pg_roles me, pg_roles r

@@ -27,11 +27,11 @@ interface Query extends AttachmentAddress {
   readonly segments: number;
 }
 
-type Plan = Omit<SegmentScan, 'fragments'> & { readonly shares: readonly ReaderShare[] };
+export type Plan = Omit<SegmentScan, 'fragments'> & { readonly shares: readonly ReaderShare[] };
 
 const PUBLICATION_WAIT_MS = 120_000;
 /** Shorter than a restart of the coordinator, after which session ids repeat. */
-const PLAN_KEPT_MS = 2000;
+export const PLAN_KEPT_MS = 2000;
 
 /** `D` is rows, or if empty the end. `E` is an error. */
 export function frame(type: 'D' | 'E', payload: Buffer = Buffer.alloc(0)): Buffer {
@@ -108,24 +108,38 @@ async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
   return { table, view, shares, line: `concat(${cells.join(', chr(9), ')})` };
 }
 
+export function queryOf(exchange: Exchange, address: AttachmentAddress): Query {
+  const { segments } = segmentPlaceOf(exchange);
+  if (header(exchange, 'X-GP-DATABASE') !== address.database)
+    throw new Rejection(403, 'This table was attached in a database of another name. Attach it again.');
+  return {
+    ...address,
+    segments,
+    login: header(exchange, 'X-GP-USER'),
+    sessionId: header(exchange, 'X-GP-SESSION-ID', /^\d{1,10}$/),
+    command: header(exchange, 'X-GP-CID', /^[\da-f]{1,8}$/),
+  };
+}
+
+export async function sendRows(
+  gateway: Gateway,
+  exchange: Exchange,
+  scans: AsyncIterable<SegmentScan> | readonly SegmentScan[],
+): Promise<void> {
+  // In just this spelling. Without it, a dropped connection would pass for the end of the rows.
+  exchange.response.setHeader('X-GP-PROTO', '1');
+  for await (const scan of scans)
+    await deliverRows(gateway, scan, exchange.signal, (lines) => send(exchange, frame('D', lines)));
+  exchange.response.end(frame('D'));
+}
+
 export function attachedReads(gateway: Gateway): (exchange: Exchange, address: AttachmentAddress) => Promise<void> {
   const planning = singleFlight<Plan>(PLAN_KEPT_MS);
   return async (exchange, address) => {
+    const query = queryOf(exchange, address);
     const { segment, segments } = segmentPlaceOf(exchange);
-    if (header(exchange, 'X-GP-DATABASE') !== address.database)
-      throw new Rejection(403, 'This table was attached in a database of another name. Attach it again.');
-    const query = {
-      ...address,
-      segments,
-      login: header(exchange, 'X-GP-USER'),
-      sessionId: header(exchange, 'X-GP-SESSION-ID', /^\d{1,10}$/),
-      command: header(exchange, 'X-GP-CID', /^[\da-f]{1,8}$/),
-    };
     const { shares, ...plan } = await planning(JSON.stringify(query), () => planQuery(gateway, query));
     const fragments = shares.flatMap((share, at) => (at % segments === segment ? share.fragments : []));
-    // In just this spelling. Without it, a dropped connection would pass for the end of the rows.
-    exchange.response.setHeader('X-GP-PROTO', '1');
-    await deliverRows(gateway, { ...plan, fragments }, exchange.signal, (lines) => send(exchange, frame('D', lines)));
-    exchange.response.end(frame('D'));
+    await sendRows(gateway, exchange, [{ ...plan, fragments }]);
   };
 }

@@ -1,4 +1,4 @@
-// One snapshot for a whole query, whichever gateways its segments ask, and however late they do.
+// One snapshot for a whole query, or one reader for a share, whichever gateways the segments ask, and however late they do.
 import { createHash } from 'node:crypto';
 import { Refusal } from '../../base/errors.js';
 import { packageVersion } from '../../base/programs.js';
@@ -38,11 +38,24 @@ export interface PinRequest {
 
 const KEY = `$1::text || ' ' || ${COORDINATOR_START}`;
 
-async function readPin(session: Session, query: string): Promise<Pin | undefined> {
+const keyOf = (query: readonly string[]): string => createHash('sha256').update(JSON.stringify(query)).digest('base64');
+
+async function readPin<Choice>(session: Session, query: string): Promise<Choice | undefined> {
   const [row] = await session.query<{ choice: string }>(`SELECT choice FROM ggflow.pin WHERE query = (SELECT ${KEY})`, [
     query,
   ]);
-  return row && (JSON.parse(row.choice) as Pin);
+  return row && (JSON.parse(row.choice) as Choice);
+}
+
+/** False if another came first. */
+const writePin = (session: Session, query: string, choice: object): Promise<boolean> =>
+  insertNew(session, `INSERT INTO ggflow.pin (query, choice) VALUES ((SELECT ${KEY}), $2)`, [
+    query,
+    JSON.stringify(choice),
+  ]);
+
+function requireOwnRelease(release: string): void {
+  if (release !== packageVersion()) throw new Refusal('Run the same release of ggflow on all gateways of a cluster.');
 }
 
 function pinOf(metadata: TableMetadata, travel: TimeTravel): Pin {
@@ -56,7 +69,7 @@ function pinOf(metadata: TableMetadata, travel: TimeTravel): Pin {
 }
 
 function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pin): PinnedVersion {
-  if (release !== packageVersion()) throw new Refusal('Run the same release of ggflow on all gateways of a cluster.');
+  requireOwnRelease(release);
   if (identity !== tableIdentity(table.metadata))
     throw new Refusal('The Iceberg table was dropped and created again meanwhile. Run the query again.');
   const snapshot = snapshotId === undefined ? undefined : chooseSnapshot(table.metadata, { snapshotId });
@@ -64,21 +77,37 @@ function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pi
 }
 
 export async function pinVersion(connections: Connections, request: PinRequest): Promise<PinnedVersion> {
-  const query = createHash('sha256').update(JSON.stringify(request.query)).digest('base64');
+  const query = keyOf(request.query);
   const read = (): Promise<Pin | undefined> =>
-    connections.shared(request.database, (session) => readPin(session, query));
+    connections.shared(request.database, (session) => readPin<Pin>(session, query));
   const earlier = await read();
   if (earlier) return versionOf(await request.load(), earlier);
 
   const { table, travel } = await request.choose(await request.load());
   const pin = pinOf(table.metadata, travel);
-  const isFirst = await connections.shared(request.database, (session) =>
-    insertNew(session, `INSERT INTO ggflow.pin (query, choice) VALUES ((SELECT ${KEY}), $2)`, [
-      query,
-      JSON.stringify(pin),
-    ]),
-  );
+  const isFirst = await connections.shared(request.database, (session) => writePin(session, query, pin));
   if (isFirst) return versionOf(table, pin);
   const winner = (await read())!;
   return versionOf(await request.load(), winner);
+}
+
+/** Claims one share after another for a segment, and gives those that are its own. A rescan gets the same ones. */
+export async function* claimedShares(
+  connections: Connections,
+  { database, query }: Pick<PinRequest, 'database' | 'query'>,
+  shares: number,
+  segment: number,
+): AsyncGenerator<number> {
+  const own = { segment, release: packageVersion() };
+  for (let turn = 0; turn < shares; turn++) {
+    // Each segment starts at another share.
+    const share = (segment + turn) % shares;
+    const key = keyOf([...query, String(share)]);
+    const claim = await connections.shared(database, async (session) => {
+      const read = () => readPin<typeof own>(session, key);
+      return (await read()) ?? ((await writePin(session, key, own)) ? own : (await read())!);
+    });
+    requireOwnRelease(claim.release);
+    if (claim.segment === segment) yield share;
+  }
 }

@@ -1,6 +1,7 @@
-// All that differs between versions of the server. No other file asks which version it is talking to.
+// With partition-dialect.ts, all that differs between versions of the server. No other file asks which version it is talking to.
 import { Refusal } from '../../base/errors.js';
 import type { Settings } from '../../postgres/own-settings.js';
+import { PARTITIONS_6, PARTITIONS_7, type PartitionDialect } from './partition-dialect.js';
 
 export interface WalDialect {
   readonly folder: string;
@@ -55,6 +56,7 @@ export interface Dialect {
   readonly amendUtilityOptions: string;
   readonly wal: WalDialect;
   readonly relations: RelationDialect;
+  readonly partitions: PartitionDialect;
 
   /** Whether an INSERT runs a volatile function over each segment's copy of a replicated table, and keeps them all. */
   readonly multipliesReplicatedRows: boolean;
@@ -112,6 +114,7 @@ driver._connect_ = lambda name, host, port, options, *rest: connect(name, host, 
     overridingIdentity: '',
     externalTable: 'EXTERNAL TABLE',
   },
+  partitions: PARTITIONS_6,
 
   replaysCoordinatorCommits: true,
   areCatalogEditsTested: true,
@@ -153,6 +156,7 @@ export const VERSION_7: Dialect = {
     overridingIdentity: 'OVERRIDING SYSTEM VALUE',
     externalTable: 'TABLE ONLY',
   },
+  partitions: PARTITIONS_7,
 
   multipliesReplicatedRows: false,
   replaysCoordinatorCommits: false,

@@ -20,13 +20,14 @@ export async function olderTransactions(
   session: Session,
   since: string,
   scope: 'cluster' | 'database',
+  cause = CAUSE,
 ): Promise<Holdup | undefined> {
   const older = await session.query<Blocker>(
     `SELECT ${BLOCKING_TRANSACTION} FROM pg_stat_activity a
       WHERE ${IS_OLDER} AND ${IS_AT_WORK} AND ${scope === 'cluster' || 'a.datname = current_database()'} ORDER BY a.xact_start`,
     [since],
   );
-  return older.length > 0 ? holdupBy(older, CAUSE) : undefined;
+  return older.length > 0 ? holdupBy(older, cause) : undefined;
 }
 
 /** Those of the tables that an older transaction has locked, even an idle one. It would hold up their moves anyway. */

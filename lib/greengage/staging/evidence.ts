@@ -29,6 +29,12 @@ export async function readEvidence(session: Session, leaf: Leaf): Promise<string
   return `${leaf.storage} ${await queryValue<string>(session, tallySql(texts))}`;
 }
 
+/** Of the values of a table's or a subquery's rows, in any order. */
+export const readChecksum = (session: Session, from: string): Promise<string> =>
+  queryValue(session, tallySql(`SELECT ${CONTENTS} FROM ${from} ggflow_leaf`));
+
+export const rowsIn = (checksum: string): number => Number.parseInt(checksum);
+
 export interface Watermark {
   readonly column: string;
   /** The greatest that the leaf had. */

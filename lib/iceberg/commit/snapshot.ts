@@ -21,6 +21,9 @@ import { summaryTally } from './summary.js';
 export interface FileChange {
   /** No row of the branch stays. */
   readonly replacesAll?: boolean;
+  /** The snapshot has no parent, and so only the added files. For a new branch. */
+  readonly standsAlone?: boolean;
+  readonly summary?: Properties;
   readonly added: readonly DataFile[];
   /** Asked about each live file of the parent. Without it, the parent's manifests are not read. */
   readonly removes?: (entry: ManifestEntry) => boolean;
@@ -100,10 +103,10 @@ export async function writeSnapshot(
     branch,
     summary,
   }: { readonly snapshotId: bigint; readonly branch?: string; readonly summary?: Properties },
-  { added, removes, newSpec, keepsRows, sequenceNumber, rewrites }: FileChange,
+  { added, removes, newSpec, keepsRows, sequenceNumber, rewrites, ...change }: FileChange,
 ): Promise<{ snapshot: Snapshot; isEmpty: boolean }> {
   const { metadata, storage } = table;
-  const parent = headOf(metadata, branch);
+  const parent = change.standsAlone ? undefined : headOf(metadata, branch);
   const specs = [...metadata['partition-specs'], ...(newSpec ? [newSpec] : [])];
   const tally = summaryTally();
   const writer = manifestWriter({ ...table, metadata: { ...metadata, 'partition-specs': specs } }, attempt);
@@ -150,7 +153,7 @@ export async function writeSnapshot(
     'timestamp-ms': Math.max(Date.now(), metadata['last-updated-ms'] + 1),
     'manifest-list': list,
     'schema-id': metadata['current-schema-id'],
-    summary: { ...tally.summary(parent), ...fileTotals(manifests), ...operation, ...summary },
+    summary: { ...tally.summary(parent), ...fileTotals(manifests), ...operation, ...change.summary, ...summary },
   };
   await attempt.announce(list);
   await storage.write(list, encodeManifestList(metadata['format-version'], snapshot, manifests));

@@ -5,6 +5,7 @@ import type { ManifestFile } from '../format/manifest-list.js';
 import type { ManifestEntry } from '../format/manifest.js';
 import { planScan, type FileTask, type ScanPlan } from '../scan/plan.js';
 import { readManifestList, type Table } from '../table/table.js';
+import { coldPaths } from './cold-tags.js';
 import { compactionGroups } from './groups.js';
 import { manifestsToRewrite } from './manifests.js';
 import { idleDeletes } from './replace.js';
@@ -31,7 +32,10 @@ export async function checkHealth(
   const snapshot = headOf(table.metadata, branch);
   const plan = await planScan(table, { snapshot, filter: TRUE }, { signal });
   const manifests = await readManifestList(table, snapshot);
-  const groups = compactionGroups(table.metadata, plan.tasks, minInputFiles);
+  // A tag keeps these for good, so to pack them would store their rows twice.
+  const cold = await coldPaths(table);
+  const free = plan.tasks.filter(({ file, deletes }) => deletes.length > 0 || !cold.has(file.path));
+  const groups = compactionGroups(table.metadata, free, minInputFiles);
   const grouped = new Set(groups.flat());
   const staying = plan.tasks.filter((task) => !grouped.has(task));
   return {

@@ -7,6 +7,7 @@ import { metadataFolder } from '../format/metadata.js';
 import { joinLocation, withoutScheme, type StoredFile } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
 import { listStaged, stagedFor } from '../write/staged-files.js';
+import { coldTagsOf, refuseLosingCold } from './cold-tags.js';
 import {
   allowsDeletion,
   foldersOf,
@@ -19,8 +20,9 @@ import {
 import { visitNeeded } from './reachable.js';
 import { removeInBatches } from './removal.js';
 
-/** Requests find their table by its name, and an SQL insert that waits to be published holds committed rows. */
+/** Requests and offloaded leaves find their table by its name, and an SQL insert that waits to be published holds committed rows. */
 export async function refuseUnsettled(name: TableName, { metadata, storage }: Table): Promise<void> {
+  refuseLosingCold(formatTableName(name), coldTagsOf(metadata));
   const requests = new Set(
     (await listStaged(storage, metadataFolder(metadata))).map(({ location }) => stagedFor(location)),
   );

@@ -53,7 +53,9 @@ export function commitFiles(
     added ??= await readFiles(table, job, data, rows - sum(written.map(({ deletions = 0 }) => deletions)));
     revalidate(job.destination.table, table.metadata, job.schemaId, added);
     if (merge) return mergeChange(table, job, added, await readFiles(table, job, keyReports(written), rows), matches);
-    return overwrite ? overwriteChange(table, ticket.branch, overwrite, added) : { added };
+    return overwrite
+      ? overwriteChange(table, ticket.branch, overwrite, added)
+      : { added, standsAlone: job.standsAlone };
   }
 
   return withCommitTarget(ledger, job.destination, (target) =>

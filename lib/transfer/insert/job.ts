@@ -12,6 +12,7 @@ export interface InsertJob extends MergeJob {
   readonly database: string;
   readonly strategy: WriterStrategy;
   readonly overwrite?: Overwrite;
+  readonly standsAlone?: boolean;
   readonly unfit?: UnfitPolicy;
   /** What to do about a value that does not fit, if not what an insert's user would. */
   readonly advice?: string;

@@ -31,6 +31,11 @@ export type InsertOpening = { readonly table: string; readonly warnings: readonl
   | { readonly explanation: Explanation }
 );
 
+const FOR_OFFLOAD = {
+  standsAlone: true,
+  advice: 'Correct it, or offload to a table that was created with another --type for the column.',
+};
+
 /** How the rows are spread and written does not change what the table comes to hold, so it does not count. */
 function requestFingerprint(request: InsertRequest, branch = MAIN_BRANCH): string {
   const { kind, database, from, query, overwrite, overwriteWhere, deleteWhen, key } = request;
@@ -117,6 +122,18 @@ export async function openInsertJob(cluster: Cluster, request: InsertRequest, ho
   const { database, writer: strategy = 'fanout' } = request;
   return {
     ...opened,
-    job: { destination, database, ticket, ...ids, strategy, overwrite, merge, keyIds: chosenIds, keyPadding, unfit },
+    job: {
+      destination,
+      database,
+      ticket,
+      ...ids,
+      strategy,
+      overwrite,
+      merge,
+      keyIds: chosenIds,
+      keyPadding,
+      unfit,
+      ...(request.isOffload && FOR_OFFLOAD),
+    },
   };
 }

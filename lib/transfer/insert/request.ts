@@ -27,6 +27,8 @@ export interface InsertRequest extends SourceRequest, CatalogChoice {
   readonly deleteWhen?: string;
   readonly equalityDeletes?: boolean;
   readonly unfit?: readonly string[];
+  /** Set only by an offload: the branch gets just these rows. */
+  readonly isOffload?: boolean;
 }
 
 /** The article's option names, and then those of PXF's own connector. */

@@ -1,12 +1,14 @@
 // A partition spec that follows the source's partitioning. It bears only on cost: see reading.ts.
 import { groupBy } from '../../base/collections.js';
+import type { Dialect } from '../../greengage/cluster/dialect.js';
 import { parsePartitionBy, type PartitionTerm } from '../../iceberg/evolve/partition-by.js';
+import { FIRST_PARTITION_FIELD_ID, type PartitionSpec } from '../../iceberg/format/partition.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import { isPrimitive, type Field } from '../../iceberg/format/types.js';
-import { escapeIdentifier } from '../../postgres/session.js';
+import { escapeIdentifier, type Session } from '../../postgres/session.js';
 
 /** A row of the dialect's `partitionBounds`. */
-export interface PartitionBound {
+interface PartitionBound {
   readonly level: number;
   readonly column: string;
   readonly kind: string;
@@ -52,4 +54,14 @@ export function partitionTermsOf(bounds: readonly PartitionBound[], schema: Sche
     return rangeTerm(field, rows.map(({ bound }) => bound).join(' ')) ?? [];
   });
   return terms.length > 0 ? parsePartitionBy(terms.join(', '), schema) : [];
+}
+
+export async function followPartitioning(
+  session: Session,
+  { relations }: Dialect,
+  oid: number,
+  schema: Schema,
+): Promise<PartitionSpec> {
+  const terms = partitionTermsOf(await session.query<PartitionBound>(relations.partitionBounds, [oid]), schema);
+  return { 'spec-id': 0, fields: terms.map((term, at) => ({ ...term, 'field-id': FIRST_PARTITION_FIELD_ID + at })) };
 }

@@ -6,7 +6,6 @@ import { formatTableName, parseNamespace, parseTableName, type Catalog } from '.
 import { alterTable } from '../../iceberg/evolve/alter.js';
 import { NoSuchTable, TableExists } from '../../iceberg/format/errors.js';
 import type { TableMetadata } from '../../iceberg/format/metadata.js';
-import { FIRST_PARTITION_FIELD_ID } from '../../iceberg/format/partition.js';
 import { applyUpdates, assertSameTable, newTableMetadata } from '../../iceberg/format/updates.js';
 import type { Session } from '../../postgres/session.js';
 import { defineLike } from '../insert/create.js';
@@ -15,7 +14,7 @@ import { tableIdentity } from '../once/commit-once.js';
 import { followColumns, type FollowedSchema, type SourceColumn } from './columns.js';
 import type { SyncScope } from './job.js';
 import { SOURCE_PROPERTY, headIdOf, type Mirror } from './mirror.js';
-import { partitionTermsOf, type PartitionBound } from './partitioning.js';
+import { followPartitioning } from './partitioning.js';
 
 export interface TargetContext {
   readonly cluster: Cluster;
@@ -55,10 +54,8 @@ async function create(context: TargetContext, table: string, source: SourceTable
   const properties = { ...scope.property, [SOURCE_PROPERTY]: sourceLabelOf(scope, source) };
   const like = await defineLike(cluster, session, { like: source.sql, formatVersion: scope.formatVersion, properties });
   for (const notice of like.notices) context.warn(`${table}: ${notice}`);
-  const bounds = await session.query<PartitionBound>(cluster.dialect.relations.partitionBounds, [source.oid]);
-  const terms = partitionTermsOf(bounds, like.definition.schema);
-  const fields = terms.map((term, at) => ({ ...term, 'field-id': FIRST_PARTITION_FIELD_ID + at }));
-  const definition = { ...like.definition, spec: { 'spec-id': 0, fields } };
+  const spec = await followPartitioning(session, cluster.dialect, source.oid, like.definition.schema);
+  const definition = { ...like.definition, spec };
   if (context.isDryRun) return newTableMetadata(definition, '');
   const created = await catalog.createTable(parseTableName(table), definition).catch((error: unknown) => {
     if (!(error instanceof TableExists)) throw error;

@@ -19,7 +19,7 @@ const EXCUSED = [
   [/^make /m, 'CI runs these itself'],
   [/^npm /m, 'make test-install does this'],
   [/^(sudo|docker|tctl) /m, 'the sandbox does not have that program'],
-  [/^ggflow iceberg attach |icebergPublish/m, 'it needs a real cluster'],
+  [/^ggflow iceberg (attach|recall) |iceberg offload |icebergPublish/m, 'it needs a real cluster'],
   [/thrift:\/\//, 'it needs a Hive Metastore'],
 ];
 const examplesOf = (page) =>
