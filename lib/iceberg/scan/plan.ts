@@ -35,6 +35,8 @@ export interface ScanPlan {
 export interface PlanOptions {
   /** Column counts and bounds are most of a plan's memory, so data files lose them unless this is set. */
   readonly keepMetrics?: boolean;
+  /** The paths of manifests to plan without. */
+  readonly ignoredManifests?: ReadonlySet<string>;
   readonly signal?: AbortSignal;
 }
 
@@ -54,7 +56,7 @@ const withoutMetrics = (file: DataFile): DataFile => ({
 export async function planScan(
   table: Table,
   { snapshot, filter }: { readonly snapshot: Snapshot | undefined; readonly filter: Predicate },
-  { keepMetrics, signal }: PlanOptions = {},
+  { keepMetrics, ignoredManifests, signal }: PlanOptions = {},
 ): Promise<ScanPlan> {
   if (snapshot?.['key-id'] !== undefined || table.metadata.properties['encryption.key-id'])
     throw new Refusal(`The table at ${table.metadata.location} uses encryption, which is not supported.`);
@@ -82,7 +84,9 @@ export async function planScan(
     }
   }
 
-  const manifests = (await readManifestList(table, snapshot)).reverse();
+  const manifests = (await readManifestList(table, snapshot))
+    .filter(({ path }) => !ignoredManifests?.has(path))
+    .reverse();
   const holding = (content: ManifestFile['content']) => manifests.filter((manifest) => manifest.content === content);
   const deletes: ManifestEntry[] = [];
   await visitLive(holding('deletes'), (entry) => inPartitions(entry.file) && deletes.push(entry));

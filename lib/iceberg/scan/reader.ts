@@ -56,6 +56,20 @@ function numbered(run: readonly Fragment[]): NumberedTask[] {
   });
 }
 
+/** An error of `use` names the file that it lies in. */
+export async function forEachOf(
+  queries: AsyncIterable<RowQuery>,
+  use: (query: RowQuery) => Promise<unknown>,
+): Promise<void> {
+  for await (const query of queries) {
+    try {
+      await use(query);
+    } catch (error) {
+      throw await query.blame(error);
+    }
+  }
+}
+
 /**
  * Reads the live rows of fragments, with deletes and the filter applied. A fragment's rows are
  * a DuckDB query, in no set order, of `pos`, and then `c<id>` for each of the view's columns, as its `duckType`. For a
@@ -126,20 +140,12 @@ export class RowReader {
   }
 
   /** A query is valid while `use` runs. */
-  async forEachQuery(
+  forEachQuery(
     fragments: readonly Fragment[],
     use: (sql: string, read: readonly Fragment[]) => Promise<unknown>,
   ): Promise<void> {
-    for await (const query of this.queries(fragments)) {
-      try {
-        await use(
-          query.sql,
-          query.sources.map(({ fragment }) => fragment),
-        );
-      } catch (error) {
-        throw await query.blame(error);
-      }
-    }
+    const fragmentOf = ({ fragment }: OpenFragment): Fragment => fragment;
+    return forEachOf(this.queries(fragments), ({ sql, sources }) => use(sql, sources.map(fragmentOf)));
   }
 
   /** Streams `select`, a list of expressions over the rows' columns. */
