@@ -19,11 +19,20 @@ function progress({ phase, partsDone, partsTotal, rowsLoaded }: LoadStatus): str
     : [];
 }
 
-function renderResult({ repeated, rows, table, snapshotId, into, created }: LoadResult): string {
-  const before = repeated ? 'This request was done before, and nothing changed now. ' : '';
+function describeLoad(result: LoadResult): string {
+  const { rows, deletedRows, table, snapshotId, fromSnapshotId, into, created } = result;
+  const loaded = counted(rows, 'row');
   const source = snapshotId ? `snapshot ${snapshotId} of ${table}` : `${table}, which has no snapshot,`;
-  return `${before}Loaded ${counted(rows, 'row')} from ${source} into ${created ? 'the new table ' : ''}${into}.`;
+  if (deletedRows === undefined)
+    return `Loaded ${loaded} from ${source} into ${created ? 'the new table ' : ''}${into}.`;
+  if (fromSnapshotId === undefined)
+    return `Loaded ${loaded} from ${source} into ${into}, in place of ${counted(deletedRows, 'row')}.`;
+  if (rows + deletedRows === 0) return `${into} has the rows of ${source} already.`;
+  return `Inserted ${loaded} and deleted ${deletedRows}, so ${into} has the rows of ${source} now.`;
 }
+
+const renderResult = (result: LoadResult): string =>
+  `${result.repeated ? 'This request was done before, and nothing changed now. ' : ''}${describeLoad(result)}`;
 
 export async function loadRequest(
   name: string,
@@ -33,7 +42,7 @@ export async function loadRequest(
   refuseSecretIn(table, "The table's URL");
   const choice = isTablePath(table) && !flags.catalog ? {} : await resolveCatalogChoice(flags);
   const input = parseLoadInput({ database: defaultDatabase(), ...flags, table, ...choice });
-  const { catalog, database, into, where, select, snapshotId, asOf, ref } = input;
+  const { catalog, database, into, where, select, snapshotId, asOf, ref, incremental, replace, key } = input;
   return {
     workflowType: 'icebergLoad',
     target: `${database}/${into.slice(0, 200)}`,
@@ -48,6 +57,9 @@ export async function loadRequest(
       asOf,
       ref,
       unfit: input.unfit?.join('\n'),
+      incremental,
+      replace,
+      key,
     }),
     input,
     detach,

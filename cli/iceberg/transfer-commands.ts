@@ -76,6 +76,9 @@ export function addLoadCommand(iceberg: Command): void {
     .description('Load one snapshot of an Iceberg table into the cluster. The rows appear all at once.')
     .requiredOption('--into <table>', 'created if it does not exist, and else added to')
     .option('--database <name>', 'where that is (default: PGDATABASE)')
+    .option('--incremental', 'apply the inserts, updates and deletes since the last load into that table')
+    .option('--replace', "put the snapshot's rows in place of that table's")
+    .option('--key <columns>', 'tell rows apart by these, in place of the identifier fields')
     .option(
       '--unfit <column=remedy>',
       'replace or null what has characters that the database lacks; may be repeated',
@@ -83,7 +86,13 @@ export function addLoadCommand(iceberg: Command): void {
     )
     .option('--parallel <count>', `parts read at once (default: ${DEFAULT_READERS})`, parseNumber);
   withRequestFlags(withScanFlags(command))
-    .addHelpText('after', example(`ggflow iceberg load ggdb.events --into march --where "event_ts >= '2024-03-01'"`))
+    .addHelpText(
+      'after',
+      example(
+        `ggflow iceberg load ggdb.events --into march --where "event_ts >= '2024-03-01'"`,
+        'ggflow iceberg load sales.orders --into orders_copy --incremental',
+      ),
+    )
     .action(runJob('load'));
 }
 

@@ -38,6 +38,9 @@ test("users' SQL runs under the configured login, which cannot become the owner"
   expect(await lake.sql('SELECT note, count(*)::int FROM lake.back GROUP BY 1')).toEqual([
     { note: 'exporter', count: 100 },
   ]);
+  await lake.merge('t', { query: `SELECT 1 AS id, 'changed'::text AS note`, key: 'id' });
+  const changed = await lake.load('t', { into: 'lake.back', incremental: true, key: 'id' });
+  expect(changed).toMatchObject({ rows: 1, deletedRows: 1 });
   expect(await lake.value(`SELECT tableowner FROM pg_tables WHERE tablename = 'back'`)).toBe('exporter');
   expect(await lake.stagingTables()).toEqual([]);
 });

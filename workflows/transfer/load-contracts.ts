@@ -19,6 +19,12 @@ const loadInput = z.strictObject({
   database,
   /** Created if it does not exist, and else added to. */
   into: optionalText(1024).unwrap(),
+  /** Applies what has changed since the last load into `into`. */
+  incremental: z.boolean().optional(),
+  /** The snapshot's rows take the place of those of `into`. */
+  replace: z.boolean().optional(),
+  /** The columns that tell rows apart, in place of the identifier fields. */
+  key: optionalText(4096),
   where: optionalText(64_000),
   select: optionalText(64_000),
   /** Text, since a JSON number would be rounded on its way here. */
@@ -42,6 +48,9 @@ const MOST_SCAN_BYTES_AT_ONCE = 2_000_000;
 
 export function parseLoadInput(raw: unknown): LoadInput {
   const input = parseInput(loadInput, raw);
+  if (input.incremental && input.replace) throw refusal('Give only one of --incremental and --replace.');
+  if (input.key !== undefined && !input.incremental && !input.replace)
+    throw refusal('A load that only adds rows takes no --key. Drop it, or give --incremental or --replace.');
   const bytes = new TextEncoder().encode(JSON.stringify([input.where, input.select])).length;
   if (bytes > MOST_SCAN_BYTES)
     throw refusal(`--where and --select take ${bytes} bytes, and at most ${MOST_SCAN_BYTES} fit. Shorten them.`);
@@ -71,7 +80,12 @@ export interface LoadResult {
   readonly into: string;
   /** Unset if the Iceberg table had no snapshot. */
   readonly snapshotId?: string;
+  /** How many were inserted. An update is a delete and an insert. */
   readonly rows: number;
+  /** Set if the request replaced the rows of a table, or applied a change to them. */
+  readonly deletedRows?: number;
+  /** Set if it applied a change: the snapshot that `into` held before, or null if the Iceberg table had none then. */
+  readonly fromSnapshotId?: string | null;
   /** Whether the request created `into`. */
   readonly created: boolean;
   /** Set if `unfit` changed any. */

@@ -77,7 +77,7 @@ async function load(raw: LoadInput): Promise<LoadResult> {
   const request = { ...input, requestId };
   const opening = await steps(forOpening(run), 'Pin a snapshot').openLoad(run.caller, request, parallel);
   status.warnings.push(...opening.warnings);
-  const { snapshotId, rows, created, changedValues } = await carryOut(run, opening);
+  const { snapshotId, rows, deletedRows, fromSnapshotId, created, changedValues } = await carryOut(run, opening);
   status.warnings.push(...changeWarnings(changedValues));
   enterPhase(run, 'finished');
 
@@ -89,15 +89,20 @@ async function load(raw: LoadInput): Promise<LoadResult> {
     into,
     snapshotId,
     rows,
+    deletedRows,
+    fromSnapshotId,
     created,
     changedValues,
     warnings: status.warnings,
   };
 }
 
-const describeEnd = ({ table, into, rows, warnings }: LoadResult): Ending => ({
+const describeEnd = ({ table, into, rows, deletedRows, warnings }: LoadResult): Ending => ({
   outcome: 'loaded',
-  details: [`${into}: ${counted(rows, 'row')} from ${table}.`, ...warnings],
+  details: [
+    `${into}: ${counted(rows, 'row')} from ${table}${deletedRows ? `, and ${deletedRows} deleted` : ''}.`,
+    ...warnings,
+  ],
 });
 
 export const icebergLoad = (input: LoadInput): Promise<LoadResult> =>

@@ -3,19 +3,17 @@ import { codeOf } from '../../base/errors.js';
 import { withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
 import { allFields } from '../../iceberg/format/schema.js';
 import type { Field } from '../../iceberg/format/types.js';
-import type { Fragment } from '../../iceberg/scan/fragments.js';
-import { RowReader } from '../../iceberg/scan/reader.js';
+import { forEachOf, type RowQuery } from '../../iceberg/scan/reader.js';
 import type { View } from '../../iceberg/scan/view.js';
-import type { Table } from '../../iceberg/table/table.js';
 import { queryValue, withSession, type Session } from '../../postgres/session.js';
 import type { SqlColumn } from '../../postgres/types.js';
 import { cellsLine, inputText } from '../types/copy-sql.js';
 import type { ChangedValues, UnfitPolicy } from '../types/unfit.js';
 
 export interface LoadSource {
-  readonly table: Table;
   readonly view: View;
-  readonly fragments: readonly Fragment[];
+  /** Reads the rows, each time that it is called. */
+  readonly queries: (duck: Duck, view: View) => AsyncGenerator<RowQuery>;
   /** The destination's, one for each of the view's. */
   readonly columns: readonly SqlColumn[];
   /** A new session in the destination's database. */
@@ -56,7 +54,7 @@ async function search(
   source: LoadSource,
   fields: readonly Field[],
 ): Promise<BadCharacters> {
-  const { table, view, fragments, columns, signal } = source;
+  const { view, columns } = source;
   const takesAll = await queryValue<boolean>(session, `SELECT getdatabaseencoding() IN ('UTF8', 'SQL_ASCII')`);
   const good: number[] = [];
   const bad = [0];
@@ -75,8 +73,8 @@ async function search(
     if (count) rows.set(field, (rows.get(field) ?? 0) + count);
   }
 
-  await new RowReader(duck, table, view, signal).forEachQuery(fragments, async (query) => {
-    for (const field of fields.filter(mayHoldText)) await searchField(field, query);
+  await forEachOf(source.queries(duck, view), async ({ sql }) => {
+    for (const field of fields.filter(mayHoldText)) await searchField(field, sql);
   });
   return { pattern: `[${classOf(bad)}]`, rows };
 }

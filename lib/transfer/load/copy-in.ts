@@ -1,4 +1,4 @@
-// From fragments of an Iceberg table into a table of the cluster, by COPY.
+// From rows of an Iceberg table into a table of the cluster, by COPY.
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
@@ -10,7 +10,6 @@ import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { counted, listOf } from '../../base/phrases.js';
 import { beginWait } from '../../base/progress.js';
 import { duckString, withDuck, type Duck } from '../../iceberg/duckdb/duckdb.js';
-import { RowReader } from '../../iceberg/scan/reader.js';
 import { backendOf, type Session } from '../../postgres/session.js';
 import { UNTRANSLATABLE, findBadCharacters, type LoadSource } from './characters.js';
 
@@ -31,12 +30,9 @@ const INPUT_SETTINGS = [
   .join('; ');
 
 /** By way of a file, since fetching each line from DuckDB takes longer than making it. The next is made meanwhile. */
-async function* linesOf(
-  duck: Duck,
-  { table, view, fragments, line, signal }: CopySource,
-  onRows: (rows: number) => void,
-) {
-  const queries = new RowReader(duck, table, view, signal).queries(fragments);
+async function* linesOf(duck: Duck, source: CopySource, onRows: (rows: number) => void) {
+  const { view, line, signal } = source;
+  const queries = source.queries(duck, view);
   async function spool(): Promise<string | undefined> {
     const next = await queries.next();
     if (next.done) return undefined;

@@ -1,9 +1,11 @@
 // The cluster's table that a load fills: its name, and which column takes which field.
 import { Refusal } from '../../base/errors.js';
 import { listOf } from '../../base/phrases.js';
+import { parseKey } from '../../iceberg/evolve/key.js';
 import { Tokens } from '../../iceberg/expression/tokens.js';
 import { fieldByName } from '../../iceberg/format/schema.js';
 import { describeType, listLeaf, type Field } from '../../iceberg/format/types.js';
+import type { View } from '../../iceberg/scan/view.js';
 import { escapeIdentifier, queryValue, type Session } from '../../postgres/session.js';
 import { describeSelect, type SqlColumn, type SqlType } from '../../postgres/types.js';
 import { canLoad, sqlTypeOf } from '../types/registry.js';
@@ -50,6 +52,21 @@ export const newTableColumns = (fields: readonly Field[]): string =>
   fields
     .map(({ name, type, required }) => `${checkedName(name)} ${sqlTypeOf(type)}${required ? ' NOT NULL' : ''}`)
     .join(', ');
+
+export const columnsSql = (columns: readonly SqlColumn[]): string =>
+  columns.map(({ name, type }) => `${escapeIdentifier(name)} ${type.label}`).join(', ');
+
+/** The fields that tell rows apart: those of --key, or else the identifier fields if they are all loaded. */
+export function keyFields({ schema, columns }: View, key: string | undefined): Field[] {
+  if (key !== undefined) return parseKey(key, { type: 'struct', fields: columns });
+  const identifiers = schema['identifier-field-ids'] ?? [];
+  const loaded = identifiers.flatMap((id) => columns.find((column) => column.id === id) ?? []);
+  return loaded.length === identifiers.length ? loaded : [];
+}
+
+/** Of `columns`, which has one for each of the view's, those of these fields. */
+export const columnsOf = (fields: readonly Field[], view: View, columns: readonly SqlColumn[]): SqlColumn[] =>
+  fields.map((field) => columns[view.columns.indexOf(field)]!);
 
 const isZoned = ({ builtin, element }: SqlType): boolean => (element?.builtin ?? builtin) === 'timestamptz';
 

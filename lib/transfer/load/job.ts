@@ -8,12 +8,14 @@ import { requireRoom } from '../../greengage/staging/disk.js';
 import { TRUE } from '../../iceberg/expression/predicate.js';
 import { schemaById } from '../../iceberg/format/metadata.js';
 import type { Field } from '../../iceberg/format/types.js';
+import { planChangedFiles, spansOf, type ChangedFiles, type Span } from '../../iceberg/scan/changed-files.js';
 import { checkReadable } from '../../iceberg/scan/formats.js';
 import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
 import { isTablePath, openTable, type TableSource } from '../../iceberg/scan/open-table.js';
 import { planScan, type FileTask } from '../../iceberg/scan/plan.js';
 import { chooseSnapshot, resolveView, viewWithin, type ScanRequest, type View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
+import { ensurePositionLedger } from '../../ledger/load-positions.js';
 import { claimRequest, ensureRequestLedger, findRequest, fingerprintOf, type Claim } from '../../ledger/requests.js';
 import { holdSnapshot } from '../../ledger/snapshot-holds.js';
 import { ensureOwnSchema } from '../../postgres/own-schema.js';
@@ -24,7 +26,8 @@ import { blamingUser } from '../../postgres/user-errors.js';
 import { tableIdentity } from '../once/commit-once.js';
 import { connectSource } from '../once/login.js';
 import { parseUnfit, type ChangedValues, type UnfitPolicy } from '../types/unfit.js';
-import { loadZoneWarnings, matchDestination, newTableColumns, oidOf, qualifiedName } from './destination.js';
+import { keyFields, loadZoneWarnings, matchDestination, newTableColumns, oidOf, qualifiedName } from './destination.js';
+import { chooseStart, positionOf, stateOf, type Position, type TableState } from './position.js';
 
 export interface LoadRequest extends TableSource, ScanRequest {
   readonly database: string;
@@ -34,6 +37,14 @@ export interface LoadRequest extends TableSource, ScanRequest {
   readonly parallel?: number;
   readonly skipDiskCheck?: boolean;
   readonly unfit?: readonly string[];
+  readonly incremental?: boolean;
+  readonly replace?: boolean;
+  readonly key?: string;
+}
+
+/** The position that an incremental load goes on from, and the way from there to its snapshot. */
+interface Start extends Pick<Position, 'token' | 'snapshotId'> {
+  readonly spans: readonly Span[];
 }
 
 /** What every later step needs to know. Plain JSON, without rows, file lists or secrets. */
@@ -42,6 +53,8 @@ export interface LoadJob {
   readonly identity: string;
   readonly scan: Pick<ScanRequest, 'snapshotId' | 'where' | 'select'>;
   readonly schemaId: number;
+  /** Unset in a job of release 0.1.0. */
+  readonly tableState?: TableState;
   readonly parallel: number;
   readonly parts: number;
   /** Whether the rows go straight to the destination in the publishing step. There are then no parts. */
@@ -54,6 +67,13 @@ export interface LoadJob {
   readonly into: string;
   readonly creates: boolean;
   readonly unfit?: UnfitPolicy;
+  readonly incremental?: boolean;
+  readonly replace?: boolean;
+  readonly key?: string;
+  /** Unset if all of the snapshot's rows are loaded. */
+  readonly start?: Start;
+  /** Whether files were removed or gained deletes. Their rows are then compared, in a single part. */
+  readonly comparesRows?: boolean;
   readonly claim: Claim;
   readonly token: string;
 }
@@ -66,6 +86,10 @@ export interface LoadReceipt {
   readonly created: boolean;
   readonly oid: number;
   readonly changedValues?: readonly ChangedValues[];
+  /** Set if it replaced the rows of a table, or applied a change to them. */
+  readonly deletedRows?: number;
+  /** Set if it applied a change. Null if that was from before the first snapshot. */
+  readonly fromSnapshotId?: string | null;
 }
 
 export type LoadOpening = { readonly into: string; readonly warnings: readonly string[] } & (
@@ -90,6 +114,17 @@ export async function openPinnedTable(job: LoadJob): Promise<{ table: Table; vie
     throw new Refusal(`${job.source.table} was dropped and created again meanwhile. Run the request again.`);
   const snapshot = job.scan.snapshotId === undefined ? undefined : chooseSnapshot(table.metadata, job.scan);
   return { table, view: viewWithin(snapshot, schemaById(table.metadata, job.schemaId), job.scan) };
+}
+
+/** The files whose rows the destination gains and loses. */
+export async function planFiles(
+  table: Table,
+  view: View,
+  start: Start | undefined,
+  signal: AbortSignal,
+): Promise<ChangedFiles> {
+  if (start) return planChangedFiles(table, view.filter, start.spans, signal);
+  return { removed: [], added: (await planScan(table, view, { signal })).tasks };
 }
 
 /** The destination's column for each field. Call in a transaction. */
@@ -143,6 +178,20 @@ async function checkDisk(
   await requireRoom(cluster, session, Array<number>(segments).fill((copies * Math.max(stored, unpacked)) / segments));
 }
 
+/** A data file that only gained deletes brings no rows. */
+function newFiles({ removed, added }: ChangedFiles): FileTask[] {
+  const known = new Set(removed.map(({ file }) => file.path));
+  return added.filter(({ file }) => !known.has(file.path));
+}
+
+function startFrom({ token, snapshotId }: Position, { metadata }: Table, { snapshot }: View): Start {
+  return {
+    token,
+    snapshotId,
+    spans: spansOf(metadata, { from: snapshotId, to: snapshot?.['snapshot-id'].toString() }),
+  };
+}
+
 /** The ledger is the one in the destination's database, where the transaction that publishes the rows can reach it. */
 export async function openLoad(
   cluster: Cluster,
@@ -151,9 +200,13 @@ export async function openLoad(
   parallel: number,
 ): Promise<LoadOpening> {
   const { database, table: name, catalog, warehouse, relocate, snapshotId, asOf, ref, where, select } = request;
+  const { incremental, replace, key } = request;
   const session = await connectSource(cluster, database);
   const into = await qualifiedName(session, request.into);
   const oid = await oidOf(session, into);
+  await ensurePositionLedger(session);
+  // Before the table is opened, so that the position is never of a later commit than the snapshot.
+  const position = incremental && oid !== null ? await positionOf(session, { oid, name: into }) : undefined;
   const warnings: string[] = [];
   const table = await openTable(request, (warning) => warnings.push(warning));
   const identity = tableIdentity(table.metadata);
@@ -166,6 +219,9 @@ export async function openLoad(
     where,
     select,
     unfit: request.unfit?.join('\n'),
+    incremental,
+    replace,
+    key,
   });
   const asked = { target: `load ${into}`, id: request.requestId, label: into, fingerprint };
   await ensureRequestLedger(session);
@@ -193,31 +249,40 @@ export async function openLoad(
     throw new Refusal(`A load takes at most ${MOST_TABLE_COLUMNS - 1} columns. Name fewer with --select.`);
   const unfit = parseUnfit(request.unfit, view.columns, {
     remedies: ['replace', 'null'],
-    keyIds: view.schema['identifier-field-ids'],
+    keyIds: [...(view.schema['identifier-field-ids'] ?? []), ...keyFields(view, key).map(({ id }) => id)],
   });
   const creates = oid === null;
   const columns = await inTransaction(session, () =>
     destinationColumns(cluster, session, { into, creates }, view.columns),
   );
   warnings.push(...loadZoneWarnings(view.columns, columns));
+  const loading = { metadata: table.metadata, view, where, into, columns };
+  const from = incremental && !creates ? await chooseStart(session, loading, oid, position) : undefined;
+  if (!from && position?.rows) warnings.push(`${into} has been emptied since its last load, so all rows are loaded.`);
+  const start = from && startFrom(from, table, view);
   await holdSnapshot(cluster.session, holder, view.snapshot?.['snapshot-id'].toString());
-  const { tasks } = await planScan(table, view, { signal: cluster.signal });
-  checkReadable(tasks);
-  const isDirect = await suitsOneStream(session, request, tasks, oid);
-  if (!request.skipDiskCheck) await checkDisk(cluster, session, view, tasks, isDirect ? 1 : 2);
+  await holdSnapshot(cluster.session, holder, start?.snapshotId, true);
+  const files = await planFiles(table, view, start, cluster.signal);
+  const tasks = files.added;
+  checkReadable([...files.removed, ...tasks]);
+  const comparesRows = files.removed.length > 0;
+  const isDirect = !comparesRows && (await suitsOneStream(session, request, tasks, oid));
+  if (!request.skipDiskCheck) await checkDisk(cluster, session, view, newFiles(files), isDirect ? 1 : 2);
   await ensureOwnSchema(session, STAGING_SCHEMA);
 
   const record = await claimRequest<LoadReceipt>(session, { ...asked, holder });
   if (record.result) return repeated(record.result, record);
   const shares = sharesOf(tasks, parallel);
-  const isWhole = view.filter === TRUE && tasks.every(({ deletes }) => !deletes.length);
+  const stagedParts = comparesRows ? 1 : shares.length;
+  const isWhole = !comparesRows && view.filter === TRUE && tasks.every(({ deletes }) => !deletes.length);
   const job: LoadJob = {
     source: { table: isTablePath(name) ? table.metadataLocation : name, catalog, warehouse, relocate },
     identity,
     scan: { snapshotId: view.snapshot?.['snapshot-id'].toString(), where, select },
     schemaId: view.schema['schema-id'],
+    tableState: stateOf(table.metadata),
     parallel,
-    parts: isDirect ? 0 : shares.length,
+    parts: isDirect ? 0 : stagedParts,
     isDirect,
     digest: digestOf(shares),
     expectedRows: isWhole ? sum(tasks.map(({ file }) => file.recordCount)) : undefined,
@@ -225,6 +290,11 @@ export async function openLoad(
     into,
     creates,
     unfit,
+    incremental,
+    replace,
+    key,
+    start,
+    comparesRows,
     claim: { target: asked.target, id: asked.id, generation: record.generation },
     token: record.token,
   };

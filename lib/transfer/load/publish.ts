@@ -5,19 +5,22 @@ import { pollUntil } from '../../base/poll.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { sqlLogin } from '../../greengage/cluster/login.js';
 import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
-import { stagingTable } from '../../greengage/staging/staging-table.js';
+import { hasStagingTable, stagingTable } from '../../greengage/staging/staging-table.js';
 import type { View } from '../../iceberg/scan/view.js';
+import { ensurePositionLedger, forgetPosition, recordPosition } from '../../ledger/load-positions.js';
 import { abandonRequest, finishIfNoDoubt, readRequest } from '../../ledger/requests.js';
 import { escapeIdentifier, inTransaction, queryValue, type Session } from '../../postgres/session.js';
-import { describeSelect } from '../../postgres/types.js';
+import { describeSelect, type SqlColumn } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { connectSource } from '../once/login.js';
 import { totalChanges, type ChangedValues } from '../types/unfit.js';
 import { lineUnder } from './characters.js';
 import { copyIn } from './copy-in.js';
-import { matchDestination, newTableColumns, oidOf } from './destination.js';
+import { columnsOf, columnsSql, keyFields, matchDestination, newTableColumns, oidOf } from './destination.js';
 import { openPinnedTable, type Leftovers, type LoadJob, type LoadReceipt } from './job.js';
-import { columnsSql, partName, readersTag, sharesFor, takenOver } from './part.js';
+import { partName, queriesOf, readersTag, removedKeysName, sharesFor, takenOver } from './part.js';
+import { positionOf, requireSameStart, scopeOf, type Loading, type Position } from './position.js';
+import { deleteAll, deleteByKey, lockOutWriters } from './removal.js';
 
 // Version 6's ANALYZE fails on the largest doubles, and inside the transaction would fail the load with it.
 const NO_AUTOMATIC_ANALYZE = `SELECT set_config(name, 'none', true) FROM pg_catalog.pg_settings WHERE name = 'gp_autostats_mode'`;
@@ -27,32 +30,41 @@ async function analyzeIfNew(session: Session, table: string): Promise<void> {
   if (await queryValue(session, isNew, [table])) await session.execute(`ANALYZE ${table}`);
 }
 
-/** Hashed by the identifier fields, if they are all loaded. */
-async function createDestination({ staging }: Cluster, session: Session, into: string, view: View): Promise<void> {
-  const key = (view.schema['identifier-field-ids'] ?? []).map((id) => view.columns.find((column) => column.id === id));
-  const names = key.includes(undefined) ? [] : key.map((column) => escapeIdentifier(column!.name));
-  await staging.createDestination(session, into, newTableColumns(view.columns), names);
+/** Hashed by the key, if there is one. */
+async function createDestination({ staging }: Cluster, session: Session, job: LoadJob, view: View): Promise<void> {
+  const names = keyFields(view, job.key).map(({ name }) => escapeIdentifier(name));
+  await staging.createDestination(session, job.into, newTableColumns(view.columns), names);
 }
 
-async function lockColumns(session: Session, { into }: LoadJob, view: View) {
-  // Taken first, so that its columns stay as they are seen here.
-  await session.execute(`LOCK TABLE ${into} IN ACCESS SHARE MODE`);
-  const columns = await matchDestination(session, into, view.columns);
-  return { columns, names: columns.map(({ name }) => escapeIdentifier(name)).join(', ') };
+/** Taken first, so that its columns stay as they are seen here. */
+async function lockDestination(session: Session, { into, incremental, replace }: LoadJob): Promise<void> {
+  if (incremental || replace) await lockOutWriters(session, into);
+  else await session.execute(`LOCK TABLE ${into} IN ACCESS SHARE MODE`);
 }
 
-async function copyAll(cluster: Cluster, session: Session, job: LoadJob) {
+const namesOf = (columns: readonly SqlColumn[]): string => columns.map(({ name }) => escapeIdentifier(name)).join(', ');
+
+/** How many rows were deleted, or undefined for a load that only adds to what is there. */
+async function deleteOldRows(session: Session, job: LoadJob, { view, columns }: Loading): Promise<number | undefined> {
+  if (job.replace && !job.creates) return deleteAll(session, job.into);
+  if (!job.start) return undefined;
+  const staged = removedKeysName(job);
+  if (!(await hasStagingTable(session, staged))) return 0;
+  return deleteByKey(session, job.into, columnsOf(keyFields(view, job.key), view, columns), stagingTable(staged));
+}
+
+async function copyAll(cluster: Cluster, session: Session, job: LoadJob, { columns }: Loading) {
   const { signal } = cluster;
   const { table, view } = await openPinnedTable(job);
   const fragments = (await sharesFor(job, table, view, signal)).flatMap((share) => share.fragments);
-  const { columns, names } = await lockColumns(session, job, view);
-  const source = { table, view, fragments, columns, connect: () => connectSource(cluster, job.database), signal };
+  const connect = (): Promise<Session> => connectSource(cluster, job.database);
+  const source = { view, queries: queriesOf(table, fragments, signal), columns, connect, signal };
   const { line, changes } = await lineUnder(job.unfit, source);
-  return { rows: await copyIn(session, `${job.into} (${names})`, { ...source, line }), changes };
+  return { rows: await copyIn(session, `${job.into} (${namesOf(columns)})`, { ...source, line }), changes };
 }
 
-async function insertParts(session: Session, job: LoadJob, view: View, rows: number): Promise<number> {
-  const { columns, names } = await lockColumns(session, job, view);
+async function insertParts(session: Session, job: LoadJob, { columns }: Loading, rows: number): Promise<number> {
+  const names = namesOf(columns);
   const selects = range(job.parts).map((part) => `SELECT ${names} FROM ${stagingTable(partName(job, part))}`);
   for (const select of selects) {
     if (columnsSql(await describeSelect(session, select)) !== columnsSql(columns))
@@ -67,6 +79,26 @@ async function insertParts(session: Session, job: LoadJob, view: View, rows: num
   return rows;
 }
 
+/** A table has a position only for as long as its rows are those of one snapshot. */
+async function movePosition(
+  session: Session,
+  job: LoadJob,
+  loading: Loading,
+  before: Position | undefined,
+  { oid, rows, deletedRows = 0 }: LoadReceipt,
+): Promise<void> {
+  const table = { oid, name: job.into };
+  if (!job.creates && !job.incremental && !job.replace) return rows > 0 ? forgetPosition(session, table) : undefined;
+  await recordPosition(session, table, {
+    identity: job.identity,
+    snapshotId: job.scan.snapshotId,
+    rows: job.start ? before!.rows - deletedRows + rows : rows,
+    keepsSnapshot: Boolean(job.incremental || before?.keepsSnapshot),
+    token: job.token,
+    scope: { ...(await scopeOf(session, loading)), ...job.tableState },
+  });
+}
+
 /** `staged` is what the readers counted. Safe to repeat: of all attempts and runs, one can change the ledger's row. */
 export async function publishLoad(
   cluster: Cluster,
@@ -79,24 +111,36 @@ export async function publishLoad(
   const record = await readRequest<LoadReceipt>(session, claim);
   if (record?.result) return record.result;
   if (record?.generation !== claim.generation) throw takenOver(claim);
-  const { view } = await openPinnedTable({ ...job, scan: { ...job.scan, snapshotId: undefined } });
+  const { table, view } = await openPinnedTable({ ...job, scan: { ...job.scan, snapshotId: undefined } });
+  await ensurePositionLedger(session);
   const published = await blamingUser(`Nothing was loaded into ${into}`, () =>
     inTransaction(session, async () => {
       await session.execute(NO_AUTOMATIC_ANALYZE);
-      if (creates) await createDestination(cluster, session, into, view);
+      if (creates) await createDestination(cluster, session, job, view);
+      await lockDestination(session, job);
+      const oid = (await oidOf(session, into))!;
+      const columns = await matchDestination(session, into, view.columns);
+      const loading = { metadata: table.metadata, view, where: job.scan.where, into, columns };
+      const position = job.incremental || job.replace ? await positionOf(session, { oid, name: into }) : undefined;
+      if (job.incremental) await requireSameStart(session, loading, position, job.start?.token);
+
+      const deletedRows = await deleteOldRows(session, job, loading);
       const { rows, changes } = job.isDirect
-        ? await copyAll(cluster, session, job)
-        : { rows: await insertParts(session, job, view, staged), changes: stagedChanges };
+        ? await copyAll(cluster, session, job, loading)
+        : { rows: await insertParts(session, job, loading, staged), changes: stagedChanges };
       if (rows !== (expectedRows ?? rows))
         throw new Refusal(`The snapshot has ${expectedRows} rows, but ${rows} were read. Nothing was loaded.`);
       const receipt = {
         snapshotId: job.scan.snapshotId,
         rows,
         created: creates,
-        oid: (await oidOf(session, into))!,
+        oid,
         changedValues: totalChanges(changes),
+        deletedRows,
+        fromSnapshotId: job.start && (job.start.snapshotId ?? null),
       };
-      // Last, because on a cluster an UPDATE locks the whole ledger until the commit.
+      // Last, because on a cluster a DELETE or an UPDATE locks the whole ledger until the commit.
+      await movePosition(session, job, loading, position, receipt);
       if (!(await finishIfNoDoubt(session, claim, receipt))) throw takenOver(claim);
       return receipt;
     }),

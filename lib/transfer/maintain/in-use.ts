@@ -1,12 +1,13 @@
 // The snapshots, branches and tags that this cluster's views, queries and jobs rest on.
 import { acrossDatabases } from '../../greengage/cluster/catalog.js';
 import type { InUse } from '../../iceberg/maintain/retention.js';
+import { readKeptSnapshots } from '../../ledger/load-positions.js';
 import { readHolds, releaseSnapshots, type SnapshotHold } from '../../ledger/snapshot-holds.js';
 import { hasRelation } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
 import type { Maintainer } from './request.js';
 
-/** What an attachment's definition and a query's pin have in common. A foreign table's options name no identity. */
+/** What an attachment's definition, a query's pin and a load's position have in common. A foreign table's options name no identity. */
 interface Use {
   readonly identity?: string;
   readonly snapshotId?: string;
@@ -24,14 +25,14 @@ const FOREIGN = `SELECT option_value AS "snapshotId"
                    FROM pg_catalog.pg_foreign_table, pg_catalog.pg_options_to_table(ftoptions) WHERE option_name = 'snapshot_id'`;
 
 async function usesIn(session: Session): Promise<Use[]> {
-  const foreign = await session.query<Use>(FOREIGN);
-  if (!(await hasRelation(session, 'ggflow.pin'))) return foreign;
+  const ofTables = [...(await session.query<Use>(FOREIGN)), ...(await readKeptSnapshots(session))];
+  if (!(await hasRelation(session, 'ggflow.pin'))) return ofTables;
   const [oldest] = await session.query<{ since: string | null }>(OLDEST_TRANSACTION);
   const rows = [
     ...(await session.query<{ use: string }>(ATTACHED)),
     ...(await session.query<{ use: string }>(PINNED, [oldest!.since])),
   ];
-  return [...foreign, ...rows.map(({ use }) => JSON.parse(use) as Use)];
+  return [...ofTables, ...rows.map(({ use }) => JSON.parse(use) as Use)];
 }
 
 /** A run that was terminated has not released its own. */
@@ -48,8 +49,9 @@ export const readUses = (cluster: Parameters<typeof acrossDatabases>[0]): Promis
   acrossDatabases(cluster, usesIn);
 
 export async function readInUse(maintainer: Maintainer, identity: string): Promise<InUse> {
-  const uses = (await readUses(maintainer)).filter((use) => (use.identity ?? identity) === identity);
+  // Holds first, since a load records its position before it gives up its hold.
   const holds = await liveHolds(maintainer);
+  const uses = (await readUses(maintainer)).filter((use) => (use.identity ?? identity) === identity);
   return {
     snapshotIds: [...uses, ...holds].flatMap(({ snapshotId }) => snapshotId ?? []),
     historyFrom: holds.filter(({ withLater }) => withLater).map(({ snapshotId }) => snapshotId),

@@ -3,6 +3,7 @@ import { Refusal } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { sqlLogin } from '../../greengage/cluster/login.js';
 import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
+import { ensurePositionLedger } from '../../ledger/load-positions.js';
 import { ensureRequestLedger } from '../../ledger/requests.js';
 import { ensureOwnSchema } from '../../postgres/own-schema.js';
 import { restoreUsersSettings } from '../../postgres/own-settings.js';
@@ -17,7 +18,9 @@ async function admitLogin(owner: Session, login: string): Promise<void> {
     );
   await ensureOwnSchema(owner, STAGING_SCHEMA);
   await ensureRequestLedger(owner);
-  const admitted = `SELECT 1 WHERE has_schema_privilege($1::name, '${STAGING_SCHEMA}', 'CREATE') AND has_table_privilege($1::name, 'ggflow.request', 'UPDATE')`;
+  await ensurePositionLedger(owner);
+  const admitted = `SELECT 1 WHERE has_schema_privilege($1::name, '${STAGING_SCHEMA}', 'CREATE') AND has_table_privilege($1::name, 'ggflow.request', 'UPDATE')
+                      AND has_table_privilege($1::name, 'ggflow.load_position', 'DELETE')`;
   if ((await owner.execute(admitted, [login])) > 0) return;
   const role = escapeIdentifier(login);
   await inTransaction(owner, () =>
@@ -25,7 +28,8 @@ async function admitLogin(owner: Session, login: string): Promise<void> {
       `SELECT pg_advisory_xact_lock(hashtext('ggflow schemas'));
        GRANT USAGE, CREATE ON SCHEMA ${STAGING_SCHEMA} TO ${role};
        GRANT USAGE ON SCHEMA ggflow TO ${role};
-       GRANT SELECT, INSERT, UPDATE ON ggflow.request TO ${role}`,
+       GRANT SELECT, INSERT, UPDATE ON ggflow.request TO ${role};
+       GRANT SELECT, INSERT, DELETE ON ggflow.load_position TO ${role}`,
     ),
   );
 }
