@@ -100,6 +100,8 @@ const CHECKS = {
       [/--as-of ('.*?'|\S+)/g, `--as-of ${new Date().toISOString()}`],
       [/--snapshot-id \d+/g, `--snapshot-id ${metadata.snapshots[0]['snapshot-id']}`],
     ]);
+    await lake.succeed('schedule', 'delete', 'load-sales.orders');
+    expect(await lake.value('SELECT sum(total)::int FROM orders_copy')).toBe(45);
     expect(await lake.value('SELECT count(*)::int FROM january')).toBe(61);
     expect(await lake.value('SELECT count(*)::int FROM all_events')).toBe(90);
   },
