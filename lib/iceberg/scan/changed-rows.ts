@@ -8,7 +8,7 @@
 //
 // Only numbers and digests are held, so the width of the rows does not matter. The chosen rows are then read again.
 import { join } from 'node:path';
-import { groupBy } from '../../base/collections.js';
+import { groupBy, sum } from '../../base/collections.js';
 import { duckString, withDuck, type Duck } from '../duckdb/duckdb.js';
 import type { Table } from '../table/table.js';
 import { dataFileKey, type ChangedFiles } from './changed-files.js';
@@ -105,6 +105,9 @@ function pairsOf({ removed, added }: ChangedFiles): (readonly [FileTask, FileTas
   });
 }
 
+/** So many positions are compared at once, as the bits of a number. */
+const BLOCK = 62;
+
 /** The rows of the pairs that are live on one side only. */
 async function comparePositions(
   duck: Duck,
@@ -116,13 +119,21 @@ async function comparePositions(
   await connection.run('CREATE TABLE unpaired (number BIGINT)');
   for (const tasks of pairs) {
     const [before, after] = tasks.map((task) => numbering.firsts.get(task)!);
-    await connection.run('CREATE TABLE live (number BIGINT)');
-    await forEachOf(numberedQueries(duck, numbering, { ...view, columns: [] }, { tasks }), ({ sql }) =>
-      connection.run(`INSERT INTO live SELECT pos FROM (${sql})`),
-    );
+    await connection.run('CREATE TABLE live (is_earlier BOOLEAN, block BIGINT, bits BIGINT)');
+    await forEachOf(numberedQueries(duck, numbering, { ...view, columns: [] }, { tasks }), ({ sql, sources }) => {
+      const first = numbering.firsts.get(sources[0]!.fragment.task)!;
+      return connection.run(
+        `INSERT INTO live
+         SELECT ${first === before}, (pos - ${first}) // ${BLOCK} AS block, bit_or(1::BIGINT << ((pos - ${first}) % ${BLOCK}))
+           FROM (${sql}) GROUP BY block`,
+      );
+    });
     await connection.run(
-      `INSERT INTO unpaired SELECT min(number) AS number FROM live
-        GROUP BY number - if(number >= ${after}, ${after}, ${before}) HAVING count(*) = 1;
+      `INSERT INTO unpaired
+       SELECT if(((earlier >> place) & 1) = 1, ${before}, ${after}) + block * ${BLOCK} + place
+         FROM (SELECT block, bit_xor(bits) AS differing, bit_or(if(is_earlier, bits, 0)) AS earlier
+                 FROM live GROUP BY block HAVING differing <> 0), range(${BLOCK}) places (place)
+        WHERE ((differing >> place) & 1) = 1;
        DROP TABLE live`,
     );
   }
@@ -182,7 +193,7 @@ export function withChangedRows<Result>(
     function chosenOf(side: readonly FileTask[]): ChosenRows {
       const tasks = side.filter((task) => counts.has(task));
       return {
-        count: tasks.reduce((total, task) => total + counts.get(task)!, 0),
+        count: sum(tasks.map((task) => counts.get(task)!)),
         queries: (reading, shown) => numberedQueries(reading, numbering, shown, { tasks, numbers }),
       };
     }
