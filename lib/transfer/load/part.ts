@@ -24,7 +24,7 @@ const ROUTE = 'ggflow_route';
 export const partName = ({ token, claim }: Leftovers, part: number): string =>
   `load_${token}_${claim.generation}_${part}`;
 
-/** Has the keys of the rows to delete. It is there only if there are some. */
+/** Has the keys of the rows to delete. A job that compares rows stages it, unless there is no key. */
 export const removedKeysName = (job: LoadJob): string => partName(job, job.parts);
 
 /** The start of the session tag of every reader of a request. */
@@ -52,11 +52,12 @@ export const queriesOf =
   (duck, view) =>
     new RowReader(duck, table, view, signal).queries(fragments);
 
-/** The keys of the removed rows, as rows of their own. */
-function removedKeys(job: LoadJob, source: LoadSource, removed: ChangedRows['removed']): CopySource {
+/** The keys of the removed rows, as rows of their own. Without a key there must be none. */
+function removedKeys(job: LoadJob, source: LoadSource, removed: ChangedRows['removed']): CopySource | undefined {
   const { view } = source;
   const key = keyFields(view, job.key);
   if (key.length === 0) {
+    if (removed.count === 0) return undefined;
     const lack = view.schema['identifier-field-ids']?.length
       ? '--select leaves out an identifier field'
       : 'it has no identifier fields';
@@ -104,7 +105,7 @@ export async function loadPart(cluster: Cluster, job: LoadJob, part: number, own
 
   async function stage(queries: LoadSource['queries'], changed?: ChangedRows): Promise<LoadedPart> {
     const source = { view, queries, columns, connect, signal };
-    const keys = changed?.removed.count ? removedKeys(job, source, changed.removed) : undefined;
+    const keys = changed && removedKeys(job, source, changed.removed);
     const { line, changes } = await lineUnder(job.unfit, source);
     async function fillBoth(): Promise<number> {
       if (keys) {

@@ -5,7 +5,7 @@ import { pollUntil } from '../../base/poll.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { sqlLogin } from '../../greengage/cluster/login.js';
 import { STAGING_SCHEMA } from '../../greengage/cluster/staging.js';
-import { hasStagingTable, stagingTable } from '../../greengage/staging/staging-table.js';
+import { stagingTable } from '../../greengage/staging/staging-table.js';
 import type { View } from '../../iceberg/scan/view.js';
 import { ensurePositionLedger, forgetPosition, recordPosition } from '../../ledger/load-positions.js';
 import { abandonRequest, finishIfNoDoubt, readRequest } from '../../ledger/requests.js';
@@ -48,9 +48,9 @@ const namesOf = (columns: readonly SqlColumn[]): string => columns.map(({ name }
 async function deleteOldRows(session: Session, job: LoadJob, { view, columns }: Loading): Promise<number | undefined> {
   if (job.replace && !job.creates) return deleteAll(session, job.into);
   if (!job.start) return undefined;
-  const staged = removedKeysName(job);
-  if (!(await hasStagingTable(session, staged))) return 0;
-  return deleteByKey(session, job.into, columnsOf(keyFields(view, job.key), view, columns), stagingTable(staged));
+  const key = columnsOf(keyFields(view, job.key), view, columns);
+  if (!job.comparesRows || key.length === 0) return 0;
+  return deleteByKey(session, job.into, key, stagingTable(removedKeysName(job)));
 }
 
 async function copyAll(cluster: Cluster, session: Session, job: LoadJob, { columns }: Loading) {

@@ -118,7 +118,7 @@ test.each([
         }),
     };
     const order = fc.shuffledSubarray(WRITES, { minLength: WRITES.length });
-    const kinds = ['merge', ...fc.sample(order, { seed, numRuns: 1 })[0], 'compact', 'merge'];
+    const kinds = ['merge', ...fc.sample(order, { seed, numRuns: 1 })[0]];
     const batches = fc.sample(ROWS, { seed, numRuns: kinds.length, unbiased: true });
     expect(await follow(name, request)).toMatchObject({ rows: 0, created: true });
     let deleted = 0;
@@ -129,6 +129,7 @@ test.each([
       await expectSameRows(name, request);
     }
     expect(deleted).toBeGreaterThan(0);
+    expect((await lake.snapshots(name)).map(({ summary }) => summary.operation)).toContain('replace');
   },
 );
 
@@ -143,7 +144,9 @@ test('without a key only appends are applied, and --key may have nulls but must 
   await loadInto('keyless');
   await t.append([[2, 'twin']]);
   await t.append([[2, 'twin']]);
-  expect(await follow('keyless', { parallel: 1 })).toMatchObject({ rows: 2, deletedRows: 0 });
+  // Deleted and put back as it was, which is no change.
+  await upsert(t, [['b']], [[1, 'b']], ['note']);
+  expect(await follow('keyless')).toMatchObject({ rows: 2, deletedRows: 0 });
 
   const before = await rowsIn('keyless');
   await upsert(t, [['a'], ['twin'], [null]], [[3, 'c']], ['note']);
@@ -189,7 +192,7 @@ test('columns may be added, renamed, widened and dropped, but not change places'
 
   await t.alter({ dropColumn: ['b'] });
   await t.append([[3, 'x', 'y']]);
-  expect(await follow('evolving')).toMatchObject({ rows: 1, deletedRows: 0 });
+  expect(await follow('evolving', { parallel: 1 })).toMatchObject({ rows: 1, deletedRows: 0 });
   await t.alter({ addColumn: ['b string'] });
   await expect(follow('evolving')).rejects.toThrow('Column "b" of lake.evolving was not loaded from the field');
   await t.alter({ dropColumn: ['b'], renameColumn: ['c=b'] });
