@@ -5,7 +5,7 @@ SHARD ?= 1/1
 
 LONG = $(addprefix sandbox-only/,docs recovery windows) \
 	$(addprefix scenarios/rebalance/,dead-host decisions hosts interruptions operator paging) \
-	$(addprefix scenarios/transfer/,edges maintain merge padding rerun sync) \
+	$(addprefix scenarios/transfer/,edges load-changes maintain merge padding rerun sync) \
 	chaos/iceberg-maintain chaos/iceberg-sync
 SCALE = sandbox-only/many-tables scenarios/transfer/many-maintained
 JARS = .tools/iceberg-java/fetched .tools/spark/fetched .tools/hadoop/fetched

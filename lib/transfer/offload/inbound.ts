@@ -26,6 +26,7 @@ import { describeSelect } from '../../postgres/types.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { copyIn } from '../load/copy-in.js';
 import { oidOf } from '../load/destination.js';
+import { queriesOf } from '../load/part.js';
 import { connectSource } from '../once/login.js';
 import { cellsLine } from '../types/copy-sql.js';
 import { loadArchive } from './archive.js';
@@ -157,9 +158,8 @@ async function fillCopy(cluster: Cluster, session: Session, job: TierJob, piece:
   const { tasks } = await planScan(table, view, { signal });
   const columns = await describeSelect(session, `SELECT ${names} FROM ${copy}`);
   const source = {
-    table,
     view,
-    fragments: fragmentsOf(tasks, 1),
+    queries: queriesOf(table, fragmentsOf(tasks, 1), signal),
     columns,
     connect: () => connectSource(cluster, job.database),
     signal,
