@@ -72,7 +72,9 @@ export async function beginArrival(
   const view = await viewNameOf(session, [piece]);
   return alterGently(cluster, session, { ...job, table: view ?? root.sql }, async () => {
     await changeOffload(session, piece, { state: 'recalling', holder });
-    await session.execute(`CREATE SCHEMA ${recallSchemaOf(id)} AUTHORIZATION ${root.owner}`);
+    await session.execute(
+      `CREATE SCHEMA ${recallSchemaOf(id)}; GRANT ALL ON SCHEMA ${recallSchemaOf(id)} TO ${root.owner}`,
+    );
     if (view) await defineView(cluster, session, root, view);
   });
 }

@@ -310,11 +310,11 @@ test("a recall in a restored copy of the database leaves the original's rows alo
   await tiers.create('dumped');
   await tiers.offload('dumped', '--before', '2024-02-01', '--view', 'lake.all_dumped');
   const checksum = await tiers.checksum('lake.all_dumped');
-  const tables = ['lake.dumped*', 'lake.all_dumped', 'ggflow.*'].flatMap((pattern) => ['-t', pattern]);
-  const { stdout: dump } = await execa('pg_dump', [...tables, 'postgres']);
+  const { stdout: definitions } = await execa('pg_dump', ['--schema-only', '-n', 'lake', '-n', 'ggflow', 'postgres']);
+  const { stdout: rows } = await execa('pg_dump', ['--data-only', '-t', 'lake.dumped*', '-t', 'ggflow.*', 'postgres']);
   await lake.sql('CREATE DATABASE tier_copy');
   try {
-    await lake.tryPsql(`CREATE SCHEMA lake; CREATE SCHEMA ggflow; ${dump}`, { database: 'tier_copy', goesOn: true });
+    await lake.psql(`${definitions}\n${rows}`, { database: 'tier_copy' });
     const { warnings } = await tiers.recall('dumped', '2024-01-01', '--database', 'tier_copy');
     expect(warnings).toEqual([expect.stringContaining('another database')]);
     expect(await lake.psql(checksumSql('lake.dumped'), { database: 'tier_copy' })).toEqual([checksum]);
