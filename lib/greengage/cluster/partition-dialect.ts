@@ -42,8 +42,9 @@ export const PARTITIONS_6: PartitionDialect = {
       FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND attnotnull AND NOT attisdropped UNION ALL
     SELECT 'has the constraint ' || quote_ident(conname) || ', which its rows may not always meet' FROM pg_constraint
      WHERE conrelid = $1 AND contype = 'c' AND (NOT convalidated OR conbin::text ~ 'COERCEVIAIO' OR EXISTS (
-             SELECT 1 FROM regexp_matches(conbin::text, 'funcid (\d+)', 'g') called, pg_proc f
-              WHERE f.oid = called[1]::oid AND provolatile <> 'i'))`,
+             SELECT 1 FROM regexp_matches(conbin::text, ':(funcid|opno) (\d+)', 'g') called, pg_proc f
+              WHERE f.oid = CASE called[1] WHEN 'funcid' THEN called[2]::oid ELSE (SELECT oprcode::oid FROM pg_operator WHERE oid = called[2]::oid) END
+                AND provolatile <> 'i'))`,
   refusedBesideExternal: [
     'UPDATE and DELETE that match a cold row',
     ...REFUSED,

@@ -37,6 +37,8 @@ export interface Staging {
   createScratch(session: Session, name: string, columns: string): Promise<void>;
   /** A user's table, stored as the server's defaults say. Without a key, its rows are spread evenly. */
   createDestination(session: Session, name: string, columns: string, key: readonly string[]): Promise<void>;
+  /** A table with the rows of `staged` that a DELETE from `table` can safely join. Call once in a transaction. */
+  joinableInDelete?(session: Session, table: string, staged: string): Promise<string>;
   /** For each content, an `int` key that sends a row there. Call once in a transaction. */
   routes(session: Session): Promise<number[]>;
   /** SQL for the content that holds a row of the one table in FROM. */

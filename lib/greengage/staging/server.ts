@@ -57,6 +57,16 @@ async function refuseVolatileOverReplicated(session: Session, from: string): Pro
   );
 }
 
+/** Greenplum 7.0 may send a replicated table's rows to other segments for the join, and then fails to delete them. */
+async function joinableInDelete(session: Session, table: string, staged: string): Promise<string> {
+  const isReplicated = `SELECT 1 FROM pg_catalog.gp_distribution_policy WHERE localoid = $1::text::regclass AND policytype = 'r'`;
+  if (!(await session.execute(isReplicated, [table]))) return staged;
+  await session.execute(
+    `CREATE TEMP TABLE ggflow_keys ON COMMIT DROP AS SELECT * FROM ${staged} DISTRIBUTED REPLICATED`,
+  );
+  return 'pg_temp.ggflow_keys';
+}
+
 async function readLeaves(session: Session, oid: number, relations: RelationDialect): Promise<Leaf[]> {
   const { isReadableInPlace, isPartitionRoot, isPartition } = relations;
   const isParent = `(${isPartitionRoot} OR ${isPartition}) AND EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = c.oid)`;
@@ -120,6 +130,7 @@ export function serverStaging({ relations, multipliesReplicatedRows }: Dialect):
       );
     },
     requireStageable: multipliesReplicatedRows ? refuseVolatileOverReplicated : undefined,
+    joinableInDelete,
     routes,
     contentOfRow: 'gp_segment_id',
     // An append-optimised row has no transaction id, but the entry for its file has.

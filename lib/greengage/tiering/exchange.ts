@@ -62,6 +62,36 @@ export async function alterGently<Result>(
   return outcome!;
 }
 
+/**
+ * Has `create` make a table LIKE the root, to be exchanged for `leaf`. Call in a transaction.
+ *
+ * Version 6 copies the leaf's constraint to it, and cannot prune by that constraint unless the columns have kept their
+ * numbers. So where the leaf has had a column dropped, the new table gets one too.
+ */
+export async function createLike(
+  session: Session,
+  { partitions }: Dialect,
+  { root, leaf }: { readonly root: TableFacts; readonly leaf: number },
+  { alter, create }: { readonly alter: string; readonly create: (model: string) => string },
+): Promise<void> {
+  const dropped = 'SELECT attnum FROM pg_attribute WHERE attrelid = $1 AND attisdropped ORDER BY attnum';
+  const gaps = partitions.exchanges ? await session.query<{ attnum: number }>(dropped, [leaf]) : [];
+  if (gaps.length === 0) return void (await session.execute(create(root.sql)));
+  const columns = await session.query<{ sql: string }>(
+    `SELECT concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN 'NOT NULL' END,
+                      (SELECT 'COLLATE ' || quote_ident(nspname) || '.' || quote_ident(collname)
+                         FROM pg_collation c JOIN pg_namespace n ON n.oid = collnamespace WHERE c.oid = attcollation),
+                      (SELECT 'DEFAULT (' || pg_get_expr(adbin, adrelid) || ')' FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)) AS sql
+       FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
+    [root.oid],
+  );
+  for (const { attnum } of gaps) columns.splice(attnum - 1, 0, { sql: `ggflow_gap_${attnum} int` });
+  await session.execute(
+    `CREATE TEMP TABLE ggflow_model (${columns.map(({ sql }) => sql).join(', ')}) ON COMMIT DROP DISTRIBUTED RANDOMLY;
+     ${create('pg_temp.ggflow_model')}; ${alter} ${gaps.map(({ attnum }) => `DROP COLUMN ggflow_gap_${attnum}`).join(', ')}`,
+  );
+}
+
 const kindOf = ({ isExternal }: TableFacts): string => (isExternal ? 'EXTERNAL TABLE' : 'TABLE');
 
 /** ATTACH PARTITION scans a table under the lock, unless a constraint of this name shows that its rows belong. */
@@ -102,6 +132,9 @@ export async function replaceLeaf(
   const [leaf, incoming, parent] = await describeTables(session, dialect, [leafOid, incomingOid, own.parent]);
   if (!leaf || !incoming || !parent)
     throw new Refusal('The table that was to replace a leaf has been dropped. Run the command again.');
+  // A restore that could not make the leaf external has left an ordinary one.
+  if (!leaf.isExternal && !incoming.isExternal && (await session.execute(`SELECT 1 FROM ${leaf.sql} LIMIT 1`)))
+    throw new Refusal(`${leaf.sql} has rows of its own, which would be lost. Move them to another table first.`);
   const isForeign = incoming.isExternal && !dialect.partitions.exchanges;
   const comment = await queryValue<string | null>(session, `SELECT obj_description($1, 'pg_class')`, [leaf.oid]);
   await session.execute(

@@ -45,12 +45,18 @@ async function lockDestination(session: Session, { into, incremental, replace }:
 const namesOf = (columns: readonly SqlColumn[]): string => columns.map(({ name }) => escapeIdentifier(name)).join(', ');
 
 /** How many rows were deleted, or undefined for a load that only adds to what is there. */
-async function deleteOldRows(session: Session, job: LoadJob, { view, columns }: Loading): Promise<number | undefined> {
+async function deleteOldRows(
+  { staging }: Cluster,
+  session: Session,
+  job: LoadJob,
+  { view, columns }: Loading,
+): Promise<number | undefined> {
   if (job.replace && !job.creates) return deleteAll(session, job.into);
   if (!job.start) return undefined;
   const key = columnsOf(keyFields(view, job.key), view, columns);
   if (!job.comparesRows || key.length === 0) return 0;
-  return deleteByKey(session, job.into, key, stagingTable(removedKeysName(job)));
+  const staged = stagingTable(removedKeysName(job));
+  return deleteByKey(session, job.into, key, (await staging.joinableInDelete?.(session, job.into, staged)) ?? staged);
 }
 
 async function copyAll(cluster: Cluster, session: Session, job: LoadJob, { columns }: Loading) {
@@ -124,7 +130,7 @@ export async function publishLoad(
       const position = job.incremental || job.replace ? await positionOf(session, { oid, name: into }) : undefined;
       if (job.incremental) await requireSameStart(session, loading, position, job.start?.token);
 
-      const deletedRows = await deleteOldRows(session, job, loading);
+      const deletedRows = await deleteOldRows(cluster, session, job, loading);
       const { rows, changes } = job.isDirect
         ? await copyAll(cluster, session, job, loading)
         : { rows: await insertParts(session, job, loading, staged), changes: stagedChanges };

@@ -6,6 +6,7 @@ import { readChecksum, rowsIn } from '../../greengage/staging/evidence.js';
 import {
   BOUNDS_CONSTRAINT,
   alterGently,
+  createLike,
   lockWholly,
   replaceLeaf,
   type Waiting,
@@ -117,11 +118,18 @@ async function createCopy(
   const copy = draftOf(piece.id);
   // An exchange copies the constraints itself.
   const constraints = dialect.partitions.exchanges ? '' : 'INCLUDING CONSTRAINTS';
-  await session.execute(
-    `${USE_PLAIN_STORAGE}; ${NO_AUTOMATIC_ANALYZE};
-     CREATE TABLE ${copy} (LIKE ${root.sql} INCLUDING DEFAULTS ${constraints} ${encodings.join('')}) ${layout?.storage ?? ''} ${distribution};
-     ALTER TABLE ${copy} OWNER TO ${root.owner}`,
+  await session.execute(`${USE_PLAIN_STORAGE}; ${NO_AUTOMATIC_ANALYZE}`);
+  await createLike(
+    session,
+    dialect,
+    { root, leaf: piece.external! },
+    {
+      create: (model) =>
+        `CREATE TABLE ${copy} (LIKE ${model} INCLUDING DEFAULTS ${constraints} ${encodings.join('')}) ${layout?.storage ?? ''} ${distribution}`,
+      alter: `ALTER TABLE ${copy}`,
+    },
   );
+  await session.execute(`ALTER TABLE ${copy} OWNER TO ${root.owner}`);
   if (!layout || dialect.partitions.exchanges) return;
   const bounds = await queryValue<string | null>(session, 'SELECT pg_get_partition_constraintdef($1)', [
     piece.external,

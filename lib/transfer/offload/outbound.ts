@@ -3,7 +3,7 @@ import { Refusal, messageOf } from '../../base/errors.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { NOW } from '../../greengage/resize/older-transactions.js';
 import { readChecksum, readEvidence, rowsIn } from '../../greengage/staging/evidence.js';
-import { alterGently, lockWholly, replaceLeaf, type Waiting } from '../../greengage/tiering/exchange.js';
+import { alterGently, createLike, lockWholly, replaceLeaf, type Waiting } from '../../greengage/tiering/exchange.js';
 import type { RangedLeaf } from '../../greengage/tiering/partitions.js';
 import { columnList, describeTables, readColumns, readLayout } from '../../greengage/tiering/tables.js';
 import { schemaById, snapshotOfRef } from '../../iceberg/format/metadata.js';
@@ -78,6 +78,7 @@ async function createExternal(
   session: Session,
   job: OffloadJob,
   piece: Piece,
+  leaf: number,
 ): Promise<Piece | undefined> {
   if (piece.definition.written) return piece;
   const { metadata } = await pinRows(piece);
@@ -87,15 +88,23 @@ async function createExternal(
   const name = externalOf(piece.id);
   const urls = job.gateways.map((gateway) => escapeLiteral(gateway + coldPath(job.database, piece.id)));
   return inTransaction(session, async () => {
-    await session.execute(
-      `CREATE EXTERNAL TABLE ${name} (LIKE ${root.sql}) LOCATION (${urls.join(', ')}) FORMAT 'text' ENCODING 'UTF8'`,
+    await createLike(
+      session,
+      cluster.dialect,
+      { root, leaf },
+      {
+        create: (model) =>
+          `CREATE EXTERNAL TABLE ${name} (LIKE ${model}) LOCATION (${urls.join(', ')}) FORMAT 'text' ENCODING 'UTF8'`,
+        alter: `ALTER EXTERNAL TABLE ${name}`,
+      },
     );
     await makePrivate(session, [name]);
     const external = (await oidOf(session, name))!;
     const schemaId = snapshot['schema-id']!;
     const described = await describeSelect(session, `SELECT * FROM ${name}`);
     const matched = matchColumns(job.table, schemaById(metadata, schemaId), described);
-    const columns = (await readColumns(session, external)).map(({ declared }, at) => ({
+    const columns = (await readColumns(session, external)).map(({ number, declared }, at) => ({
+      number,
       ...described[at]!,
       declared,
       fieldId: matched.find(({ source }) => source === described[at])!.field.id,
@@ -113,7 +122,13 @@ export async function readBack(
   earlier: string,
 ): Promise<Proof | undefined> {
   const session = await cluster.connect(job.database);
-  const piece = await createExternal(cluster, session, job, await heldPiece(session, departure.id, departure.holder));
+  const piece = await createExternal(
+    cluster,
+    session,
+    job,
+    await heldPiece(session, departure.id, departure.holder),
+    departure.oid,
+  );
   const isUnchanged = async (): Promise<boolean> =>
     (await evidenceOf(cluster, session, job, departure.oid)) === earlier;
   if (!piece || !(await isUnchanged())) return undefined;

@@ -31,7 +31,7 @@ import { readOffloads, takenOver, type OffloadRecord } from '../../ledger/offloa
 import type { Session } from '../../postgres/session.js';
 import type { SqlColumn } from '../../postgres/types.js';
 
-export interface ColdColumn extends SqlColumn, Pick<DeclaredColumn, 'declared'> {
+export interface ColdColumn extends SqlColumn, Pick<DeclaredColumn, 'number' | 'declared'> {
   readonly fieldId: number;
 }
 
@@ -104,7 +104,7 @@ export function writtenColumns(
   const { columns, firstOid } = definition.written!;
   // A number follows a rename, and tells a new column from a dropped one of its name. A restore gives new numbers.
   return present.map(({ number, name }) =>
-    external === firstOid ? columns[number - 1] : columns.find((column) => column.name === name),
+    columns.find((column) => (external === firstOid ? column.number === number : column.name === name)),
   );
 }
 

@@ -93,6 +93,9 @@ test('old leaves go and come back as they were, and queries do not change', asyn
   expect(await tiers.recall('sales', '2020-01-01')).toMatchObject({ outcome: 'recalled', rows: 3100, warnings: [] });
   await lake.restartGateway();
   expect([await tiers.checksum('lake.sales'), await describeLeaf(leaf)]).toEqual([checksum, shape]);
+  expect(
+    String(await lake.psql(`SET optimizer = off; EXPLAIN SELECT * FROM lake.sales WHERE day >= '2024-03-01'`)),
+  ).not.toContain('prt_1');
   expect(await tiers.recall('sales', '2020-01-01')).toMatchObject({ outcome: 'unchanged' });
   await tiers.expectTidy('sales', 0);
 
@@ -308,16 +311,31 @@ test('behind a view the table stays an ordinary one, and takes late rows', async
 
 test("a recall in a restored copy of the database leaves the original's rows alone", async () => {
   await tiers.create('dumped');
+  await tiers.create('dumped_too');
+  await lake.sql('ALTER TABLE lake.dumped_too OWNER TO tier_owner');
   await tiers.offload('dumped', '--before', '2024-02-01', '--view', 'lake.all_dumped');
+  await tiers.offload('dumped_too', '--before', '2024-02-01');
   const checksum = await tiers.checksum('lake.all_dumped');
   const { stdout: definitions } = await execa('pg_dump', ['--schema-only', '-n', 'lake', '-n', 'ggflow', 'postgres']);
-  const { stdout: rows } = await execa('pg_dump', ['--data-only', '-t', 'lake.dumped*', '-t', 'ggflow.*', 'postgres']);
+  const tables = ['lake.dumped', 'lake.dumped_1*', 'ggflow.*'].flatMap((pattern) => ['-t', pattern]);
+  const { stdout: rows } = await execa('pg_dump', ['--data-only', ...tables, 'postgres']);
   await lake.sql('CREATE DATABASE tier_copy');
   try {
-    await lake.psql(`${definitions}\n${rows}`, { database: 'tier_copy' });
+    const copy = { database: 'tier_copy' };
+    await lake.tryPsql(`${definitions}\n${rows}`, { ...copy, goesOn: true });
+    if (isVersion6) {
+      // Its restore fails on an external leaf of another owner's table, and leaves an ordinary one.
+      await lake.psql(`INSERT INTO lake.dumped_too VALUES (0, '2024-01-05')`, copy);
+      expect(await errorOf(tiers.recallArgs('dumped_too', '2024-01-01', '--database', 'tier_copy'))).toContain(
+        'rows of its own',
+      );
+      await lake.psql('DELETE FROM lake.dumped_too', copy);
+    }
+    await tiers.recall('dumped_too', '2024-01-01', '--database', 'tier_copy');
+    expect(await lake.psql('SELECT count(*) FROM lake.dumped_too', copy)).toEqual(['3100']);
     const { warnings } = await tiers.recall('dumped', '2024-01-01', '--database', 'tier_copy');
     expect(warnings).toEqual([expect.stringContaining('another database')]);
-    expect(await lake.psql(checksumSql('lake.dumped'), { database: 'tier_copy' })).toEqual([checksum]);
+    expect(await lake.psql(checksumSql('lake.dumped'), copy)).toEqual([checksum]);
   } finally {
     await eventually('the copy is dropped', () => lake.sql('DROP DATABASE tier_copy'));
   }
@@ -329,6 +347,7 @@ test('bad input is refused, and changes nothing', async () => {
   await tiers.create('strict', {
     columns: `id int NOT NULL CHECK (id > 0), day date, note text, amount numeric(12, 2)`,
   });
+  await tiers.create('ageing', { columns: `${COLUMNS}, CHECK (day < timestamptz '2030-01-01Z')` });
   await lake.sql('CREATE VIEW lake.february AS TABLE lake.plain_1_prt_2');
   for (const [args, message] of [
     [tiers.offloadArgs('shape', '--before', '1'), 'is not partitioned by ranges'],
@@ -339,6 +358,7 @@ test('bad input is refused, and changes nothing', async () => {
     [tiers.offloadArgs('plain', '--keep', '-1 month'), 'a length of time'],
     [tiers.offloadArgs('plain', '--before', '2024-03-01'), 'is used by lake.february'],
     [tiers.offloadArgs('plain', '--before', '2024-03-01', '--view', 'lake.february'), 'exists. Choose another'],
+    [tiers.offloadArgs('ageing', '--before', '2024-03-01'), 'has the constraint'],
     [tiers.offloadArgs('strict', '--before', '2024-03-01'), isVersion6 ? 'NOT NULL column id' : 'has the constraint'],
     [[...tiers.offloadArgs('plain', '--before', '2024-02-01').with(5, `${lake.gateway.host}:1`)], 'reach --gateway'],
   ])

@@ -306,6 +306,7 @@ testIf(IS_REAL, 'the sandbox has no such tables')(
       by_note: 'DISTRIBUTED BY (note)',
     };
     const t = await keyed('shapes');
+    const segments = await lake.value('SELECT max(content) + 1 FROM gp_segment_configuration');
     async function loadAll(input, expected) {
       for (const name of Object.keys(shapes)) {
         expect(await lake.load('shapes', { into: `lake.${name}`, ...input })).toMatchObject(expected);
@@ -318,6 +319,10 @@ testIf(IS_REAL, 'the sandbox has no such tables')(
     await loadAll({ incremental: true }, { rows: 4 });
     await upsert(t, [[1], [4]], [[4, 'new']]);
     await loadAll({ incremental: true }, { rows: 1, deletedRows: 2 });
+    // Each segment has a copy of its own.
+    expect(await lake.sql(`SELECT id, count(*)::int FROM gp_dist_random('lake.copied') GROUP BY 1 ORDER BY 1`)).toEqual(
+      [2, 3, 4].map((id) => ({ id, count: segments })),
+    );
     await t.append([[5, 'newer']]);
     await loadAll({ replace: true, parallel: 1 }, { rows: 4, deletedRows: 3 });
   },
