@@ -76,7 +76,10 @@ export async function createLike(
 ): Promise<void> {
   const dropped = 'SELECT attnum FROM pg_attribute WHERE attrelid = $1 AND attisdropped ORDER BY attnum';
   const gaps = partitions.exchanges ? await session.query<{ attnum: number }>(dropped, [leaf]) : [];
-  if (gaps.length === 0) return void (await session.execute(create(root.sql)));
+  if (gaps.length === 0) {
+    await session.execute(create(root.sql));
+    return;
+  }
   const columns = await session.query<{ sql: string }>(
     `SELECT concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN 'NOT NULL' END,
                       (SELECT 'COLLATE ' || quote_ident(nspname) || '.' || quote_ident(collname)
