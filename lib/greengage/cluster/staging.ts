@@ -21,7 +21,7 @@ export interface Leaf {
   readonly storage: string;
   /** SQL for a text that no other row of this file has had, unless the same transaction wrote both. Unset if there is none. */
   readonly rowVersion?: string;
-  /** FROM items whose rows have transaction ids, and decide what rows the leaf has. None if we may not read them. */
+  /** What follows FROM, for rows that have transaction ids and decide what rows the leaf has. None if we may not read them. */
   readonly witnesses: readonly string[];
 }
 

@@ -86,7 +86,11 @@ async function readLeaves(session: Session, oid: number, relations: RelationDial
     // A replicated table hides its system columns.
     if (!files) return isDivided ? { ...leaf, rowVersion: HEAP_VERSION, witnesses: [leaf.from] } : leaf;
     // A DELETE leaves the segments' modification counts as they are, and shows only in the visibility map.
-    const witnesses = [files, deletions].map((table) => `gp_dist_random(${escapeLiteral(table)})`);
+    // On version 7 a write that is rolled back may leave the entry of an empty file.
+    const witnesses = [
+      `gp_dist_random(${escapeLiteral(files)}) WHERE tupcount > 0`,
+      `gp_dist_random(${escapeLiteral(deletions)})`,
+    ];
     return { ...leaf, rowVersion: isDivided ? APPENDED_VERSION : undefined, witnesses: isSuperuser ? witnesses : [] };
   });
 }
