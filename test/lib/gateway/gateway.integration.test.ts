@@ -4,7 +4,11 @@ import { rm } from 'node:fs/promises';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parse } from 'csv-parse/sync';
+import fc from 'fast-check';
+import { range } from '../../../lib/base/collections.js';
 import { TAG_LENGTH } from '../../../lib/gateway/attached/tag.js';
+import { claimedShares } from '../../../lib/gateway/shared/pins.js';
+import { ensureGatewayTables } from '../../../lib/ledger/gateway-tables.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { expectSettled, startGateway } from '../../support/gateway/gateway.js';
 import { RECORDING, WAREHOUSE, attachOnSandbox, call, gpHeaders, unframe } from '../../support/gateway/segments.js';
@@ -235,4 +239,17 @@ describe('a foreign table', () => {
     await expectSettled(lake, 'sink');
     expect(await lake.snapshots('sink')).toEqual([]);
   });
+});
+
+test('each share of a cold leaf goes to one segment, whichever segments ask, and a rescan gets the same', async () => {
+  await withSession(lake.connect(), ensureGatewayTables);
+  const connections = { shared: (_, work) => withSession(lake.connect(), work) };
+  const askers = fc.uniqueArray(fc.nat(99), { minLength: 1, maxLength: 4 });
+  for (const [scan, [shares, segments]] of fc.sample(fc.tuple(fc.nat(6), askers), { seed: 1, numRuns: 8 }).entries()) {
+    const request = { database: 'postgres', query: [String(scan)] };
+    const ask = () =>
+      Promise.all(segments.map((segment) => Array.fromAsync(claimedShares(connections, request, shares, segment))));
+    const taken = await ask();
+    expect([taken.flat().sort(), await ask()]).toEqual([range(shares), taken]);
+  }
 });
