@@ -1,6 +1,7 @@
 // The real gateway, worker and Temporal, called with what a real cluster's segments sent.
 import { readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
+import { Readable } from 'node:stream';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parse } from 'csv-parse/sync';
@@ -248,7 +249,9 @@ test('each share of a cold leaf goes to one segment, whichever segments ask, and
   for (const [scan, [shares, segments]] of fc.sample(fc.tuple(fc.nat(6), askers), { seed: 1, numRuns: 8 }).entries()) {
     const request = { database: 'postgres', query: [String(scan)] };
     const ask = () =>
-      Promise.all(segments.map((segment) => Array.fromAsync(claimedShares(connections, request, shares, segment))));
+      Promise.all(
+        segments.map((segment) => Readable.from(claimedShares(connections, request, shares, segment)).toArray()),
+      );
     const taken = await ask();
     expect([taken.flat().sort(), await ask()]).toEqual([range(shares), taken]);
   }
