@@ -8,13 +8,13 @@ import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { range } from '../../../lib/base/collections.js';
 import { TAG_LENGTH } from '../../../lib/gateway/attached/tag.js';
-import { claimedShares } from '../../../lib/gateway/shared/pins.js';
 import { ensureGatewayTables } from '../../../lib/ledger/gateway-tables.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { expectSettled, startGateway } from '../../support/gateway/gateway.js';
 import { RECORDING, WAREHOUSE, attachOnSandbox, call, gpHeaders, unframe } from '../../support/gateway/segments.js';
 import { recordHistory } from '../../support/histories.js';
 import { openLake, unmirrored } from '../../support/lake/lake.js';
+import { built } from '../../support/rig.js';
 
 const { columns, steps } = JSON.parse(gunzipSync(readFileSync(RECORDING)));
 let lake, gateway;
@@ -243,6 +243,8 @@ describe('a foreign table', () => {
 });
 
 test('each share of a cold leaf goes to one segment, whichever segments ask, and a rescan gets the same', async () => {
+  // Only the built code finds the package's version.
+  const { claimedShares } = await import(built('lib/gateway/shared/pins.js'));
   await withSession(lake.connect(), ensureGatewayTables);
   const connections = { shared: (_, work) => withSession(lake.connect(), work) };
   const askers = fc.uniqueArray(fc.nat(99), { minLength: 1, maxLength: 4 });
