@@ -4,20 +4,18 @@ import { Refusal, codeOf, messageOf } from '../../base/errors.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/choice.js';
 import { withCatalog } from '../../iceberg/catalog/open.js';
-import { currentSpec, refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
-import { parseTransform } from '../../iceberg/format/transforms.js';
+import { refByName, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { resolveView, type ScanRequest } from '../../iceberg/scan/view.js';
 import { FORMAT, TAKE_TURN, ensureGatewayTables, makePrivate } from '../../ledger/gateway-tables.js';
-import { escapeIdentifier, escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
+import { escapeLiteral, inTransaction, queryValue, type Session } from '../../postgres/session.js';
 import { describeSelect } from '../../postgres/types.js';
-import { keySql, type KeyPart } from '../../transfer/insert/partition-sql.js';
 import { requireWritable } from '../../transfer/insert/writable.js';
 import { checkedName, oidOf, qualifiedName } from '../../transfer/load/destination.js';
 import { tableIdentity } from '../../transfer/once/commit-once.js';
-import { sentCell } from '../../transfer/types/binary-cells.js';
 import { sqlTypeOf } from '../../transfer/types/registry.js';
-import { attachmentPath, type AttachmentDefinition } from './attachment.js';
+import { attachmentPath } from './attachment.js';
 import { defineSqlFunctions } from './functions.js';
+import { insertStatements, routeSql, writingTables } from './writing.js';
 
 export interface AttachRequest extends CatalogChoice, Omit<ScanRequest, 'select'> {
   readonly table: string;
@@ -43,7 +41,6 @@ const DEPENDED_ON = '2BP01';
 const VIEW_CHANGED = '42P16';
 
 const readable = (id: string): string => `ggflow.read_${id}`;
-const writable = (id: string): string => `ggflow.write_${id}`;
 
 function whyReadOnly(table: string, metadata: TableMetadata, request: AttachRequest): string | undefined {
   const { snapshotId, asOf, ref, where, forceParquet } = request;
@@ -59,36 +56,6 @@ function whyReadOnly(table: string, metadata: TableMetadata, request: AttachRequ
   return undefined;
 }
 
-/** A number that is equal for the rows of one partition. It decides only which segment sends them. */
-function routeSql(metadata: TableMetadata, { columns }: AttachmentDefinition): string | undefined {
-  const parts = currentSpec(metadata).fields.flatMap(({ name, transform, 'source-id': id }): KeyPart[] => {
-    const source = columns.find(({ field }) => field.id === id);
-    if (!source || ['void', 'unknown'].includes(parseTransform(transform).name)) return [];
-    const value = `NEW.${escapeIdentifier(source.field.name)}`;
-    return [
-      { label: name, transform, type: source.field.type, column: { name: value, sql: value, type: source.type } },
-    ];
-  });
-  return parts.length > 0 ? `hashtext(${keySql(parts, 'ggflow')})` : undefined;
-}
-
-function insertStatements(
-  view: string,
-  id: string,
-  source: string,
-  definition: AttachmentDefinition,
-  route?: string,
-): string {
-  const cells = definition.columns.map(({ field, type }) => sentCell(`NEW.${escapeIdentifier(field.name)}`, type));
-  // ORCA leaves a query with a volatile function and no FROM to the planner, which calls it once, on the coordinator.
-  const tag = `(SELECT ggflow.mark('${id}', (SELECT secret FROM ggflow.attachment WHERE id = '${id}')))`;
-  return `
-    CREATE WRITABLE EXTERNAL TABLE ${writable(id)} (tag text, route int, ${cells.map(({ type }, at) => `c${at} ${type}`).join(', ')})
-      ${source} DISTRIBUTED ${route ? 'BY (route)' : 'RANDOMLY'};
-    CREATE RULE ggflow_insert AS ON INSERT TO ${view} DO INSTEAD
-      INSERT INTO ${writable(id)} SELECT ${tag}, ${route ?? '0'}, ${cells.map(({ sql }) => sql).join(', ')}`;
-}
-
 const attachmentsOf = async (session: Session, oid: number | null): Promise<string[]> =>
   (await session.query<{ id: string }>('SELECT id FROM ggflow.attachment WHERE relation::oid = $1', [oid])).map(
     ({ id }) => id,
@@ -101,7 +68,7 @@ async function forget(session: Session, ids: readonly string[]): Promise<void> {
   );
   for (const { id, oid } of all) {
     if (!ids.includes(id) && (await session.execute('SELECT 1 FROM pg_class WHERE oid = $1', [oid])) > 0) continue;
-    await session.execute(`DROP EXTERNAL TABLE IF EXISTS ${readable(id)}, ${writable(id)}`);
+    await session.execute(`DROP EXTERNAL TABLE IF EXISTS ${[readable(id), ...writingTables(id)].join(', ')}`);
     await session.execute('DELETE FROM ggflow.attachment WHERE id = $1', [id]);
   }
 }
@@ -167,7 +134,7 @@ export async function attach(session: Session, request: AttachRequest): Promise<
     const definition = { ...choice, table, identity, columns, snapshotId, ref, where, isWritable: !readOnly };
     const route = request.distBy === 'none' ? undefined : routeSql(metadata, definition);
     if (!readOnly) await session.execute(insertStatements(view, id, source, definition, route));
-    await makePrivate(session, readOnly ? [readable(id)] : [readable(id), writable(id)]);
+    await makePrivate(session, readOnly ? [readable(id)] : [readable(id), ...writingTables(id)]);
     await forget(session, replaced);
     await session.execute(`INSERT INTO ggflow.attachment VALUES ($1, ${FORMAT}, $2::oid, $3, $4)`, [
       id,
