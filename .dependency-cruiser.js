@@ -6,7 +6,7 @@ const LAYERS = {
   'workflows/': ['rebalance', 'transfer', 'shared'],
   'activities/': ['rebalance', 'transfer', 'shared'],
   'lib/': ['gateway', 'transfer', 'ledger', 'greengage', 'iceberg', 'postgres', 'topology', 'notify', 'base'],
-  'lib/gateway/': ['pxf', 'gpfdist', 'attached', 'shared', 'http'],
+  'lib/gateway/': ['upkeep', 'pxf', 'gpfdist', 'attached', 'statistics', 'pruning', 'shared', 'http'],
   'lib/transfer/': [
     'offload',
     'sync',

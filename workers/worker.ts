@@ -16,6 +16,7 @@ import { loadActivities, readerActivities } from '../activities/transfer/load.js
 import { compactorActivities, maintainActivities } from '../activities/transfer/maintain.js';
 import { offloadActivities, recallActivities } from '../activities/transfer/offload.js';
 import { publishActivities } from '../activities/transfer/publish.js';
+import { refreshActivities } from '../activities/transfer/refresh.js';
 import { syncActivities, syncWriterActivities } from '../activities/transfer/sync.js';
 import { Refusal, messageOf } from '../lib/base/errors.js';
 import { THREADS } from '../lib/base/threads.js';
@@ -88,6 +89,7 @@ export async function runWorker({ service, home, servesData, metrics }: WorkerSe
         ...syncActivities(cluster),
         ...offloadActivities(cluster, client),
         ...publishActivities(cluster),
+        ...refreshActivities(cluster),
         ...notifyActivities(client, home.folder),
       },
       // Publications that wait their turn hold a slot each, and a sweep starts hundreds. A rebalance must get past them.

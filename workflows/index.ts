@@ -4,7 +4,7 @@ export { icebergLoad } from './transfer/load.js';
 export { icebergMaintain } from './transfer/maintain.js';
 export { icebergOffload } from './transfer/offload.js';
 export { icebergRecall } from './transfer/recall.js';
-export { icebergPublish, icebergSweep } from './transfer/publish.js';
+export { icebergPublish, icebergRefresh, icebergSweep } from './transfer/publish.js';
 export { icebergSync } from './transfer/sync.js';
 export { notify } from './shared/notify.js';
 export { rebalance } from './rebalance/rebalance.js';

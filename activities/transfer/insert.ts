@@ -1,3 +1,4 @@
+import { refreshAfterJob } from '../../lib/gateway/upkeep/refresh.js';
 import type { TableShare } from '../../lib/greengage/staging/freeze.js';
 import { readerTag } from '../../lib/greengage/staging/staging-table.js';
 import type { FileReport } from '../../lib/iceberg/write/staged-files.js';
@@ -46,9 +47,11 @@ export const insertActivities = (worker: WorkerCluster) => ({
 
   /** For every request that has a ticket. */
   settleExport: (caller: TransferCaller, job: TicketedJob) =>
-    onCluster(worker, caller, ALONE, async ({ session }) => {
-      await releaseSnapshots(session, caller.runId);
-      return settleJob(session, job);
+    onCluster(worker, caller, ALONE, async (cluster) => {
+      await releaseSnapshots(cluster.session, caller.runId);
+      const settlement = await settleJob(cluster.session, job);
+      if (settlement.receipt?.snapshotId) await refreshAfterJob(cluster, [job.destination.table]);
+      return settlement;
     }),
 });
 

@@ -1,7 +1,15 @@
+import { refreshAfterJob } from '../../lib/gateway/upkeep/refresh.js';
 import { readerTag } from '../../lib/greengage/staging/staging-table.js';
+import { requestsBeginning } from '../../lib/ledger/requests.js';
 import { commitSync, type SyncReport } from '../../lib/transfer/sync/commit.js';
 import { compareRows } from '../../lib/transfer/sync/compare.js';
-import { stagingPrefixOf, type SyncJob, type SyncRequest, type SyncRun } from '../../lib/transfer/sync/job.js';
+import {
+  stagingPrefixOf,
+  tableRequestsOf,
+  type SyncJob,
+  type SyncRequest,
+  type SyncRun,
+} from '../../lib/transfer/sync/job.js';
 import { openSync, previewSync } from '../../lib/transfer/sync/open.js';
 import type { TablePart } from '../../lib/transfer/sync/plan.js';
 import { takeRound } from '../../lib/transfer/sync/round.js';
@@ -31,7 +39,15 @@ export const syncActivities = (worker: WorkerCluster) => ({
     onCluster(worker, caller, ALONE, ({ session }) => failuresSoFar(session, run)),
 
   settleSync: (caller: TransferCaller, run: SyncRun, report?: SyncReport) =>
-    onCluster(worker, caller, ALONE, (cluster) => settleSync(cluster, run, report ?? undefined)),
+    onCluster(worker, caller, ALONE, async (cluster) => {
+      const doubts = await settleSync(cluster, run, report ?? undefined);
+      const requests = await requestsBeginning(cluster.session, tableRequestsOf(run));
+      await refreshAfterJob(
+        cluster,
+        requests.map(({ label }) => label),
+      );
+      return doubts;
+    }),
 });
 
 const asWriter = (run: SyncRun): ActivityPolicy => besideOthers(readerTag(stagingPrefixOf(run) + run.claim.generation));

@@ -3,7 +3,7 @@ import { Command, Option } from 'commander';
 import { DEFAULT_READERS, REQUEST_DEFAULTS } from '../../workflows/transfer/defaults.js';
 import type { InsertKind } from '../../workflows/transfer/insert-contracts.js';
 import { DEFAULT_GATEWAY, collect, commaSeparated, example, onDemand, parseNumber } from '../shared/flags.js';
-import { addProperty, withFilter, withRequestFlags, withScanFlags, withTableArgument } from './flags.js';
+import { addProperty, withRequestFlags, withScanFlags, withTableArgument } from './flags.js';
 import { runJob } from './jobs.js';
 
 export function addCreateCommand(iceberg: Command): void {
@@ -105,8 +105,17 @@ export function addAttachCommands(iceberg: Command): void {
   const command = iceberg
     .command('attach')
     .description('Create a view through which plain SQL reads an Iceberg table and inserts into it.')
-    .argument('<table>', 'NAMESPACE.TABLE')
-    .requiredOption('--as <name>', 'of the view')
+    .argument('[table]', 'NAMESPACE.TABLE, or with --schema a namespace')
+    .option('--as <name>', 'of the view')
+    .addOption(
+      new Option('--schema <name>', 'attach every table of the namespace in this schema').conflicts([
+        'as',
+        'select',
+        'where',
+        'snapshotId',
+        'refresh',
+      ]),
+    )
     .option(
       '--gateway <host:port>',
       `as the segments reach it; may be repeated (default: ${DEFAULT_GATEWAY})`,
@@ -117,8 +126,22 @@ export function addAttachCommands(iceberg: Command): void {
       new Option('--dist-by <how>', 'none leaves inserted rows ungrouped (default: auto)').choices(['auto', 'none']),
     )
     .option('--force-parquet', 'insert Parquet files into a table that asks for another format')
-    .option('--replace', 'attach anew under the same view, which keeps its grants');
-  withCommonFlags(withFilter(command))
+    .option('--prune-by <column>', 'filters on it skip files; or none (default: the time or identity partition)')
+    .option('--replace', 'attach anew, keeping grants and dependent views')
+    .addOption(
+      new Option('--refresh', 'renew ranges and statistics: of a view, a table, or the whole database').conflicts([
+        'replace',
+        'select',
+        'where',
+        'snapshotId',
+        'asOf',
+        'ref',
+        'distBy',
+        'printForeign',
+      ]),
+    )
+    .option('--print-foreign <server>', 'only print the DDL of a foreign table on this PXF server');
+  withCommonFlags(withScanFlags(command))
     .addHelpText('after', example('ggflow iceberg attach ggdb.events_ice --as events_ice --gateway mdw:5888'))
     .action(onDemand(async () => (await import('./attach.js')).attachTable));
 

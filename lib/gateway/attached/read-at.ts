@@ -10,6 +10,7 @@ import { MAIN_BRANCH, type TableMetadata } from '../../iceberg/format/metadata.j
 import type { TimeTravel } from '../../iceberg/scan/view.js';
 import { SESSION_ID } from '../../ledger/gateway-tables.js';
 import type { Session } from '../../postgres/session.js';
+import type { Attachment } from './attachment.js';
 
 const KINDS = ['latest', 'snapshot', 'time', 'ref'] as const;
 const heldOn = (view: string): string => `locktype = 'advisory' AND objsubid = 1 AND classid = ${view}`;
@@ -60,14 +61,17 @@ export interface ReadAtChoice {
 export async function readAtChoiceOf(
   session: Session,
   sessionId: string,
-  view: number,
+  { oid, formerOids = [] }: Pick<Attachment, 'oid' | 'formerOids'>,
 ): Promise<ReadAtChoice | undefined> {
-  const rows = await session.query<{ key: string }>(
-    `SELECT objid::bigint AS key FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-      WHERE ${heldOn('$2')} AND ${SESSION_ID} = $1 ORDER BY 1 DESC LIMIT 4`,
-    [sessionId, view],
+  // After a restore, a former oid may be another view's.
+  const rows = await session.query<{ view: number; key: string }>(
+    `SELECT classid AS view, objid::bigint AS key FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+      WHERE ${heldOn('ANY ($3::oid[])')} AND ${SESSION_ID} = $1
+        AND (classid = $2 OR NOT EXISTS (SELECT 1 FROM pg_class WHERE oid = classid)) ORDER BY 2 DESC`,
+    [sessionId, oid, [oid, ...formerOids]],
   );
-  const keys = rows.map(({ key }) => BigInt(key));
+  const newest = [oid, ...formerOids].find((each) => rows.some(({ view }) => view === each));
+  const keys = rows.flatMap(({ view, key }) => (view === newest ? BigInt(key) : [])).slice(0, 4);
   const kind = KINDS[Number(((keys[0] ?? 0n) >> 18n) & 3n)]!;
   if (kind === 'latest') return undefined;
   if (keys.length < 4 || keys.some((key, at) => key >> 16n !== (keys[0]! >> 16n) - BigInt(at)))

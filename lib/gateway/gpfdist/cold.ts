@@ -7,7 +7,7 @@ import { sum } from '../../base/collections.js';
 import { Refusal } from '../../base/errors.js';
 import { singleFlight } from '../../base/single-flight.js';
 import { readColumns } from '../../greengage/tiering/tables.js';
-import { sharesOf } from '../../iceberg/scan/fragments.js';
+import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
 import { planScan } from '../../iceberg/scan/plan.js';
 import type { Session } from '../../postgres/session.js';
 import { coldView, readPiece, writtenColumns, type ColdColumn, type Piece } from '../../transfer/offload/piece.js';
@@ -19,8 +19,10 @@ import { loadTable, pickCatalog } from '../shared/catalogs.js';
 import type { Gateway } from '../shared/gateway.js';
 import { claimedShares } from '../shared/pins.js';
 import type { SegmentScan } from '../shared/rows.js';
-import { PLAN_KEPT_MS, queryOf, sendRows, type Plan } from './read.js';
+import { PLAN_KEPT_MS, queryOf, sendRows } from './read.js';
 import type { AttachmentAddress } from './table.js';
+
+type Plan = Omit<SegmentScan, 'fragments'> & { readonly shares: readonly ReaderShare[] };
 
 /** A claim costs a commit, so a share should be worth one. */
 const SHARE_BYTES = 8 * 2 ** 20;

@@ -1,24 +1,28 @@
-// SELECT from an attached table: each segment asks once, and gets its share of one snapshot.
+// SELECT from an attached table: each segment asks once for each range that the server has kept, and gets its share of
+// one snapshot.
 import { Refusal } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
 import { singleFlight } from '../../base/single-flight.js';
-import { parseFilter } from '../../iceberg/expression/bind.js';
-import { MAIN_BRANCH, currentSchema, refByName } from '../../iceberg/format/metadata.js';
-import { fieldById } from '../../iceberg/format/schema.js';
-import { sharesOf, type ReaderShare } from '../../iceberg/scan/fragments.js';
-import { planScan } from '../../iceberg/scan/plan.js';
+import { TRUE } from '../../iceberg/expression/predicate.js';
+import { trustInStatistics } from '../../iceberg/expression/statistics.js';
+import { MAIN_BRANCH, refByName } from '../../iceberg/format/metadata.js';
+import { MAPPING_PROPERTY } from '../../iceberg/format/name-mapping.js';
+import { columnName, predicateSql, refusalSql, textLiteral } from '../../iceberg/scan/duck-sql.js';
 import type { TimeTravel, View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { unpublished } from '../../transfer/publication/records.js';
-import { cellSql } from '../../transfer/types/copy-sql.js';
+import { cellsLine } from '../../transfer/types/copy-sql.js';
 import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
+import { attachedView } from '../attached/columns.js';
 import { readAtChoiceOf, timeTravelOf } from '../attached/read-at.js';
+import { readLog } from '../attached/read-log.js';
 import { header, segmentPlaceOf, send, type Exchange } from '../http/exchange.js';
 import { Rejection } from '../http/rejection.js';
+import { divide, type Division, type RangeWork } from '../pruning/division.js';
 import type { Gateway } from '../shared/gateway.js';
-import { pinVersion, type PinnedVersion } from '../shared/pins.js';
+import { pinVersion } from '../shared/pins.js';
 import { deliverRows, type SegmentScan } from '../shared/rows.js';
-import { loadAttached, outdated, type AttachmentAddress } from './table.js';
+import { loadAttached, type AttachmentAddress } from './table.js';
 
 interface Query extends AttachmentAddress {
   readonly login: string;
@@ -27,11 +31,20 @@ interface Query extends AttachmentAddress {
   readonly segments: number;
 }
 
-export type Plan = Omit<SegmentScan, 'fragments'> & { readonly shares: readonly ReaderShare[] };
+interface Plan {
+  readonly attachment: Attachment;
+  readonly table: Table;
+  readonly view: View;
+  readonly line: string;
+  readonly token: string;
+  /** Is equal for the queries that read the same rows in the same way. */
+  readonly version: string;
+}
 
 const PUBLICATION_WAIT_MS = 120_000;
 /** Shorter than a restart of the coordinator, after which session ids repeat. */
 export const PLAN_KEPT_MS = 2000;
+const DIVISION_KEPT_MS = 20_000;
 
 /** `D` is rows, or if empty the end. `E` is an error. */
 export function frame(type: 'D' | 'E', payload: Buffer = Buffer.alloc(0)): Buffer {
@@ -63,8 +76,10 @@ async function catchUp(gateway: Gateway, database: string, { identity }: Attachm
 
 async function chooseVersion(gateway: Gateway, query: Query, attachment: Attachment, table: Table) {
   const { database, sessionId } = query;
-  const { snapshotId, ref, oid, view } = attachment;
-  const choice = await gateway.connections.shared(database, (session) => readAtChoiceOf(session, sessionId, oid));
+  const { snapshotId, ref, view } = attachment;
+  const choice = await gateway.connections.shared(database, (session) =>
+    readAtChoiceOf(session, sessionId, attachment),
+  );
   if (choice && (snapshotId ?? ref) !== undefined)
     throw new Refusal(`${view} is attached at a fixed snapshot, branch or tag, so ggflow.read_at cannot apply.`);
   const travel: TimeTravel = choice ? timeTravelOf(choice, table.metadata) : { snapshotId, ref };
@@ -76,17 +91,6 @@ async function chooseVersion(gateway: Gateway, query: Query, attachment: Attachm
   return { table: await loadAttached(gateway, attachment), travel };
 }
 
-/** The view's columns as the version has them. One that was added later is null there. */
-function viewOf(attachment: Attachment, { table, snapshot, schema }: PinnedVersion): View {
-  const columns = attachment.columns.map(({ field: { id, name } }) => {
-    const field = fieldById(schema, id) ?? fieldById(currentSchema(table.metadata), id);
-    if (!field) throw outdated(attachment, `its column "${name}" has been dropped`);
-    return { ...field, name };
-  });
-  const attached = { ...schema, fields: columns };
-  return { snapshot, schema: attached, columns, filter: parseFilter(attachment.where, attached) };
-}
-
 async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
   const { database, id, login, sessionId, command } = query;
   const attachment = await gateway.connections.shared(database, async (session) => {
@@ -95,25 +99,48 @@ async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
     throw new Rejection(403, `permission denied: ${login} needs SELECT on the attached table itself.`);
   });
   gateway.keepSwept(database);
-  const version = await pinVersion(gateway.connections, {
+  const { table, snapshot, schema, token } = await pinVersion(gateway.connections, {
     database,
     query: [id, login, sessionId, command],
     load: () => loadAttached(gateway, attachment),
     choose: (table) => chooseVersion(gateway, query, attachment, table),
   });
-  const { table } = version;
-  const view = viewOf(attachment, version);
-  const cells = attachment.columns.map(({ field: { name }, type }, at) => cellSql(view.columns[at]!, { name, type }));
-  const shares = sharesOf((await planScan(table, view)).tasks, query.segments);
-  return { table, view, shares, line: `concat(${cells.join(', chr(9), ')})` };
+  const { metadata } = table;
+  const view = attachedView(attachment, metadata, snapshot, schema);
+  const columns = attachment.columns.map(({ field: { name }, type }) => ({ name, type }));
+  const version = JSON.stringify([
+    [database, id, attachment.split, query.segments],
+    [
+      snapshot?.['snapshot-id'].toString(),
+      schema['schema-id'],
+      metadata['current-schema-id'],
+      trustInStatistics(metadata),
+    ],
+    metadata.properties[MAPPING_PROPERTY],
+  ]);
+  return { attachment, table, view, line: cellsLine(view.columns, columns), token, version };
+}
+
+/** The server would drop a row that fails its range's condition, and no other range would send it. */
+function checkedLine({ attachment, line }: Plan, { predicate }: RangeWork): string {
+  if (predicate === TRUE) return line;
+  const problem =
+    `A file of ${attachment.table} has a row that its manifest's partition or bounds leave out, so ranges could miss it. ` +
+    `Rewrite the table, or attach ${attachment.view} again with --prune-by none.`;
+  const isInRange = predicateSql(predicate, ({ id }) => columnName(id));
+  return `CASE WHEN ${isInRange} THEN ${line} ELSE ${refusalSql(textLiteral(problem))} END`;
 }
 
 export function queryOf(exchange: Exchange, address: AttachmentAddress): Query {
   const { segments } = segmentPlaceOf(exchange);
   if (header(exchange, 'X-GP-DATABASE') !== address.database)
-    throw new Rejection(403, 'This table was attached in a database of another name. Attach it again.');
+    throw new Rejection(
+      403,
+      'This table was attached in a database of another name. Run "ggflow iceberg attach --refresh" in this one.',
+    );
   return {
-    ...address,
+    database: address.database,
+    id: address.id,
     segments,
     login: header(exchange, 'X-GP-USER'),
     sessionId: header(exchange, 'X-GP-SESSION-ID', /^\d{1,10}$/),
@@ -121,13 +148,11 @@ export function queryOf(exchange: Exchange, address: AttachmentAddress): Query {
   };
 }
 
-export async function sendRows(
-  gateway: Gateway,
-  exchange: Exchange,
-  scans: AsyncIterable<SegmentScan> | readonly SegmentScan[],
-): Promise<void> {
+export async function sendRows(gateway: Gateway, exchange: Exchange, scans: AsyncIterable<SegmentScan>): Promise<void> {
   // In just this spelling. Without it, a dropped connection would pass for the end of the rows.
   exchange.response.setHeader('X-GP-PROTO', '1');
+  // A segment would keep a connection for every range until its query ends.
+  exchange.response.setHeader('Connection', 'close');
   for await (const scan of scans)
     await deliverRows(gateway, scan, exchange.signal, (lines) => send(exchange, frame('D', lines)));
   exchange.response.end(frame('D'));
@@ -135,11 +160,30 @@ export async function sendRows(
 
 export function attachedReads(gateway: Gateway): (exchange: Exchange, address: AttachmentAddress) => Promise<void> {
   const planning = singleFlight<Plan>(PLAN_KEPT_MS);
+  const dividing = singleFlight<Division>(DIVISION_KEPT_MS);
+  const log = readLog(gateway.connections);
   return async (exchange, address) => {
     const query = queryOf(exchange, address);
     const { segment, segments } = segmentPlaceOf(exchange);
-    const { shares, ...plan } = await planning(JSON.stringify(query), () => planQuery(gateway, query));
-    const fragments = shares.flatMap((share, at) => (at % segments === segment ? share.fragments : []));
-    await sendRows(gateway, exchange, [{ ...plan, fragments }]);
+    const plan = await planning(JSON.stringify(query), () => planQuery(gateway, query));
+    const { attachment, table, view, token, version } = plan;
+    const split = address.range === undefined ? undefined : attachment.split;
+    const division = await dividing(`${version} ${Boolean(split)}`, () => divide(table, view, split, segments));
+    const range = division.ranges.find(({ key }) => key === address.range);
+    if (!range) throw new Rejection(409, `The ranges of ${attachment.view} have been changed. Run the query again.`);
+    const snapshotId = view.snapshot?.['snapshot-id'].toString();
+    const logged = log({ ...query, token, view: attachment.view, snapshotId }, division, range);
+    async function* scans(): AsyncGenerator<SegmentScan> {
+      for (const { fragments, filter } of range!.batchesOf(segment))
+        yield {
+          table,
+          view: { ...view, filter },
+          fragments,
+          line: checkedLine(plan, range!),
+          series: split && version,
+        };
+      await logged;
+    }
+    await sendRows(gateway, exchange, scans());
   };
 }

@@ -77,7 +77,7 @@ function projectionOf({ request }: Exchange, count: number): number[] {
 }
 
 /** The article's option names, then those of PXF's own connector, and `catalog` for a configured name. */
-function catalogOf(option: Read): CatalogChoice {
+export function catalogOf(option: Read): CatalogChoice {
   const className = option('catalog_impl');
   const type = className === undefined ? option('catalog_type')?.toLowerCase() : catalogTypeOf(className);
   if (type !== undefined && !CATALOG_TYPES.includes(type))

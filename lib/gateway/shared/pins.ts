@@ -1,7 +1,8 @@
 // One snapshot for a whole query, or one reader for a share, whichever gateways the segments ask, and however late they do.
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { Refusal } from '../../base/errors.js';
 import { packageVersion } from '../../base/programs.js';
+import { trustInStatistics } from '../../iceberg/expression/statistics.js';
 import { schemaById, type Snapshot, type TableMetadata } from '../../iceberg/format/metadata.js';
 import type { Schema } from '../../iceberg/format/schema.js';
 import { chooseSnapshot, schemaFor, type TimeTravel } from '../../iceberg/scan/view.js';
@@ -18,6 +19,9 @@ interface Pin {
   readonly schemaId: number;
   /** Another release may divide the files differently. */
   readonly release: string;
+  /** So may a gateway that trusts other statistics. */
+  readonly trust: string;
+  readonly token: string;
 }
 
 export interface PinnedVersion {
@@ -25,6 +29,8 @@ export interface PinnedVersion {
   /** Undefined for a table that has none yet. */
   readonly snapshot: Snapshot | undefined;
   readonly schema: Schema;
+  /** Names the query for good. */
+  readonly token: string;
 }
 
 export interface PinRequest {
@@ -65,15 +71,19 @@ function pinOf(metadata: TableMetadata, travel: TimeTravel): Pin {
     snapshotId: snapshot && String(snapshot['snapshot-id']),
     schemaId: schemaFor(metadata, travel, snapshot)['schema-id'],
     release: packageVersion(),
+    trust: trustInStatistics(metadata),
+    token: randomUUID(),
   };
 }
 
-function versionOf(table: Table, { identity, snapshotId, schemaId, release }: Pin): PinnedVersion {
+function versionOf(table: Table, { identity, snapshotId, schemaId, release, trust, token }: Pin): PinnedVersion {
   requireOwnRelease(release);
   if (identity !== tableIdentity(table.metadata))
     throw new Refusal('The Iceberg table was dropped and created again meanwhile. Run the query again.');
+  if (trust !== trustInStatistics(table.metadata))
+    throw new Refusal("The Iceberg table's name mapping or use of metrics was changed meanwhile. Run the query again.");
   const snapshot = snapshotId === undefined ? undefined : chooseSnapshot(table.metadata, { snapshotId });
-  return { table, snapshot, schema: schemaById(table.metadata, schemaId) };
+  return { table, snapshot, schema: schemaById(table.metadata, schemaId), token };
 }
 
 export async function pinVersion(connections: Connections, request: PinRequest): Promise<PinnedVersion> {

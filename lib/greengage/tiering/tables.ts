@@ -1,5 +1,6 @@
 // What a table that takes a leaf's place must know of that leaf, and take from it.
 import { groupBy } from '../../base/collections.js';
+import { findRelation } from '../../postgres/relations.js';
 import { escapeIdentifier, queryValue, type Session } from '../../postgres/session.js';
 import type { Dialect } from '../cluster/dialect.js';
 
@@ -123,8 +124,10 @@ interface Grant {
 /** Afterwards `to` has the grants of `from`, or those of them that are for the privilege `only`, and no others. */
 export async function copyGrants(session: Session, from: string, to: string, only?: string): Promise<void> {
   const holders = new Set((await session.query<Grant>(GRANTS, [to])).map(({ grantee }) => grantee));
+  const columns = await readColumns(session, (await findRelation(session, to)).oid);
   const grants = (await session.query<Grant>(GRANTS, [from]))
     .filter(({ privilege }) => privilege === (only ?? privilege))
+    .filter(({ attname }) => attname === null || columns.some(({ name }) => name === attname))
     .map(({ attname, privilege, isGrantable, grantee }) => {
       const what = attname === null ? privilege : `${privilege} (${escapeIdentifier(attname)})`;
       return { what, whom: isGrantable ? `${grantee} WITH GRANT OPTION` : grantee };

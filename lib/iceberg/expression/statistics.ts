@@ -95,6 +95,19 @@ function addUnmapped(unmapped: Set<number>, type: Type, mapping: NameMapping): v
   }
 }
 
+function unmappedFields({ schemas }: TableMetadata, mapping: NameMapping): Set<number> {
+  const unmapped = new Set<number>();
+  for (const schema of schemas) addUnmapped(unmapped, schema, mapping);
+  return unmapped;
+}
+
+/** Is equal for two versions of a table if a filter skips the same files of a snapshot in both. */
+export function trustInStatistics(metadata: TableMetadata): string {
+  if (!usesMetrics(metadata)) return 'none';
+  const mapping = nameMappingOf(metadata);
+  return mapping ? `all but ${[...unmappedFields(metadata, mapping)].join()}` : 'all';
+}
+
 export type FileExtents = (file: DataFile, term: Term) => Extent;
 
 /**
@@ -106,8 +119,7 @@ export function fileExtentsOf(metadata: TableMetadata): FileExtents {
   if (!usesMetrics(metadata)) return () => ANYTHING;
   const mapping = nameMappingOf(metadata);
   if (!mapping) return columnExtent;
-  const unmapped = new Set<number>();
-  for (const schema of metadata.schemas) addUnmapped(unmapped, schema, mapping);
+  const unmapped = unmappedFields(metadata, mapping);
   const fromPartitions = new Set(
     metadata['partition-specs'].flatMap((spec) =>
       spec.fields

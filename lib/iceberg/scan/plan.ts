@@ -35,6 +35,8 @@ export interface ScanPlan {
 export interface PlanOptions {
   /** Column counts and bounds are most of a plan's memory, so data files lose them unless this is set. */
   readonly keepMetrics?: boolean;
+  /** Is shown each task, and its file with the counts and bounds. */
+  readonly inspect?: (task: FileTask, file: DataFile) => void;
   /** The paths of manifests to plan without. */
   readonly ignoredManifests?: ReadonlySet<string>;
   readonly signal?: AbortSignal;
@@ -56,7 +58,7 @@ const withoutMetrics = (file: DataFile): DataFile => ({
 export async function planScan(
   table: Table,
   { snapshot, filter }: { readonly snapshot: Snapshot | undefined; readonly filter: Predicate },
-  { keepMetrics, ignoredManifests, signal }: PlanOptions = {},
+  { keepMetrics, inspect, ignoredManifests, signal }: PlanOptions = {},
 ): Promise<ScanPlan> {
   if (snapshot?.['key-id'] !== undefined || table.metadata.properties['encryption.key-id'])
     throw new Refusal(`The table at ${table.metadata.location} uses encryption, which is not supported.`);
@@ -106,7 +108,10 @@ export async function planScan(
     const { file } = entry;
     if (!inPartitions(file)) pruning.filesSkippedByPartition++;
     else if (!fileMightMatch(filter, file, extents)) pruning.filesSkippedByBounds++;
-    else tasks.push({ ...entry, file: keepMetrics ? file : withoutMetrics(file), deletes: deletesOf(entry) });
+    else {
+      tasks.push({ ...entry, file: keepMetrics ? file : withoutMetrics(file), deletes: deletesOf(entry) });
+      inspect?.(tasks.at(-1)!, file);
+    }
   });
   return { tasks, deletes, pruning };
 }

@@ -1,7 +1,7 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { Refusal } from '../../base/errors.js';
 import type { Duck } from '../duckdb/duckdb.js';
-import { TRUE, termsOf } from '../expression/predicate.js';
+import { TRUE, termsOf, type Predicate } from '../expression/predicate.js';
 import { schemasNewestFirst } from '../format/metadata.js';
 import { nameMappingOf } from '../format/name-mapping.js';
 import { pathTo } from '../format/schema.js';
@@ -85,10 +85,17 @@ export class RowReader {
     table: Table,
     private readonly view: Omit<View, 'snapshot'>,
     signal?: AbortSignal,
+    sibling?: RowReader,
   ) {
-    this.context = { duck, table, signal, mapping: nameMappingOf(table.metadata) };
-    this.positions = new PositionDeletes(this.context);
-    this.equalities = new EqualityDeletes(this.context, this.pathOf);
+    this.context = sibling?.context ?? { duck, table, signal, mapping: nameMappingOf(table.metadata) };
+    this.positions = sibling?.positions ?? new PositionDeletes(this.context);
+    this.equalities = sibling?.equalities ?? new EqualityDeletes(this.context, this.pathOf);
+  }
+
+  /** It shares the delete files that this one has loaded, so use one at a time. */
+  withFilter(filter: Predicate): RowReader {
+    const { duck, table, signal } = this.context;
+    return new RowReader(duck, table, { ...this.view, filter }, signal, this);
   }
 
   /** An equality delete may be by a column that has since been dropped. */

@@ -1,7 +1,7 @@
 import { Refusal, messageOf } from '../../base/errors.js';
 import { noteProgress } from '../../base/progress.js';
 import type { Duck } from '../duckdb/duckdb.js';
-import { ANYTHING, mightMatch } from '../expression/bounds.js';
+import { ANYTHING, mightMatch, type Extent } from '../expression/bounds.js';
 import { TRUE, type Predicate } from '../expression/predicate.js';
 import { usesMetrics } from '../expression/statistics.js';
 import { BrokenFile } from '../format/errors.js';
@@ -76,6 +76,25 @@ export async function openFileSource(
   } catch (error) {
     await opened.close();
     throw error;
+  }
+}
+
+/** What a file's own index says of a column, for each row group. Empty if it has none. Only the footer is read. */
+export async function groupExtents(context: ReadContext, file: DataFile, { id, type }: Field): Promise<Extent[]> {
+  const { duck, table, mapping, signal } = context;
+  if (!usesMetrics(table.metadata) || !isPrimitive(type) || file.format !== 'PARQUET') return [];
+  const opened = await formatOf(file)(duck, table.storage, file, signal);
+  try {
+    const at = projectFile(file, specById(table.metadata, file.specId), opened.columns, mapping).positionOf(id);
+    const extents: Extent[] = [];
+    const note: Selection['mightMatch'] = (extentOf) => {
+      extents.push(extentOf(at!, type));
+      return false;
+    };
+    if (at !== undefined) await opened.select({ columns: new Set(), mightMatch: note });
+    return extents;
+  } finally {
+    await opened.close();
   }
 }
 

@@ -15,9 +15,9 @@ import {
 } from '../format/metadata.js';
 import { allFields, dottedName, pathTo, resolveColumn, type Schema } from '../format/schema.js';
 import { isKnownType, isPrimitive, type Field } from '../format/types.js';
+import { refuseDeepNesting } from './nesting.js';
 
-/** At most one of these. With none, the current snapshot is meant. */ import { refuseDeepNesting } from './nesting.js';
-
+/** At most one of these. With none, the current snapshot is meant. */
 export interface TimeTravel {
   readonly snapshotId?: string;
   /** ISO 8601, in UTC unless it has a zone, or milliseconds since 1970. */

@@ -19,9 +19,8 @@ export function checkedName(name: string): string {
   );
 }
 
-/** The table's qualified name as SQL, whether or not it exists yet. */
-export async function qualifiedName(session: Session, into: string, flag = '--into'): Promise<string> {
-  const tokens = new Tokens(into, flag);
+function schemaAndName(text: string, flag: string): [string | null, string] {
+  const tokens = new Tokens(text, flag);
   const part = (): string => {
     const { kind } = tokens.peek();
     if (kind !== 'word' && kind !== 'name') throw tokens.refusal("a table's name");
@@ -31,6 +30,18 @@ export async function qualifiedName(session: Session, into: string, flag = '--in
   const [schema, name] = tokens.accept('.') ? [first, part()] : [null, first];
   tokens.expectEnd('the end');
   checkedName(name);
+  return [schema, name];
+}
+
+/** A name that a person wrote as SQL, with or without a schema, made safe to put into a statement. */
+export const sqlName = (text: string, flag: string): string =>
+  schemaAndName(text, flag)
+    .flatMap((part) => (part === null ? [] : escapeIdentifier(part)))
+    .join('.');
+
+/** The table's qualified name as SQL, whether or not it exists yet. */
+export async function qualifiedName(session: Session, into: string, flag = '--into'): Promise<string> {
+  const [schema, name] = schemaAndName(into, flag);
   const [found] = await session.query<{ sql: string }>(
     `SELECT quote_ident(nspname) || '.' || quote_ident($2::text) AS sql FROM pg_catalog.pg_namespace n
       WHERE nspname = coalesce($1::text, (SELECT s.nspname::text FROM pg_catalog.pg_class c, pg_catalog.pg_namespace s

@@ -1,0 +1,82 @@
+// The reading half of an attached table: an external table of all its rows, one for each range, and a view over them.
+// The user's view stands on that one, so a change of ranges leaves it alone.
+import { makePrivate } from '../../ledger/gateway-tables.js';
+import { escapeIdentifier, escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
+import { checkedName } from '../../transfer/load/destination.js';
+import { sqlTypeOf } from '../../transfer/types/registry.js';
+import type { Field } from '../../iceberg/format/types.js';
+import { conditionSql, rangesOf, type Split } from '../pruning/ranges.js';
+import { recordMeasured, type Measurement } from '../statistics/measurement.js';
+import { storeEstimates } from '../statistics/store.js';
+
+export interface Reading {
+  readonly id: string;
+  readonly fields: readonly Field[];
+  /** Of the whole table, one for each gateway. */
+  readonly urls: readonly string[];
+}
+
+export const wholeTable = (id: string): string => `ggflow.read_${id}`;
+export const rowsView = (id: string): string => `ggflow.rows_${id}`;
+const rangeTable = (id: string, key: string): string => `${wholeTable(id)}_${key}`;
+
+export const locationSql = (urls: readonly string[]): string =>
+  `LOCATION (${urls.map(escapeLiteral).join(', ')}) FORMAT 'text' ENCODING 'UTF8'`;
+
+export const readUrls = (session: Session, id: string): Promise<string[]> =>
+  queryValue(session, 'SELECT urilocation FROM pg_exttable WHERE reloid = $1::text::regclass', [wholeTable(id)]);
+
+async function existingTables(session: Session, id: string): Promise<string[]> {
+  const rows = await session.query<{ name: string }>(
+    `SELECT 'ggflow.' || relname AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = 'ggflow' AND relname::text LIKE $1`,
+    [`read\\_${id}%`],
+  );
+  return rows.map(({ name }) => name);
+}
+
+/** Creates those that are missing. Nothing reads them until `defineRows`. */
+export async function createReadTables(session: Session, { id, fields, urls }: Reading, split?: Split): Promise<void> {
+  const existing = await existingTables(session, id);
+  const ofRanges = (split ? rangesOf(split) : []).map(({ key }) => ({ name: rangeTable(id, key), path: `/${key}` }));
+  const missing = [{ name: wholeTable(id), path: '' }, ...ofRanges].filter(({ name }) => !existing.includes(name));
+  const columns = fields.map(({ name, type }) => `${checkedName(name)} ${sqlTypeOf(type)}`).join(', ');
+  for (const { name, path } of missing)
+    await session.execute(`CREATE EXTERNAL TABLE ${name} (${columns}) ${locationSql(urls.map((url) => url + path))}`);
+  await makePrivate(
+    session,
+    missing.map(({ name }) => name),
+  );
+}
+
+async function dropTablesBut(session: Session, id: string, kept: readonly string[]): Promise<void> {
+  const unused = (await existingTables(session, id)).filter((name) => !kept.includes(name));
+  if (unused.length > 0) await session.execute(`DROP EXTERNAL TABLE ${unused.join(', ')}`);
+}
+
+export async function defineRows(session: Session, { id, fields }: Reading, split?: Split): Promise<void> {
+  const ranges = split ? rangesOf(split) : [];
+  const column = escapeIdentifier(fields.find((field) => field.id === split?.fieldId)?.name ?? '');
+  const selects = ranges.map(
+    (range) => `SELECT * FROM ${rangeTable(id, range.key)} WHERE ${conditionSql(range, column)}`,
+  );
+  await session.execute(
+    `CREATE OR REPLACE VIEW ${rowsView(id)} AS ${selects.join(' UNION ALL ') || `SELECT * FROM ${wholeTable(id)}`}`,
+  );
+  await makePrivate(session, [rowsView(id)]);
+  await dropTablesBut(session, id, [wholeTable(id), ...ranges.map(({ key }) => rangeTable(id, key))]);
+}
+
+export async function dropReading(session: Session, id: string): Promise<void> {
+  await session.execute(`DROP VIEW IF EXISTS ${rowsView(id)}`);
+  await dropTablesBut(session, id, []);
+}
+
+/** Call last in a transaction that has taken its turn. */
+export async function storeMeasurement(session: Session, id: string, { estimates, state }: Measurement): Promise<void> {
+  await recordMeasured(session, wholeTable(id), state);
+  await storeEstimates(session, [
+    { ...estimates.whole, relation: wholeTable(id) },
+    ...Array.from(estimates.ranges, ([key, estimate]) => ({ ...estimate, relation: rangeTable(id, key) })),
+  ]);
+}

@@ -1,0 +1,53 @@
+// The column that a view's ranges are of.
+import { Refusal } from '../../base/errors.js';
+import { listOf } from '../../base/phrases.js';
+import { currentSpec, type TableMetadata } from '../../iceberg/format/metadata.js';
+import { fieldByName } from '../../iceberg/format/schema.js';
+import { parseTransform } from '../../iceberg/format/transforms.js';
+import { describeType, type Field } from '../../iceberg/format/types.js';
+import { isTimeUnit, type TimeUnit } from './periods.js';
+import { canSplitBy } from './ranges.js';
+
+/** A field's id, or `auto` for whatever the table is partitioned by at the time. */
+export type PruneBy = number | 'auto' | 'none';
+
+export interface SplitColumn {
+  readonly field: Field;
+  /** Set if each partition is such a period. */
+  readonly unit?: TimeUnit;
+  readonly isPartitioned: boolean;
+}
+
+/** `columns` are the view's. One that is itself called auto or none is named in double quotes. */
+export function parsePruneBy(text: string | undefined, columns: readonly Field[]): PruneBy {
+  if (text === undefined || text === 'auto' || text === 'none') return text ?? 'auto';
+  const name = /^"(.*)"$/s.exec(text)?.[1]?.replaceAll('""', '"') ?? text;
+  const field = fieldByName({ type: 'struct', fields: columns }, name);
+  if (!field)
+    throw new Refusal(
+      `The view has no column "${name}" to prune by. It has: ${listOf(columns.map((each) => each.name))}.`,
+    );
+  if (canSplitBy(field.type)) return field.id;
+  throw new Refusal(
+    `Column "${field.name}" is ${describeType(field.type)}. Give --prune-by an integer, a decimal, a date, a timestamp or text.`,
+  );
+}
+
+/** By default the table's time partition, or else its first identity partition. */
+export function splitColumnOf(
+  metadata: TableMetadata,
+  columns: readonly Field[],
+  by: PruneBy,
+): SplitColumn | undefined {
+  const partitioned = currentSpec(metadata).fields.flatMap(({ transform, 'source-id': id }): SplitColumn[] => {
+    const field = columns.find((column) => column.id === id && canSplitBy(column.type));
+    const { name } = parseTransform(transform);
+    if (field && isTimeUnit(name)) return [{ field, unit: name, isPartitioned: true }];
+    if (field && name === 'identity')
+      return [{ field, unit: field.type === 'date' ? 'day' : undefined, isPartitioned: true }];
+    return [];
+  });
+  if (by === 'auto') return partitioned.find(({ unit }) => unit) ?? partitioned[0];
+  const field = columns.find(({ id }) => id === by);
+  return field && (partitioned.find((each) => each.field === field) ?? { field, isPartitioned: false });
+}
