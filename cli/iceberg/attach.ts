@@ -62,7 +62,7 @@ async function targetsOf(argument: string, flags: Flags): Promise<Target[]> {
   if (flags.schema === undefined)
     throw new Refusal("Give --as the view's name, or --schema a schema for a whole namespace.");
   const names = await withCatalog(flags, (catalog) => catalog.listTables(parseNamespace(argument)));
-  if (names.length === 0) throw new Refusal(`The namespace ${argument} has no tables. See "ggflow iceberg tables".`);
+  if (names.length === 0) throw new Refusal(`The namespace ${argument} has no tables. See "ggflow iceberg list".`);
   const schema = sqlName(flags.schema, '--schema');
   return names.map((name) => ({ table: formatTableName(name), as: `${schema}.${escapeIdentifier(name.name)}` }));
 }

@@ -3,7 +3,7 @@ import { Refusal } from '../../base/errors.js';
 import { parseFilter } from '../../iceberg/expression/bind.js';
 import { currentSchema, type Snapshot, type TableMetadata } from '../../iceberg/format/metadata.js';
 import { fieldById, type Schema } from '../../iceberg/format/schema.js';
-import { isPrimitive, type Field, type Type } from '../../iceberg/format/types.js';
+import { canPromote, isPrimitive, type Field, type Type } from '../../iceberg/format/types.js';
 import type { View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { tableIdentity } from '../../transfer/once/commit-once.js';
@@ -53,4 +53,12 @@ export function attachedView(
     fields: namedAsThen(attachment.filterFields ?? fields, find),
   });
   return { snapshot, schema, columns, filter };
+}
+
+/** The view's columns keep their types until it is replaced. */
+export function widenedColumn({ columns }: Attachment, view: View): Field | undefined {
+  return view.columns.find(({ type }, at) => {
+    const was = columns[at]!.field.type;
+    return isPrimitive(was) && isPrimitive(type) && was !== type && canPromote(was, type);
+  });
 }

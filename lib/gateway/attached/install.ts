@@ -20,6 +20,7 @@ import {
 import { lockViews, recreateViews, renameColumns, withDependents, type Dependent } from './dependents.js';
 import { defineSqlFunctions } from './functions.js';
 import {
+  READ_EVERYWHERE,
   createReadTables,
   defineRows,
   dropReading,
@@ -165,6 +166,7 @@ export function install(session: Session, installation: Installation): Promise<s
     // The subquery keeps the server from passing an INSERT, UPDATE or DELETE on to the readable table, as 6 would.
     const select = `SELECT * FROM (SELECT * FROM ${rowsView(id)}) iceberg WHERE ggflow.read_everywhere()`;
     await defineSqlFunctions(session);
+    await session.execute(READ_EVERYWHERE);
     const carried = old ? await replaceView(session, installation, old, columns, select) : [];
     if (!old) await session.execute(`CREATE VIEW ${view} AS ${select}`);
     await session.execute(

@@ -1,5 +1,12 @@
 // The reading half of an attached table: an external table of all its rows, one for each range, and a view over them.
 // The user's view stands on that one, so a change of ranges leaves it alone.
+//
+// ORCA would give each range a Motion of its own, and so a process on every segment. The union therefore begins with an
+// anchor: a table that has no rows, and no condition that could prune it.
+//
+// - ORCA spreads a union as its first table is spread. If that one were pruned, it would gather each range by itself.
+// - To ORCA, redistributing each range costs the same as redistributing their union. The anchor's statistics say that its
+//   rows are all alike, so redistributing it alone looks skewed, which breaks the tie.
 import { makePrivate } from '../../ledger/gateway-tables.js';
 import { escapeIdentifier, escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
 import { checkedName } from '../../transfer/load/destination.js';
@@ -20,6 +27,12 @@ export const wholeTable = (id: string): string => `ggflow.read_${id}`;
 export const rowsView = (id: string): string => `ggflow.rows_${id}`;
 const rangeTable = (id: string, key: string): string => `${wholeTable(id)}_${key}`;
 
+/** In place of a range's key. */
+export const ANCHOR = '0'.repeat(16);
+const ANCHOR_ROWS = 2;
+
+const keysOf = (split?: Split): string[] => (split ? [ANCHOR, ...rangesOf(split).map(({ key }) => key)] : []);
+
 export const locationSql = (urls: readonly string[]): string =>
   `LOCATION (${urls.map(escapeLiteral).join(', ')}) FORMAT 'text' ENCODING 'UTF8'`;
 
@@ -38,7 +51,7 @@ async function existingTables(session: Session, id: string): Promise<string[]> {
 /** Creates those that are missing. Nothing reads them until `defineRows`. */
 export async function createReadTables(session: Session, { id, fields, urls }: Reading, split?: Split): Promise<void> {
   const existing = await existingTables(session, id);
-  const ofRanges = (split ? rangesOf(split) : []).map(({ key }) => ({ name: rangeTable(id, key), path: `/${key}` }));
+  const ofRanges = keysOf(split).map((key) => ({ name: rangeTable(id, key), path: `/${key}` }));
   const missing = [{ name: wholeTable(id), path: '' }, ...ofRanges].filter(({ name }) => !existing.includes(name));
   const columns = fields.map(({ name, type }) => `${checkedName(name)} ${sqlTypeOf(type)}`).join(', ');
   for (const { name, path } of missing)
@@ -60,11 +73,10 @@ export async function defineRows(session: Session, { id, fields }: Reading, spli
   const selects = ranges.map(
     (range) => `SELECT * FROM ${rangeTable(id, range.key)} WHERE ${conditionSql(range, column)}`,
   );
-  await session.execute(
-    `CREATE OR REPLACE VIEW ${rowsView(id)} AS ${selects.join(' UNION ALL ') || `SELECT * FROM ${wholeTable(id)}`}`,
-  );
+  const first = `SELECT * FROM ${split ? rangeTable(id, ANCHOR) : wholeTable(id)}`;
+  await session.execute(`CREATE OR REPLACE VIEW ${rowsView(id)} AS ${[first, ...selects].join(' UNION ALL ')}`);
   await makePrivate(session, [rowsView(id)]);
-  await dropTablesBut(session, id, [wholeTable(id), ...ranges.map(({ key }) => rangeTable(id, key))]);
+  await dropTablesBut(session, id, [wholeTable(id), ...keysOf(split).map((key) => rangeTable(id, key))]);
 }
 
 export async function dropReading(session: Session, id: string): Promise<void> {
@@ -73,10 +85,34 @@ export async function dropReading(session: Session, id: string): Promise<void> {
 }
 
 /** Call last in a transaction that has taken its turn. */
-export async function storeMeasurement(session: Session, id: string, { estimates, state }: Measurement): Promise<void> {
+export async function storeMeasurement(
+  session: Session,
+  id: string,
+  { split, estimates, state }: Measurement,
+): Promise<void> {
   await recordMeasured(session, wholeTable(id), state);
+  const alike = estimates.whole.columns.map((column) => ({ ...column, nullFraction: 0, distinct: 1, bounds: [] }));
   await storeEstimates(session, [
+    ...(split ? [{ rows: ANCHOR_ROWS, columns: alike, relation: rangeTable(id, ANCHOR) }] : []),
     { ...estimates.whole, relation: wholeTable(id) },
     ...Array.from(estimates.ranges, ([key, estimate]) => ({ ...estimate, relation: rangeTable(id, key) })),
   ]);
 }
+
+/**
+ * Each segment reads its own share, so none may be left out. The planner chooses the readers, and a function that is
+ * declared immutable runs just before it does.
+ *
+ * It has no SET clause. The server would undo that on the segments between a driver's Bind and Execute, and lose the
+ * statement with it.
+ */
+export const READ_EVERYWHERE = `
+CREATE OR REPLACE FUNCTION ggflow.read_everywhere() RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+  segments pg_catalog.int4 := (SELECT pg_catalog.max(content) OPERATOR(pg_catalog.+) 1 FROM pg_catalog.gp_segment_configuration);
+BEGIN
+  IF pg_catalog.current_setting('gp_external_max_segs')::pg_catalog.int4 OPERATOR(pg_catalog.<) segments THEN
+    PERFORM pg_catalog.set_config('gp_external_max_segs', segments::pg_catalog.text, true);
+  END IF;
+  RETURN true;
+END $$`;

@@ -3,22 +3,21 @@
 import { Refusal } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
 import { singleFlight } from '../../base/single-flight.js';
-import { TRUE } from '../../iceberg/expression/predicate.js';
 import { trustInStatistics } from '../../iceberg/expression/statistics.js';
 import { MAIN_BRANCH, refByName } from '../../iceberg/format/metadata.js';
 import { MAPPING_PROPERTY } from '../../iceberg/format/name-mapping.js';
-import { columnName, predicateSql, refusalSql, textLiteral } from '../../iceberg/scan/duck-sql.js';
 import type { TimeTravel, View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { unpublished } from '../../transfer/publication/records.js';
-import { cellsLine } from '../../transfer/types/copy-sql.js';
 import { mayRead, readAttachment, type Attachment } from '../attached/attachment.js';
 import { attachedView } from '../attached/columns.js';
+import { lineOf, lineWithin } from '../attached/line.js';
 import { readAtChoiceOf, timeTravelOf } from '../attached/read-at.js';
 import { readLog } from '../attached/read-log.js';
+import { ANCHOR } from '../attached/reading.js';
 import { header, segmentPlaceOf, send, type Exchange } from '../http/exchange.js';
 import { Rejection } from '../http/rejection.js';
-import { divide, type Division, type RangeWork } from '../pruning/division.js';
+import { divide, type Division } from '../pruning/division.js';
 import type { Gateway } from '../shared/gateway.js';
 import { pinVersion } from '../shared/pins.js';
 import { deliverRows, type SegmentScan } from '../shared/rows.js';
@@ -107,7 +106,6 @@ async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
   });
   const { metadata } = table;
   const view = attachedView(attachment, metadata, snapshot, schema);
-  const columns = attachment.columns.map(({ field: { name }, type }) => ({ name, type }));
   const version = JSON.stringify([
     [database, id, attachment.split, query.segments],
     [
@@ -118,17 +116,7 @@ async function planQuery(gateway: Gateway, query: Query): Promise<Plan> {
     ],
     metadata.properties[MAPPING_PROPERTY],
   ]);
-  return { attachment, table, view, line: cellsLine(view.columns, columns), token, version };
-}
-
-/** The server would drop a row that fails its range's condition, and no other range would send it. */
-function checkedLine({ attachment, line }: Plan, { predicate }: RangeWork): string {
-  if (predicate === TRUE) return line;
-  const problem =
-    `A file of ${attachment.table} has a row that its manifest's partition or bounds leave out, so ranges could miss it. ` +
-    `Rewrite the table, or attach ${attachment.view} again with --prune-by none.`;
-  const isInRange = predicateSql(predicate, ({ id }) => columnName(id));
-  return `CASE WHEN ${isInRange} THEN ${line} ELSE ${refusalSql(textLiteral(problem))} END`;
+  return { attachment, table, view, line: lineOf(attachment, view), token, version };
 }
 
 export function queryOf(exchange: Exchange, address: AttachmentAddress): Query {
@@ -148,7 +136,11 @@ export function queryOf(exchange: Exchange, address: AttachmentAddress): Query {
   };
 }
 
-export async function sendRows(gateway: Gateway, exchange: Exchange, scans: AsyncIterable<SegmentScan>): Promise<void> {
+export async function sendRows(
+  gateway: Gateway,
+  exchange: Exchange,
+  scans: AsyncIterable<SegmentScan> | readonly SegmentScan[],
+): Promise<void> {
   // In just this spelling. Without it, a dropped connection would pass for the end of the rows.
   exchange.response.setHeader('X-GP-PROTO', '1');
   // A segment would keep a connection for every range until its query ends.
@@ -164,9 +156,10 @@ export function attachedReads(gateway: Gateway): (exchange: Exchange, address: A
   const log = readLog(gateway.connections);
   return async (exchange, address) => {
     const query = queryOf(exchange, address);
+    if (address.range === ANCHOR) return sendRows(gateway, exchange, []);
     const { segment, segments } = segmentPlaceOf(exchange);
     const plan = await planning(JSON.stringify(query), () => planQuery(gateway, query));
-    const { attachment, table, view, token, version } = plan;
+    const { attachment, table, view, line, token, version } = plan;
     const split = address.range === undefined ? undefined : attachment.split;
     const division = await dividing(`${version} ${Boolean(split)}`, () => divide(table, view, split, segments));
     const range = division.ranges.find(({ key }) => key === address.range);
@@ -179,7 +172,7 @@ export function attachedReads(gateway: Gateway): (exchange: Exchange, address: A
           table,
           view: { ...view, filter },
           fragments,
-          line: checkedLine(plan, range!),
+          line: lineWithin(attachment, line, range!.predicate),
           series: split && version,
         };
       await logged;

@@ -23,6 +23,11 @@ interface Attribute {
 const MOST_COMMON_VALUES = 1;
 const HISTOGRAM = 2;
 const PAGE_BYTES = 32_768;
+/**
+ * What a request from every segment costs, however few its rows. With less, the server would rather reuse a prepared
+ * statement's plan that reads all ranges than make one that reads a few.
+ */
+const PAGES_OF_A_REQUEST = 1000;
 
 const operatorOf = (name: string): string =>
   `(SELECT oid FROM pg_operator WHERE oprname = '${name}' AND oprleft = atttypid AND oprright = atttypid AND oprnamespace = 11)`;
@@ -48,7 +53,8 @@ function slotOf({ type, less, equal }: Attribute, { bounds, nullFraction, distin
 function statisticRow(attribute: Attribute, column: ColumnEstimate, rows: number, hasCollations: boolean): string {
   const [kind, operator, numbers, values] = slotOf(attribute, column);
   // As with ANALYZE, a count that grows with the table is kept as a negative fraction.
-  const distinct = column.distinct > rows / 10 && rows > 0 ? -Math.min(1, column.distinct / rows) : column.distinct;
+  const distinct =
+    column.distinct > Math.max(1, rows / 10) && rows > 0 ? -Math.min(1, column.distinct / rows) : column.distinct;
   const slots = [`${kind}, 0, 0, 0, 0`, `${operator}, 0, 0, 0, 0`, ...(hasCollations ? ['0, 0, 0, 0, 0'] : [])];
   return `(${attribute.oid}, ${attribute.number}, false, ${column.nullFraction}, ${widthOf(attribute, column)}, ${distinct},
            ${slots.join(', ')}, ${numbers}, NULL, NULL, NULL, NULL, ${values}, NULL, NULL, NULL, NULL)`;
@@ -69,8 +75,7 @@ export async function storeEstimates(session: Session, estimates: readonly Relat
       ...own.flatMap((each, at) => (columns[at] ? statisticRow(each, columns[at], rows, hasCollations) : [])),
     );
     const bytes = rows * sum(own.map((each, at) => widthOf(each, columns[at])));
-    // With no pages, the server would take the table for one that has never been measured.
-    const pages = Math.min(2 ** 31 - 1, Math.ceil(bytes / PAGE_BYTES) || 1);
+    const pages = Math.min(2 ** 31 - 1, Math.ceil(bytes / PAGE_BYTES) + PAGES_OF_A_REQUEST);
     sizes.push(`(${own[0]!.oid}::oid, ${Math.max(rows, 1)}, ${pages})`);
   }
   await session.execute('SET LOCAL allow_system_table_mods = on');

@@ -1,7 +1,6 @@
 // Renews an attached table's ranges and statistics. No query waits for it: the ranges change only while nobody reads the view.
 import { Refusal } from '../../base/errors.js';
 import { pollUntil } from '../../base/poll.js';
-import { describeType } from '../../iceberg/format/types.js';
 import { chooseSnapshot, schemaFor, type View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { TAKE_TURN } from '../../ledger/gateway-tables.js';
@@ -9,7 +8,7 @@ import { IS_RELATION_LOCK } from '../../postgres/relations.js';
 import { inTransaction, type Session } from '../../postgres/session.js';
 import { summaryOf, warnIfUnsplit, type Summary } from '../attached/attach.js';
 import { attachmentPath, definitionOf, readAttachment, type Attachment } from '../attached/attachment.js';
-import { attachedView, outdated, requireSameTable } from '../attached/columns.js';
+import { attachedView, outdated, requireSameTable, widenedColumn } from '../attached/columns.js';
 import { LOCK_WAIT_MS, install, isNotGranted } from '../attached/install.js';
 import {
   createReadTables,
@@ -64,15 +63,6 @@ async function subjectOf(attachment: Attachment): Promise<Subject> {
     table,
     view: attachedView(attachment, metadata, snapshot, schemaFor(metadata, attachment, snapshot)),
   };
-}
-
-/** The view's columns keep their types until it is replaced, and so must hold its constants. */
-function widenedColumns({ attachment, view }: Subject): string[] {
-  const isWidened = (at: number): boolean => {
-    const { type } = attachment.columns[at]!.field;
-    return typeof type === 'string' && describeType(view.columns[at]!.type) !== type;
-  };
-  return view.columns.flatMap(({ name }, at) => (isWidened(at) ? name : []));
 }
 
 export const inTurn = <Result>(session: Session, work: () => Promise<Result>): Promise<Result> =>
@@ -145,11 +135,6 @@ async function renew(
   return pending;
 }
 
-function requireSameTypes(subject: Subject): void {
-  const [widened] = widenedColumns(subject);
-  if (widened !== undefined) throw outdated(subject.attachment, `its column "${widened}" has been widened`);
-}
-
 export async function refreshAttached(
   session: Session,
   attachment: Attachment,
@@ -157,8 +142,9 @@ export async function refreshAttached(
 ): Promise<Refreshed> {
   const { warn } = options;
   const subject = await subjectOf(attachment);
-  requireSameTypes(subject);
   const { table, view } = subject;
+  const widened = widenedColumn(attachment, view);
+  if (widened) throw outdated(attachment, `its column "${widened.name}" has been widened`);
   const pruneBy = options.pruneBy === undefined ? attachment.pruneBy : parsePruneBy(options.pruneBy, view.columns);
   const urls = await readUrls(session, attachment.id);
   const gateways = options.gateways ?? urls.map((url) => url.slice(0, url.indexOf('/ggflow/')));
@@ -199,7 +185,8 @@ export async function refreshAttached(
 /** Returns whether it was due. */
 export async function refreshAttachedIfDue(session: Session, attachment: Attachment): Promise<boolean> {
   const subject = await subjectOf(attachment);
-  if (widenedColumns(subject).length > 0) return false;
+  // Its columns might not hold the bounds.
+  if (widenedColumn(attachment, subject.view)) return false;
   const relation = wholeTable(attachment.id);
   const state = await readMeasured(session, relation);
   const isDue =
