@@ -98,12 +98,12 @@ chaos: build tools pyiceberg
 	CHAOS_SEEDS=$(SEEDS) ICEBERG_CHAOS=all $(JEST) --selectProjects chaos --maxConcurrency 3
 	MODEL_ROUNDS=5 $(JEST) test/scenarios/transfer/merge
 
-BENCHES = startup planner reading gateway shrink online small-tables moves workers insert load maintain sync
+BENCHES = startup planner reading gateway attached shrink online small-tables moves workers insert load maintain sync
 
 .tools/tpchgen/bin/tpchgen-cli:
 	python3 -m venv .tools/tpchgen
 	.tools/tpchgen/bin/pip install --quiet --disable-pip-version-check 'tpchgen-cli==2.*'
 
 # Those of a rebalance and the gateway need a disposable cluster, and say so where there is none. Spark needs Java 17 or later, and Maven.
-bench: build tools pyiceberg .tools/spark/fetched .tools/tpchgen/bin/tpchgen-cli
+bench: build tools pyiceberg tpch .tools/spark/fetched .tools/tpchgen/bin/tpchgen-cli
 	missed=0; for name in $(BENCHES); do node dist/bench/$$name.js || missed=1; done; exit $$missed

@@ -9,15 +9,25 @@ export interface Spread {
 
 const MOST_SPREADS = 128;
 
-/** Keeps the list short by joining neighbours. */
+const join = (left: Spread, right: Spread): Spread => ({
+  lower: left.lower,
+  upper: Math.max(left.upper, right.upper),
+  rows: left.rows + right.rows,
+});
+
+const areaOf = ({ lower, upper, rows }: Spread): number => (upper - lower) * rows;
+
+/** Keeps the list short, by joining the neighbours whose rows that smears least. */
 export function addSpread(spreads: Spread[], spread: Spread): void {
   spreads.push(spread);
   if (spreads.length < MOST_SPREADS) return;
-  const sorted = spreads.splice(0).sort((left, right) => left.lower - right.lower);
-  for (const pair of batchesOf(sorted, 2)) {
-    const upper = Math.max(...pair.map((each) => each.upper));
-    spreads.push({ lower: pair[0]!.lower, upper, rows: sum(pair.map(({ rows }) => rows)) });
-  }
+  const pairs = batchesOf(
+    spreads.splice(0).sort((left, right) => left.lower - right.lower),
+    2,
+  ) as [Spread, Spread][];
+  const smear = ([left, right]: [Spread, Spread]): number => areaOf(join(left, right)) - areaOf(left) - areaOf(right);
+  for (const [at, pair] of pairs.sort((left, right) => smear(left) - smear(right)).entries())
+    spreads.push(...(at < pairs.length / 2 ? [join(...pair)] : pair));
 }
 
 function rowsUpTo({ lower, upper, rows }: Spread, value: number): number {

@@ -83,6 +83,13 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
       });
     }));
 
+  test('a plan that is kept does not go on pruning for a time zone that has changed', async () => {
+    const script = (table) => `${settings}
+      PREPARE q AS SELECT count(*) FROM ${table} WHERE ts >= date '2020-03-01' AND ts < timestamp '2020-04-01';
+      EXECUTE q; SET TimeZone = 'Asia/Tokyo'; EXECUTE q; SET TimeZone = 'America/Lima'; EXECUTE q`;
+    expect(await lake.psql(script('lake.decade'))).toEqual(await lake.psql(script('lake.decade_copy')));
+  });
+
   test('ggflow.reads shows what was read and skipped', async () => {
     const last = `SELECT relation, files_read, files_skipped, ranges_read, ranges_skipped, bytes_read FROM ggflow.reads
                    WHERE session_id = current_setting('gp_session_id')::int ORDER BY began DESC LIMIT 1;`;

@@ -101,6 +101,8 @@ test('the printed DDL makes a foreign table, which gets statistics, and later on
     `SELECT n_distinct, histogram_bounds::text AS bounds FROM pg_stats WHERE tablename = 'Part ft' AND attname = 'p_size'`,
   );
   expect(size).toEqual({ n_distinct: 50, bounds: expect.stringMatching(/^\{1,.*,50\}$/) });
+  // The wrapper's own figure, as the manual says.
+  expect(await estimatedRows(lake, 'TABLE lake."Part ft"', use('planner'))).toBe(1000);
   await lake.insert('part', { from: 'lake.part' });
   expect(await stated()).toBe(2 * rows);
 });

@@ -43,6 +43,7 @@ const EFFECTS = {
   sweepOutbox: (world) => (world.commits ? [] : ['0'.repeat(32)]),
   publishInsert: (world) => commit(world, { state: 'published', snapshotId: '7' }),
   settleInsert: () => undefined,
+  refreshAttached: () => [],
 };
 
 const mocked =
