@@ -88,9 +88,10 @@ async function forEach<Item extends { table: string }, Result>(
   return { tables, failures };
 }
 
-function describeSummary({ estimatedRows, pruneBy, ranges }: Summary): string {
+function describeSummary({ estimatedRows, pruneBy, ranges, needsPlanner }: Summary): string {
   const rows = `About ${counted(estimatedRows, 'row')}`;
-  return ranges ? `${rows}, in ${ranges} ranges of ${pruneBy}.` : `${rows}, all of which every query reads.`;
+  if (!ranges) return `${rows}, all of which every query reads.`;
+  return `${rows}, in ${ranges} ranges of ${pruneBy}.${needsPlanner ? ' Its queries go to the Postgres planner.' : ''}`;
 }
 
 function describeAttached(attached: Attached): string {

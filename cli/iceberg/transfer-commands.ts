@@ -127,6 +127,11 @@ export function addAttachCommands(iceberg: Command): void {
     )
     .option('--force-parquet', 'insert Parquet files into a table that asks for another format')
     .option('--prune-by <column>', 'filters on it skip files; or none (default: the time or identity partition)')
+    .option(
+      '--max-ranges <count>',
+      'at most so many (default: 160); with up to 12, ORCA still plans its queries',
+      parseNumber,
+    )
     .option('--replace', 'attach anew, keeping grants and dependent views')
     .addOption(
       new Option('--refresh', 'renew ranges and statistics: of a view, a table, or the whole database').conflicts([

@@ -8,20 +8,20 @@ import type { Session } from '../../postgres/session.js';
 import { requireWritable } from '../../transfer/insert/writable.js';
 import { qualifiedName } from '../../transfer/load/destination.js';
 import { tableIdentity } from '../../transfer/once/commit-once.js';
-import { parsePruneBy, type PruneBy } from '../pruning/column.js';
+import { parsePruning, type Pruning, type PruningFlags } from '../pruning/column.js';
 import { rangesOf } from '../pruning/ranges.js';
 import { loadTable } from '../shared/catalogs.js';
 import { findSplit, measure, type Measurement } from '../statistics/measurement.js';
 import { install, prepareDatabase, replacedBy, uninstall, type Installation } from './install.js';
+import { needsPlanner } from './reading.js';
 
-export interface AttachRequest extends CatalogChoice, ScanRequest, Pick<Installation, 'gateways' | 'warn'> {
+export interface AttachRequest
+  extends CatalogChoice, ScanRequest, PruningFlags, Pick<Installation, 'gateways' | 'warn'> {
   readonly table: string;
   /** The view's name, as SQL spells it. */
   readonly as: string;
   /** With `none`, inserted rows are not regrouped by partition. */
   readonly distBy?: 'auto' | 'none';
-  /** A column, `auto` or `none`. */
-  readonly pruneBy?: string;
   readonly forceParquet?: boolean;
   readonly replace?: boolean;
 }
@@ -32,6 +32,8 @@ export interface Summary {
   /** Neither is set if every query reads the whole table. */
   readonly pruneBy?: string;
   readonly ranges?: number;
+  /** Whether ORCA leaves the statements that read it to the Postgres planner. */
+  readonly needsPlanner?: boolean;
 }
 
 export interface Attached extends Summary {
@@ -69,15 +71,16 @@ export const summaryOf = ({ columns }: View, { split, estimates }: Measurement):
   estimatedRows: estimates.whole.rows,
   pruneBy: columns.find(({ id }) => id === split?.fieldId)?.name,
   ranges: split && rangesOf(split).length,
+  needsPlanner: needsPlanner(split),
 });
 
 export function warnIfUnsplit(
   view: View,
-  by: PruneBy,
+  { pruneBy }: Pruning,
   { split, estimates }: Measurement,
   warn: Installation['warn'],
 ): void {
-  const column = view.columns.find(({ id }) => id === by);
+  const column = view.columns.find(({ id }) => id === pruneBy);
   if (column && !split && estimates.whole.rows > 0)
     warn(
       `Too few files or row groups differ in "${column.name}" to skip any. Sort the table by it, and refresh the view.`,
@@ -91,7 +94,7 @@ export async function attach(session: Session, request: AttachRequest): Promise<
   const loaded = await loadTable(choice, table);
   const { metadata } = loaded;
   const rows = resolveView(metadata, request);
-  const pruneBy = parsePruneBy(request.pruneBy, rows.columns);
+  const pruning = parsePruning(request, rows.columns);
   const readOnly = whyReadOnly(table, metadata, request);
   const snapshotId =
     (request.snapshotId ?? request.asOf) === undefined ? undefined : String(rows.snapshot!['snapshot-id']);
@@ -99,8 +102,8 @@ export async function attach(session: Session, request: AttachRequest): Promise<
   await prepareDatabase(session);
   await replacedBy(session, view, mayReplace);
 
-  const measurement = await measure(loaded, rows, await findSplit(session, loaded, rows, pruneBy));
-  warnIfUnsplit(rows, pruneBy, measurement, warn);
+  const measurement = await measure(loaded, rows, await findSplit(session, loaded, rows, pruning));
+  warnIfUnsplit(rows, pruning, measurement, warn);
   const definition = {
     ...choice,
     table,
@@ -111,7 +114,7 @@ export async function attach(session: Session, request: AttachRequest): Promise<
     filterFields: where !== undefined && select !== undefined ? rows.schema.fields : undefined,
     isWritable: !readOnly,
     distBy,
-    pruneBy,
+    ...pruning,
   };
   const carried = await install(session, {
     view,

@@ -4,14 +4,14 @@ import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { queryValue, type Session } from '../../postgres/session.js';
 import type { SqlType } from '../../postgres/types.js';
-import type { PruneBy } from '../pruning/column.js';
+import type { Pruning } from '../pruning/column.js';
 import type { Split } from '../pruning/ranges.js';
 
 /** Version 1 has neither ranges nor a list of columns, and is read as it is. */
 export const ATTACHMENT_FORMAT = 2;
 
 /** Plain JSON, without secrets. */
-export interface AttachmentDefinition extends CatalogChoice {
+export interface AttachmentDefinition extends CatalogChoice, Pruning {
   readonly catalog: string;
   readonly table: string;
   /** See `tableIdentity`. */
@@ -25,8 +25,6 @@ export interface AttachmentDefinition extends CatalogChoice {
   readonly filterFields?: readonly Field[];
   readonly isWritable: boolean;
   readonly distBy?: 'auto' | 'none';
-  /** Unset in version 1. */
-  readonly pruneBy?: PruneBy;
   readonly split?: Split;
   /** Of the views that this one has replaced, newest first. A session's choice of a version may still name one. */
   readonly formerOids?: readonly number[];

@@ -1,12 +1,17 @@
 // The reading half of an attached table: an external table of all its rows, one for each range, and a view over them.
 // The user's view stands on that one, so a change of ranges leaves it alone.
 //
-// ORCA would give each range a Motion of its own, and so a process on every segment. The union therefore begins with an
-// anchor: a table that has no rows, and no condition that could prune it.
+// ORCA copes badly with a wide union. It took minutes and gigabytes to plan TPC-H's Q21 over 88 ranges, and it may give
+// each range a Motion, which is a process on every segment. So a view of many ranges says LATERAL, which means nothing here
+// but makes ORCA leave the statement to the Postgres planner.
+//
+// A view of few ranges stays with ORCA, and begins with an anchor: a table that has no rows, and that no filter prunes.
 //
 // - ORCA spreads a union as its first table is spread. If that one were pruned, it would gather each range by itself.
 // - To ORCA, redistributing each range costs the same as redistributing their union. The anchor's statistics say that its
 //   rows are all alike, so redistributing it alone looks skewed, which breaks the tie.
+// - ORCA compares a timestamptz with a date in the session's time zone, and would keep that plan when the zone changes.
+//   The anchor's condition calls now(), and a plan that has done so is not kept.
 import { makePrivate } from '../../ledger/gateway-tables.js';
 import { escapeIdentifier, escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
 import { checkedName } from '../../transfer/load/destination.js';
@@ -31,7 +36,15 @@ const rangeTable = (id: string, key: string): string => `${wholeTable(id)}_${key
 export const ANCHOR = '0'.repeat(16);
 const ANCHOR_ROWS = 2;
 
-const keysOf = (split?: Split): string[] => (split ? [ANCHOR, ...rangesOf(split).map(({ key }) => key)] : []);
+const MOST_RANGES_FOR_ORCA = 12;
+
+export const needsPlanner = (split?: Split): boolean =>
+  split !== undefined && rangesOf(split).length > MOST_RANGES_FOR_ORCA;
+
+function keysOf(split?: Split): string[] {
+  if (!split) return [];
+  return [...(needsPlanner(split) ? [] : [ANCHOR]), ...rangesOf(split).map(({ key }) => key)];
+}
 
 export const locationSql = (urls: readonly string[]): string =>
   `LOCATION (${urls.map(escapeLiteral).join(', ')}) FORMAT 'text' ENCODING 'UTF8'`;
@@ -67,14 +80,19 @@ async function dropTablesBut(session: Session, id: string, kept: readonly string
   if (unused.length > 0) await session.execute(`DROP EXTERNAL TABLE ${unused.join(', ')}`);
 }
 
-export async function defineRows(session: Session, { id, fields }: Reading, split?: Split): Promise<void> {
-  const ranges = split ? rangesOf(split) : [];
-  const column = escapeIdentifier(fields.find((field) => field.id === split?.fieldId)?.name ?? '');
-  const selects = ranges.map(
-    (range) => `SELECT * FROM ${rangeTable(id, range.key)} WHERE ${conditionSql(range, column)}`,
-  );
-  const first = `SELECT * FROM ${split ? rangeTable(id, ANCHOR) : wholeTable(id)}`;
-  await session.execute(`CREATE OR REPLACE VIEW ${rowsView(id)} AS ${[first, ...selects].join(' UNION ALL ')}`);
+function rowsSql({ id, fields }: Reading, split?: Split): string {
+  if (!split) return `SELECT * FROM ${wholeTable(id)}`;
+  const column = escapeIdentifier(fields.find((field) => field.id === split.fieldId)!.name);
+  const union = rangesOf(split)
+    .map((range) => `SELECT * FROM ${rangeTable(id, range.key)} WHERE ${conditionSql(range, column)}`)
+    .join(' UNION ALL ');
+  if (needsPlanner(split)) return `SELECT * FROM LATERAL (${union}) ranges`;
+  return `SELECT * FROM ${rangeTable(id, ANCHOR)} WHERE now() IS NOT NULL UNION ALL ${union}`;
+}
+
+export async function defineRows(session: Session, reading: Reading, split?: Split): Promise<void> {
+  const { id } = reading;
+  await session.execute(`CREATE OR REPLACE VIEW ${rowsView(id)} AS ${rowsSql(reading, split)}`);
   await makePrivate(session, [rowsView(id)]);
   await dropTablesBut(session, id, [wholeTable(id), ...keysOf(split).map((key) => rangeTable(id, key))]);
 }
@@ -93,7 +111,9 @@ export async function storeMeasurement(
   await recordMeasured(session, wholeTable(id), state);
   const alike = estimates.whole.columns.map((column) => ({ ...column, nullFraction: 0, distinct: 1, bounds: [] }));
   await storeEstimates(session, [
-    ...(split ? [{ rows: ANCHOR_ROWS, columns: alike, relation: rangeTable(id, ANCHOR) }] : []),
+    ...(keysOf(split).includes(ANCHOR)
+      ? [{ rows: ANCHOR_ROWS, columns: alike, relation: rangeTable(id, ANCHOR) }]
+      : []),
     { ...estimates.whole, relation: wholeTable(id) },
     ...Array.from(estimates.ranges, ([key, estimate]) => ({ ...estimate, relation: rangeTable(id, key) })),
   ]);

@@ -1,4 +1,4 @@
-// The column that a view's ranges are of.
+// The column that a view's ranges are of, and how many it may have.
 import { Refusal } from '../../base/errors.js';
 import { listOf } from '../../base/phrases.js';
 import { currentSpec, type TableMetadata } from '../../iceberg/format/metadata.js';
@@ -9,7 +9,23 @@ import { isTimeUnit, type TimeUnit } from './periods.js';
 import { canSplitBy } from './ranges.js';
 
 /** A field's id, or `auto` for whatever the table is partitioned by at the time. */
-export type PruneBy = number | 'auto' | 'none';
+type PruneBy = number | 'auto' | 'none';
+
+/** What a person has asked for. Plain JSON. */
+export interface Pruning {
+  /** Unset in an attachment of version 1, which has no ranges. */
+  readonly pruneBy?: PruneBy;
+  readonly maxRanges?: number;
+}
+
+export interface PruningFlags {
+  /** A column, `auto` or `none`. */
+  readonly pruneBy?: string;
+  readonly maxRanges?: number;
+}
+
+export const MOST_RANGES = 160;
+const FEWEST_RANGES = 7;
 
 export interface SplitColumn {
   readonly field: Field;
@@ -19,8 +35,8 @@ export interface SplitColumn {
 }
 
 /** `columns` are the view's. One that is itself called auto or none is named in double quotes. */
-export function parsePruneBy(text: string | undefined, columns: readonly Field[]): PruneBy {
-  if (text === undefined || text === 'auto' || text === 'none') return text ?? 'auto';
+function parsePruneBy(text: string, columns: readonly Field[]): PruneBy {
+  if (text === 'auto' || text === 'none') return text;
   const name = /^"(.*)"$/s.exec(text)?.[1]?.replaceAll('""', '"') ?? text;
   const field = fieldByName({ type: 'struct', fields: columns }, name);
   if (!field)
@@ -31,6 +47,22 @@ export function parsePruneBy(text: string | undefined, columns: readonly Field[]
   throw new Refusal(
     `Column "${field.name}" is ${describeType(field.type)}. Give --prune-by an integer, a decimal, a date, a timestamp or text.`,
   );
+}
+
+/** What the flags leave out stays as it is in `earlier`. */
+export function parsePruning(
+  flags: PruningFlags,
+  columns: readonly Field[],
+  earlier: Pruning = { pruneBy: 'auto' },
+): Pruning {
+  const { pruneBy, maxRanges = earlier.maxRanges } = flags;
+  if (
+    maxRanges !== undefined &&
+    !(Number.isInteger(maxRanges) && maxRanges >= FEWEST_RANGES && maxRanges <= MOST_RANGES)
+  )
+    throw new Refusal(`Give --max-ranges a whole number from ${FEWEST_RANGES} to ${MOST_RANGES}.`);
+  if (pruneBy !== undefined) return { pruneBy: parsePruneBy(pruneBy, columns), maxRanges };
+  return { pruneBy: earlier.pruneBy ?? (maxRanges === undefined ? undefined : 'auto'), maxRanges };
 }
 
 /** By default the table's time partition, or else its first identity partition. */

@@ -6,7 +6,7 @@ import type { View } from '../../iceberg/scan/view.js';
 import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { queryValue, type Session } from '../../postgres/session.js';
-import { splitColumnOf, type PruneBy } from '../pruning/column.js';
+import { MOST_RANGES, splitColumnOf, type Pruning } from '../pruning/column.js';
 import { chooseSplit } from '../pruning/cuts.js';
 import { predicateOf, rangesOf, type Split } from '../pruning/ranges.js';
 import { readZones } from '../pruning/zones.js';
@@ -31,7 +31,6 @@ export interface Measurement {
   readonly state: Measured;
 }
 
-const MOST_RANGES = 160;
 /** Each range repeats the columns in the catalog, and in every plan. */
 const MOST_COLUMNS_IN_ALL = 32_000;
 const NOTABLE_GROWTH = 0.1;
@@ -45,14 +44,20 @@ function rowsOf(snapshot?: Snapshot): number | undefined {
   return records === undefined ? undefined : Number(records) - Number(deletes);
 }
 
-export async function findSplit(session: Session, table: Table, view: View, by: PruneBy): Promise<Split | undefined> {
-  const column = splitColumnOf(table.metadata, view.columns, by);
+export async function findSplit(
+  session: Session,
+  table: Table,
+  view: View,
+  pruning: Pruning,
+): Promise<Split | undefined> {
+  const { pruneBy = 'none', maxRanges = MOST_RANGES } = pruning;
+  const column = splitColumnOf(table.metadata, view.columns, pruneBy);
   if (!column) return undefined;
   const isUtf8 = await queryValue<boolean>(session, `SELECT getdatabaseencoding() = 'UTF8'`);
   return chooseSplit({
     ...column,
     zones: await readZones(table, view, column.field, !column.isPartitioned),
-    mostRanges: Math.min(MOST_RANGES, Math.floor(MOST_COLUMNS_IN_ALL / view.columns.length)),
+    mostRanges: Math.min(maxRanges, Math.floor(MOST_COLUMNS_IN_ALL / view.columns.length)),
     canHold: (text) => (isUtf8 ? !text.includes('\0') : /^[ -~]*$/.test(text)),
   });
 }

@@ -19,7 +19,7 @@ import {
   wholeTable,
   type Reading,
 } from '../attached/reading.js';
-import { parsePruneBy, type PruneBy } from '../pruning/column.js';
+import { parsePruning, type Pruning, type PruningFlags } from '../pruning/column.js';
 import type { Split } from '../pruning/ranges.js';
 import { loadTable } from '../shared/catalogs.js';
 import {
@@ -37,10 +37,9 @@ export interface Refreshed extends Summary {
   readonly table: string;
 }
 
-export interface RefreshOptions {
+export interface RefreshOptions extends PruningFlags {
   /** New ones, as for a database that was restored elsewhere. */
   readonly gateways?: readonly string[];
-  readonly pruneBy?: string;
   readonly warn: (warning: string) => void;
 }
 
@@ -76,24 +75,28 @@ const isInUse = async (session: Session, { id }: Attachment): Promise<boolean> =
     `SELECT 1 FROM pg_locks WHERE ${IS_RELATION_LOCK} AND relation = '${rowsView(id)}'::regclass`,
   )) > 0;
 
+const isAsAsked = (attachment: Pruning, { pruneBy, maxRanges }: Pruning): boolean =>
+  attachment.pruneBy === pruneBy && attachment.maxRanges === maxRanges;
+
 /** False if the view is in use. A query holds it until its transaction ends, so none sees the ranges change. */
 async function changeRanges(
   session: Session,
   attachment: Attachment,
   reading: Reading,
-  pruneBy: PruneBy,
+  pruning: Pruning,
   split?: Split,
 ) {
   if (await isInUse(session, attachment)) return false;
   return inTurn(session, async () => {
     const definition = definitionOf(await readAttachment(session, attachment.id));
+    if (!isAsAsked(definition, attachment)) throw new Refusal(`${attachment.view} was refreshed by another meanwhile.`);
     // Another refresh may have dropped them meanwhile.
     await createReadTables(session, reading, split);
     await session.execute(`SET LOCAL lock_timeout = ${LOCK_WAIT_MS}`);
     await defineRows(session, reading, split);
     await session.execute('UPDATE ggflow.attachment SET definition = $2 WHERE id = $1', [
       attachment.id,
-      JSON.stringify({ ...definition, pruneBy, split }),
+      JSON.stringify({ ...definition, ...pruning, split }),
     ]);
     return true;
   }).catch((error: unknown) => {
@@ -102,12 +105,7 @@ async function changeRanges(
   });
 }
 
-async function renew(
-  session: Session,
-  subject: Subject,
-  pruneBy: PruneBy | undefined,
-  patienceMs: number,
-): Promise<Measurement> {
+async function renew(session: Session, subject: Subject, pruning: Pruning, patienceMs: number): Promise<Measurement> {
   const { attachment, table, view } = subject;
   const { id } = attachment;
   const reading = { id, fields: attachment.columns.map(({ field }) => field), urls: await readUrls(session, id) };
@@ -116,13 +114,13 @@ async function renew(
       await createReadTables(session, reading, measurement.split);
       await storeMeasurement(session, id, measurement);
     });
-  const split = pruneBy === undefined ? undefined : await findSplit(session, table, view, pruneBy);
-  const isChanged = pruneBy !== attachment.pruneBy || JSON.stringify(split) !== JSON.stringify(attachment.split);
+  const split = await findSplit(session, table, view, pruning);
+  const isChanged = !isAsAsked(attachment, pruning) || JSON.stringify(split) !== JSON.stringify(attachment.split);
   const measurement = await measure(table, view, split);
   await store({ ...measurement, state: { ...measurement.state, isPending: isChanged } });
   if (!isChanged) return measurement;
 
-  const hasChanged = await pollUntil(() => changeRanges(session, attachment, reading, pruneBy!, split), {
+  const hasChanged = await pollUntil(() => changeRanges(session, attachment, reading, pruning, split), {
     timeoutMs: patienceMs,
   });
   if (hasChanged) {
@@ -145,7 +143,8 @@ export async function refreshAttached(
   const { table, view } = subject;
   const widened = widenedColumn(attachment, view);
   if (widened) throw outdated(attachment, `its column "${widened.name}" has been widened`);
-  const pruneBy = options.pruneBy === undefined ? attachment.pruneBy : parsePruneBy(options.pruneBy, view.columns);
+  const pruning = parsePruning(options, view.columns, attachment);
+  const { pruneBy } = pruning;
   const urls = await readUrls(session, attachment.id);
   const gateways = options.gateways ?? urls.map((url) => url.slice(0, url.indexOf('/ggflow/')));
   const path = attachmentPath(session.client.database!, attachment.id);
@@ -154,8 +153,8 @@ export async function refreshAttached(
   let measurement;
   if (hasMoved || (attachment.pruneBy === undefined && pruneBy !== undefined)) {
     const { view: name, columns } = attachment;
-    const definition = { ...definitionOf(attachment), pruneBy: pruneBy ?? 'auto' };
-    measurement = await measure(table, view, await findSplit(session, table, view, definition.pruneBy));
+    const definition = { ...definitionOf(attachment), ...pruning, pruneBy: pruneBy ?? 'auto' };
+    measurement = await measure(table, view, await findSplit(session, table, view, definition));
     const fields = columns.map(({ field }) => field);
     await install(session, {
       view: name,
@@ -168,12 +167,12 @@ export async function refreshAttached(
       warn,
     });
   } else {
-    measurement = await renew(session, subject, pruneBy, PATIENCE_MS);
+    measurement = await renew(session, subject, pruning, PATIENCE_MS);
     if (pruneBy === undefined)
       warn(`${attachment.view} is from release 0.1.0, and has no ranges. --replace gives it some.`);
   }
-  if (!measurement.state.isPending) warnIfUnsplit(view, pruneBy ?? 'auto', measurement, warn);
-  else if (pruneBy !== attachment.pruneBy)
+  if (!measurement.state.isPending) warnIfUnsplit(view, pruning, measurement, warn);
+  else if (!isAsAsked(attachment, pruning))
     throw new Refusal(`${attachment.view} is in use, so its ranges stay. Run this again later.`);
   else
     warn(
@@ -194,6 +193,6 @@ export async function refreshAttachedIfDue(session: Session, attachment: Attachm
     !(await hasStatistics(session, relation)) ||
     (state.isPending && !(await isInUse(session, attachment))) ||
     (await hasOutgrown(state, subject.table, subject.view, attachment.split));
-  if (isDue) await renew(session, subject, attachment.pruneBy, 0);
+  if (isDue) await renew(session, subject, parsePruning({}, [], attachment), 0);
   return isDue;
 }

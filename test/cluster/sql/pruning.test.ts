@@ -30,12 +30,21 @@ beforeAll(async () => {
     pruneBy: 'ts',
     ranges: 125,
   });
+  await lake.psql(
+    `CREATE TABLE lake.spring_copy AS SELECT * FROM lake.decade_copy WHERE ts >= '2020-01-01Z' AND ts < '2020-08-01Z'`,
+  );
+  expect(await fill('spring', 'lake.spring_copy', { partitionBy: 'month(ts)' })).toMatchObject({
+    ranges: 12,
+    needsPlanner: false,
+  });
   [inMarch] = await lake.psql(`${UTC} SELECT count(*) FROM lake.decade_copy WHERE ${MARCH}`);
   await lake.psql(`
     CREATE FUNCTION lake.count_from(timestamptz) RETURNS bigint LANGUAGE plpgsql AS
       $$ BEGIN RETURN (SELECT count(*) FROM lake.decade WHERE ts >= $1 AND ts < $1 + interval '1 month'); END $$;
     CREATE FUNCTION lake.rows_in(timestamptz, timestamptz) RETURNS SETOF lake.decade LANGUAGE sql STABLE AS
       'SELECT * FROM lake.decade WHERE ts >= $1 AND ts < $2';
+    CREATE FUNCTION lake.spring_rows(timestamptz, timestamptz) RETURNS SETOF lake.spring LANGUAGE sql STABLE AS
+      'SELECT * FROM lake.spring WHERE ts >= $1 AND ts < $2';
     CREATE FUNCTION lake.count_march() RETURNS bigint LANGUAGE sql AS $$ SELECT count(*) FROM lake.decade WHERE ${MARCH} $$`);
 });
 afterAll(() => lake.close());
@@ -55,10 +64,7 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
       RUNS,
     ],
     ['a PL/pgSQL function', `SELECT lake.count_from('2020-03-01');`.repeat(RUNS), RUNS],
-    // ORCA does not inline it, and so plans its query without the values.
-    ...(optimizer === 'orca'
-      ? []
-      : [['an SQL function of rows', `SELECT count(*) FROM lake.rows_in('2020-03-01', '2020-04-01');`, 1]]),
+    ['an SQL function of rows', `SELECT count(*) FROM lake.rows_in('2020-03-01', '2020-04-01');`, 1],
     ['an SQL function with constants', 'SELECT lake.count_march();', 1],
     [
       'a statement of 10 kB',
@@ -87,7 +93,8 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
     const script = (table) => `${settings}
       PREPARE q AS SELECT count(*) FROM ${table} WHERE ts >= date '2020-03-01' AND ts < timestamp '2020-04-01';
       EXECUTE q; SET TimeZone = 'Asia/Tokyo'; EXECUTE q; SET TimeZone = 'America/Lima'; EXECUTE q`;
-    expect(await lake.psql(script('lake.decade'))).toEqual(await lake.psql(script('lake.decade_copy')));
+    const wanted = await lake.psql(script('lake.decade_copy'));
+    expect([await lake.psql(script('lake.decade')), await lake.psql(script('lake.spring'))]).toEqual([wanted, wanted]);
   });
 
   test('ggflow.reads shows what was read and skipped', async () => {
@@ -100,17 +107,28 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
     );
     expect(lines[1]).toBe(`lake.decade|1|${files.length - 1}|1|124|${files.find(isMarch).sizeInBytes}`);
     expect(lines[3]).toBe(`lake.decade|${files.length}|0|125|0|${bytes}`);
-    expect(/Postgres/.test(await plan(lake, count, settings))).toBe(optimizer === 'planner');
+  });
+
+  test('ORCA plans over a few ranges, also for parameters, and leaves many to the planner', async () => {
+    const isByPlanner = async (table) => /Postgres/.test(await plan(lake, `SELECT id FROM lake.${table}`, settings));
+    expect([await isByPlanner('spring'), await isByPlanner('decade')]).toEqual([optimizer === 'planner', true]);
+    const script = `PREPARE q (timestamptz, timestamptz) AS SELECT count(*) FROM lake.spring WHERE ts >= $1 AND ts < $2;
+      ${`EXECUTE q ('2020-03-01', '2020-04-01');`.repeat(RUNS)}`;
+    expect(await withOnlyFiles(lake, 'spring', isMarch, () => lake.psql(settings + script))).toEqual(
+      Array(RUNS).fill(inMarch),
+    );
+    const inlined = await plan(lake, `SELECT id FROM lake.spring_rows('2020-03-01', '2020-04-01')`, settings);
+    expect(rangesIn(inlined)).toBe(optimizer === 'planner' ? 1 : 0);
   });
 
   test('these forms of filter prune, as the manual says', async () => {
     const FORMS = {
       [`ts BETWEEN '2020-03-01' AND '2020-03-20'`]: ['orca', 'planner'],
-      [`ts = '2020-03-02' OR ts = '2021-05-02'`]: ['orca', 'planner'],
+      [`ts = '2020-03-02' OR ts = '2020-05-02'`]: ['orca', 'planner'],
       [`NOT (ts < '2020-03-01' OR ts >= '2020-04-01')`]: ['orca', 'planner'],
       ['ts IS NULL']: ['orca', 'planner'],
       [`ts > now() - interval '1 day'`]: ['orca', 'planner'],
-      [`ts IN ('2020-03-02', '2021-05-02')`]: ['planner'],
+      [`ts IN ('2020-03-02', '2020-05-02')`]: ['planner'],
       [`ts >= date '2020-03-01' AND ts < date '2020-04-01'`]: ['orca'],
       [`ts >= timestamp '2020-03-01' AND ts < timestamp '2020-04-01'`]: ['orca'],
       [`ts::date = '2020-03-02'`]: [],
@@ -121,7 +139,7 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
     };
     const found = {};
     for (const form of Object.keys(FORMS))
-      found[form] = rangesIn(await plan(lake, `SELECT id FROM lake.decade WHERE ${form}`, settings)) <= 3;
+      found[form] = rangesIn(await plan(lake, `SELECT id FROM lake.spring WHERE ${form}`, settings)) <= 2;
     expect(found).toEqual(
       Object.fromEntries(Object.entries(FORMS).map(([form, by]) => [form, by.includes(optimizer)])),
     );
@@ -145,8 +163,15 @@ describe('random filters', () => {
     await lake.psql(`CREATE TABLE lake.year (${COLUMNS}) DISTRIBUTED BY (id); INSERT INTO lake.year ${rowsOf(0, 9)}`);
     for (const [column, layout] of Object.entries(LAYOUTS))
       expect(
-        await fill(`by_${column}`, 'lake.year', layout, ...(column === 'amount' ? ['--prune-by', column] : [])),
-      ).toMatchObject({ pruneBy: column });
+        await fill(
+          `by_${column}`,
+          'lake.year',
+          layout,
+          '--max-ranges',
+          '12',
+          ...(column === 'amount' ? ['--prune-by', column] : []),
+        ),
+      ).toMatchObject({ pruneBy: column, needsPlanner: false });
   });
 
   // While this transaction holds them, the views keep their ranges, and rows arrive on both sides of those.

@@ -12,7 +12,7 @@ const tryReplace = (name) =>
 /** All that belongs to the views of the schema, but for their columns' types. */
 const describeViews = () =>
   lake.sql(
-    `SELECT relname, relowner, (SELECT array_agg(item::text ORDER BY item::text) FROM unnest(relacl) item) AS grants, reloptions,
+    `SELECT relname, relowner, (SELECT array_agg(item::text ORDER BY item::text) FROM unnest(coalesce(relacl, acldefault('r', relowner))) item) AS grants, reloptions,
             obj_description(c.oid, 'pg_class') AS comment,
             ARRAY(SELECT concat_ws(' ', attname, attacl, col_description(c.oid, attnum), atthasdef) FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum) AS columns,
             ARRAY(SELECT rulename::text FROM pg_rewrite WHERE ev_class = c.oid ORDER BY 1) AS rules

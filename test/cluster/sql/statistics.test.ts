@@ -50,18 +50,19 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
       `SELECT * FROM cold.customer WHERE c_mktsegment = 'BUILDING'`,
       'SELECT * FROM cold.part WHERE p_size = 15',
       'SELECT * FROM cold.supplier WHERE s_acctbal < 1000',
-      'SELECT * FROM cold.orders JOIN cold.lineitem ON l_orderkey = o_orderkey',
+      'SELECT * FROM cold.part JOIN cold.lineitem ON l_partkey = p_partkey',
+      'SELECT * FROM cold.part JOIN cold.partsupp ON ps_partkey = p_partkey',
       'SELECT * FROM cold.supplier JOIN cold.nation ON s_nationkey = n_nationkey',
       'SELECT * FROM lake.urgent',
     ]) {
-      const actual = await lake.value(`SELECT count(*)::int FROM (${query}) q`);
+      const actual = await lake.value(`SELECT count(*)::int FROM (${query.replaceAll('cold.', 'lake.')}) q`);
       pairs.push([query, await estimatedRows(lake, query, use(optimizer)), actual]);
     }
     expectWithinTwice(pairs);
   });
 
   // Each Motion takes a process on every segment.
-  test('moves the rows of all ranges together', async () => {
+  test('plans TPC-H with no Motion for each range', async () => {
     const grouped = tables.lineitem.map(
       ([name]) => `SELECT ${name}, count(DISTINCT l_comment) FROM lineitem WHERE l_shipdate > '1993-01-01' GROUP BY 1`,
     );
@@ -71,7 +72,9 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
     const copied = `INSERT INTO lake.lineitem SELECT * FROM lineitem WHERE l_shipdate > '1993-01-01'`;
     const many = [];
     for (const query of [...queries, ...grouped, ...joined, copied]) {
-      const motions = (await plan(lake, query, `${use(optimizer)} SET search_path = cold;`)).match(/ Motion /g).length;
+      const motions = (
+        await plan(lake, query, `${use(optimizer)} SET search_path = cold; SET statement_timeout = '60s';`)
+      ).match(/ Motion /g).length;
       if (motions > 20) many.push([query, motions]);
     }
     expect(many).toEqual([]);
@@ -154,7 +157,7 @@ describe('as a table grows', () => {
     const left = await lake.value(
       `SELECT count(*)::int FROM pg_class WHERE relname LIKE 'read\\_' || (SELECT id FROM ggflow.attachment WHERE relation = 'lake.growing'::regclass) || '%'`,
     );
-    expect(left).toBe(55);
+    expect(left).toBe(54);
   });
 
   test('an SQL insert is followed by a refresh, and ANALYZE and VACUUM leave the statistics be', async () => {

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { range } from '../../../lib/base/collections.js';
 import { lineWithin } from '../../../lib/gateway/attached/line.js';
-import { parsePruneBy, splitColumnOf } from '../../../lib/gateway/pruning/column.js';
+import { parsePruning, splitColumnOf } from '../../../lib/gateway/pruning/column.js';
 import { chooseSplit } from '../../../lib/gateway/pruning/cuts.js';
 import { divide } from '../../../lib/gateway/pruning/division.js';
 import { conditionSql, rangesOf } from '../../../lib/gateway/pruning/ranges.js';
@@ -38,7 +38,7 @@ const viewOf = (built, request = {}) => resolveView(built.table.metadata, reques
 
 async function splitOf(built, pruneBy) {
   const view = viewOf(built);
-  const column = splitColumnOf(built.table.metadata, view.columns, parsePruneBy(pruneBy, view.columns));
+  const column = splitColumnOf(built.table.metadata, view.columns, parsePruning({ pruneBy }, view.columns).pruneBy);
   return chooseSplit({ ...column, ...LIMITS, zones: await readZones(built.table, view, column.field, true) });
 }
 
