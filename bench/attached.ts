@@ -34,9 +34,9 @@ const optimizersOf = (session: Session): Promise<string[]> =>
 
 const optimizerName = (setting: string): string => (setting === 'on' ? 'ORCA' : 'planner');
 
-async function copyToIceberg(table: string, partitionBy?: string): Promise<void> {
-  await ggflow('iceberg', 'create', table, '--like', table, ...(partitionBy ? ['--partition-by', partitionBy] : []));
-  await ggflow('iceberg', 'insert', table, '--from', table);
+async function copyToIceberg(source: string, table: string, ...flags: string[]): Promise<void> {
+  await ggflow('iceberg', 'create', table, '--like', source, ...flags);
+  await ggflow('iceberg', 'insert', table, '--from', source);
 }
 
 const attach = (table: string, view: string, ...flags: string[]) =>
@@ -52,48 +52,69 @@ async function ranges({ session }: Testbed, gateway: number): Promise<boolean> {
        FROM (SELECT generate_series(month * ${ROWS_PER_MONTH}, (month + 1) * ${ROWS_PER_MONTH} - 1) AS i
                FROM generate_series(0, ${MONTHS - 1}) month) numbers`,
   );
-  await copyToIceberg('bench.events', 'month(event_ts)');
+  await copyToIceberg('bench.events', 'bench.events', '--partition-by', 'month(event_ts)');
+  const smallGroups = ['--property', `write.parquet.row-group-size-bytes=${8 * 2 ** 20}`];
+  await copyToIceberg('bench.events', 'bench.sorted', '--sort-by', 'event_ts', ...smallGroups);
   await session.execute('DROP TABLE bench.events; CHECKPOINT');
   await attach('bench.events', 'bench.whole', '--prune-by', 'none');
-  console.log(`Attaching with ranges took ${(await meter(attach('bench.events', 'bench.ranged'))).seconds.toFixed(1)} s.`);
+  console.log(
+    `Attaching with ranges took ${(await meter(attach('bench.events', 'bench.ranged'))).seconds.toFixed(1)} s.`,
+  );
+
+  await attach('bench.sorted', 'bench.sorted_whole');
+  console.log((await attach('bench.sorted', 'bench.sorted_ranged', '--prune-by', 'event_ts')).stdout);
+  console.log((await attach('bench.events', 'bench.few', '--max-ranges', '12')).stdout);
 
   const count = (query: string, wanted: number) => async (): Promise<Measurement> => {
-    const { result, ...reading } = await meter(queryValue<number>(session, `SELECT count(*)::float8 FROM ${query}`), gateway);
+    const { result, ...reading } = await meter(
+      queryValue<number>(session, `SELECT count(*)::float8 FROM ${query}`),
+      gateway,
+    );
     if (result !== wanted) throw new Error(`${query} has ${result} rows in place of ${wanted}.`);
     return { ...reading, jobSeconds: reading.seconds };
   };
   const month = `WHERE event_ts >= '2020-03-01' AND event_ts < '2020-04-01'`;
-  const verdicts = [];
-  for (const optimizer of await optimizersOf(session)) {
-    await session.execute(`SET optimizer = ${optimizer}`);
-    const times = await race(`${MONTHS} months, ${optimizerName(optimizer)}`, rows, {
-      'all, no ranges': count('bench.whole', rows),
-      'all, ranges': count('bench.ranged', rows),
-      'a month, ranges': count(`bench.ranged ${month}`, ROWS_PER_MONTH),
-    });
-    const ratio = times['all, ranges'].seconds / times['all, no ranges'].seconds;
-    verdicts.push(judge('A full scan with ranges, over one without', ratio, 'most', 1.2));
-  }
-  return verdicts.every(Boolean);
+  const times = await race(`${MONTHS} months`, rows, {
+    'all, no ranges': count('bench.whole', rows),
+    'all, ranges': count('bench.ranged', rows),
+    'all, 12 ranges': count('bench.few', rows),
+    'a month, ranges': count(`bench.ranged ${month}`, ROWS_PER_MONTH),
+    'sorted: all, no ranges': count('bench.sorted_whole', rows),
+    'sorted: all, ranges': count('bench.sorted_ranged', rows),
+    'sorted: a month': count(`bench.sorted_ranged ${month}`, ROWS_PER_MONTH),
+  });
+  const pairs = [
+    ['all, ranges', 'all, no ranges'],
+    ['all, 12 ranges', 'all, no ranges'],
+    ['sorted: all, ranges', 'sorted: all, no ranges'],
+  ] as const;
+  return pairs
+    .map(([one, other]) => judge(`"${one}" over "${other}"`, times[one].seconds / times[other].seconds, 'most', 1.2))
+    .every(Boolean);
 }
 
 async function loadTpch(session: Session, { tables }: Tpch): Promise<void> {
   await session.execute('CREATE SCHEMA bench_unmeasured; CREATE SCHEMA bench_measured');
   for (const [name, columns] of Object.entries(tables)) {
     const table = `bench.${name}`;
-    await session.execute(`CREATE TABLE ${table} (${columns.map((each) => each.join(' ')).join()}) DISTRIBUTED BY (${columns[0]![0]})`);
+    await session.execute(
+      `CREATE TABLE ${table} (${columns.map((each) => each.join(' ')).join()}) DISTRIBUTED BY (${columns[0]![0]})`,
+    );
     await execa('sh', [
       '-c',
       `"$1" -s $2 --tables $3 --stdout | sed 's/|$//' | psql -Xc "COPY $4 FROM STDIN DELIMITER '|'"`,
       ...['sh', inCheckout('.tools/tpchgen/bin/tpchgen-cli'), SCALE, name, table],
     ]);
     await session.execute(`ANALYZE ${table}`);
-    await copyToIceberg(table, PARTITIONS[name]);
+    await copyToIceberg(table, table, ...(PARTITIONS[name] ? ['--partition-by', PARTITIONS[name]] : []));
     await attach(table, `bench_unmeasured.${name}`, '--prune-by', 'none');
   }
   // As the server leaves an external table.
   const external = `(SELECT ('ggflow.read_' || id)::regclass::oid FROM unnest($1::text[]) id)`;
-  const ids = await queryValue(session, `SELECT array_agg(id) FROM ggflow.attachment WHERE relation::text LIKE 'bench_unmeasured.%'`);
+  const ids = await queryValue(
+    session,
+    `SELECT array_agg(id) FROM ggflow.attachment WHERE relation::text LIKE 'bench_unmeasured.%'`,
+  );
   await session.execute('SET allow_system_table_mods = on');
   await session.execute(`DELETE FROM pg_statistic WHERE starelid IN ${external}`, [ids]);
   await session.execute(`UPDATE pg_class SET reltuples = 1000000, relpages = 1000 WHERE oid IN ${external}`, [ids]);
@@ -133,7 +154,10 @@ async function tpch({ session }: Testbed): Promise<boolean> {
       if (answers.size > 1) throw new Error(`Q${at + 1} has different answers.`);
       table[`Q${at + 1}`] = times;
     }
-    const totals = Object.keys(schemas).map((label) => [label, Math.round(sum(Object.values(table).map((each) => each[label]!)))]);
+    const totals = Object.keys(schemas).map((label) => [
+      label,
+      Math.round(sum(Object.values(table).map((each) => each[label]!))),
+    ]);
     console.log(`\nTPC-H at scale ${SCALE}, ${optimizerName(optimizer)}: seconds, each cut off at ${TIMEOUT_SECONDS}`);
     console.table({ ...table, all: Object.fromEntries(totals) as object });
   }

@@ -145,11 +145,16 @@ async function replaceView(
 }
 
 /** Returns the dependent views that were made anew. */
-export function install(session: Session, installation: Installation): Promise<string[]> {
+export async function install(session: Session, installation: Installation): Promise<string[]> {
   const { view, fields, metadata, measurement, gateways } = installation;
   const { split } = measurement;
   const id = randomBytes(8).toString('hex');
   const urls = gateways.map((gateway) => gateway + attachmentPath(session.client.database!, id));
+  // Apart, since a transaction that we wait for below may want to read the views that this locks.
+  await changing(session, view, async () => {
+    await defineSqlFunctions(session);
+    await session.execute(READ_EVERYWHERE);
+  });
   return changing(session, view, async () => {
     const old = await replacedBy(session, view, installation.mayReplace);
     const segments = await queryValue<number>(session, 'SELECT max(content) + 1 FROM gp_segment_configuration');
@@ -165,8 +170,6 @@ export function install(session: Session, installation: Installation): Promise<s
 
     // The subquery keeps the server from passing an INSERT, UPDATE or DELETE on to the readable table, as 6 would.
     const select = `SELECT * FROM (SELECT * FROM ${rowsView(id)}) iceberg WHERE ggflow.read_everywhere()`;
-    await defineSqlFunctions(session);
-    await session.execute(READ_EVERYWHERE);
     const carried = old ? await replaceView(session, installation, old, columns, select) : [];
     if (!old) await session.execute(`CREATE VIEW ${view} AS ${select}`);
     await session.execute(

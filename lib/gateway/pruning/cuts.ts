@@ -18,8 +18,8 @@ export interface SplitRequest {
   readonly canHold: (text: string) => boolean;
 }
 
-/** The share of the rows that a full scan may decode a second time. Decoding is a small part of a row's cost. */
-const MOST_DECODED_TWICE = 1 / 3;
+/** How many rows a full scan may decode in vain, for each that it sends. Decoding is a small part of a row's cost. */
+const MOST_DECODED_IN_VAIN = 1;
 /** Periods that have no rows yet get their ranges early, since a view that is in use cannot be changed. */
 const PERIODS_AHEAD = 2;
 /** The planner does not look into a longer list. */
@@ -85,12 +85,15 @@ function calendarCuts({ type, spans, greatest, costOf, budget, mostCuts }: Surve
   return rising(cuts);
 }
 
-/** Ranges of about equal numbers of rows, cut where zones begin. Their number is halved until they cost little enough. */
+/** Ranges of about equal numbers of rows, cut where zones begin. Their number is lowered until they cost little enough. */
 function evenCuts({ spans, greatest, costOf, budget, mostCuts }: Survey): bigint[] {
-  const [first, ...starts] = rising(spans.map(({ lower }) => lower));
+  const [first, ...later] = rising(spans.map(({ lower }) => lower));
   const before = rowsBelow(spans, 'lower');
+  const ended = rowsBelow(spans, 'upper');
   const rows = rowsOf(spans);
-  for (let count = Math.min(starts.length, mostCuts - 2); count >= 1; count >>= 1) {
+  // Each side must be able to skip at least as much as the cut goes through.
+  const starts = later.filter((cut) => costOf(cut) <= Math.min(ended(cut), rows - before(cut)));
+  for (let count = Math.min(starts.length, mostCuts - 2); count >= 1; count = Math.floor(0.8 * count)) {
     const placeOf = (cut: bigint): number => (before(cut) / rows) * (count + 1);
     const near = groupBy(starts, (cut) => Math.round(placeOf(cut)));
     const best = upTo(count).flatMap((at) => minBy(near.get(at + 1) ?? [], costOf) ?? []);
@@ -125,7 +128,7 @@ function chooseCuts({ field, zones, unit, mostRanges }: SplitRequest): string[] 
     spans,
     greatest: spans.reduce((most, { upper }) => (upper > most ? upper : most), spans[0]!.upper),
     costOf: (cut: bigint) => begun(cut) - ended(cut) + unbounded,
-    budget: rowsOf(zones) * MOST_DECODED_TWICE,
+    budget: rowsOf(zones) * MOST_DECODED_IN_VAIN,
     mostCuts: mostRanges - 2,
   };
   const cuts = unit ? calendarCuts(survey, unit) : evenCuts(survey);
@@ -136,7 +139,8 @@ function chooseCuts({ field, zones, unit, mostRanges }: SplitRequest): string[] 
 function chooseLists({ zones, mostRanges, canHold }: SplitRequest): string[][] {
   const single = zones.filter(({ lower, upper }) => lower !== undefined && lower === upper);
   const mixedRows = rowsOf(zones) - rowsOf(single);
-  const affordable = mixedRows > 0 ? Math.floor((rowsOf(zones) * MOST_DECODED_TWICE) / mixedRows) : Infinity;
+  // Files of several values are read for every list, and for the other values.
+  const affordable = mixedRows > 0 ? Math.floor((rowsOf(zones) * MOST_DECODED_IN_VAIN) / mixedRows) - 1 : Infinity;
   const most = Math.min(mostRanges - 2, affordable);
   if (most < 1) return [];
   const values = [...new Set(single.map(({ lower }) => lower as string))]

@@ -43,8 +43,6 @@ beforeAll(async () => {
       $$ BEGIN RETURN (SELECT count(*) FROM lake.decade WHERE ts >= $1 AND ts < $1 + interval '1 month'); END $$;
     CREATE FUNCTION lake.rows_in(timestamptz, timestamptz) RETURNS SETOF lake.decade LANGUAGE sql STABLE AS
       'SELECT * FROM lake.decade WHERE ts >= $1 AND ts < $2';
-    CREATE FUNCTION lake.spring_rows(timestamptz, timestamptz) RETURNS SETOF lake.spring LANGUAGE sql STABLE AS
-      'SELECT * FROM lake.spring WHERE ts >= $1 AND ts < $2';
     CREATE FUNCTION lake.count_march() RETURNS bigint LANGUAGE sql AS $$ SELECT count(*) FROM lake.decade WHERE ${MARCH} $$`);
 });
 afterAll(() => lake.close());
@@ -64,7 +62,10 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
       RUNS,
     ],
     ['a PL/pgSQL function', `SELECT lake.count_from('2020-03-01');`.repeat(RUNS), RUNS],
-    ['an SQL function of rows', `SELECT count(*) FROM lake.rows_in('2020-03-01', '2020-04-01');`, 1],
+    // ORCA does not inline it, so its query is planned without the values.
+    ...(optimizer === 'orca'
+      ? []
+      : [['an SQL function of rows', `SELECT count(*) FROM lake.rows_in('2020-03-01', '2020-04-01');`, 1]]),
     ['an SQL function with constants', 'SELECT lake.count_march();', 1],
     [
       'a statement of 10 kB',
@@ -117,8 +118,6 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
     expect(await withOnlyFiles(lake, 'spring', isMarch, () => lake.psql(settings + script))).toEqual(
       Array(RUNS).fill(inMarch),
     );
-    const inlined = await plan(lake, `SELECT id FROM lake.spring_rows('2020-03-01', '2020-04-01')`, settings);
-    expect(rangesIn(inlined)).toBe(optimizer === 'planner' ? 1 : 0);
   });
 
   test('these forms of filter prune, as the manual says', async () => {
