@@ -13,6 +13,7 @@ import { matchKeys } from '../../lib/transfer/merge/match.js';
 import { unlessStale } from '../../lib/transfer/merge/search.js';
 import { trimSource } from '../../lib/transfer/merge/trim.js';
 import { settleJob, type TicketedJob } from '../../lib/transfer/once/ticketed-job.js';
+import { awaitCommittedDeletes } from '../../lib/transfer/publication/pending.js';
 import { onCluster, type ActivityPolicy, type WorkerCluster } from '../shared/on-cluster.js';
 import { ALONE, besideOthers, type TransferCaller } from './policy.js';
 
@@ -32,6 +33,7 @@ export const insertActivities = (worker: WorkerCluster) => ({
     rows?: readonly FileReport[],
   ) =>
     onCluster(worker, caller, ALONE, async (cluster) => {
+      await awaitCommittedDeletes(cluster, job.ticket);
       const basis = await planMatch(cluster, job, keys, parts, rows);
       await holdSnapshot(cluster.session, caller.runId, basis.snapshotId, true);
       return basis;

@@ -2,7 +2,8 @@ import { Refusal, codeOf } from '../../lib/base/errors.js';
 import { whileWaiting } from '../../lib/base/progress.js';
 import { semaphore } from '../../lib/base/semaphore.js';
 import type { Cluster } from '../../lib/greengage/cluster/cluster.js';
-import { publishInsert, settleInsert, type PublicationSessions } from '../../lib/transfer/publication/publish.js';
+import type { PublicationSessions } from '../../lib/transfer/publication/landing.js';
+import { publishInsert, settleInsert } from '../../lib/transfer/publication/publish.js';
 import { sweepOutbox } from '../../lib/transfer/publication/sweep.js';
 import { onCluster, type WorkerCluster } from '../shared/on-cluster.js';
 import { ALONE, outlastingCatalogLock, type TransferCaller } from './policy.js';
@@ -29,7 +30,7 @@ export function publishActivities(worker: WorkerCluster) {
         if (codeOf(error) !== NO_SUCH_DATABASE) throw error;
         throw new Refusal(`There is no database ${database}. Delete its schedule, iceberg-outbox/${database}.`);
       });
-      return work({ session, ledger: cluster.session });
+      return work({ session, ledger: cluster.session, signal: cluster.signal });
     }
     return onCluster(
       worker,
@@ -47,7 +48,7 @@ export function publishActivities(worker: WorkerCluster) {
       inDatabase(caller, database, (sessions) => settleInsert(sessions, id)),
 
     sweepOutbox: (caller: TransferCaller, database: string) =>
-      inDatabase(caller, database, ({ session }) => sweepOutbox(session, MOST_PER_SWEEP)),
+      inDatabase(caller, database, (sessions) => sweepOutbox(sessions, MOST_PER_SWEEP)),
   };
 }
 

@@ -19,6 +19,9 @@ const TABLES = {
   pin: '(query text PRIMARY KEY, choice text NOT NULL, created_at timestamptz NOT NULL DEFAULT now())',
 };
 
+/** Release 0.1.0 made the table of refusals without these. */
+const REFUSAL_COLUMNS = 'ADD login text, ADD relation text, ADD label text';
+
 export const TAKE_TURN = `SELECT pg_advisory_xact_lock(hashtext('ggflow schemas'))`;
 
 /** Takes back what the database's default privileges gave away. */
@@ -40,6 +43,9 @@ export async function ensureGatewayTables(session: Session): Promise<void> {
     await ensureOwnSchema(session, 'ggflow', { name, definition });
   await inTransaction(session, async () => {
     await session.execute(TAKE_TURN);
+    const isComplete = `SELECT 1 FROM pg_catalog.pg_attribute WHERE attrelid = 'ggflow.refusal'::regclass AND attname = 'login'`;
+    if ((await session.execute(isComplete)) === 0)
+      await session.execute(`ALTER TABLE ggflow.refusal ${REFUSAL_COLUMNS}`);
     await makePrivate(
       session,
       Object.keys(TABLES).map((name) => `ggflow.${name}`),
@@ -55,6 +61,8 @@ const millisecondsOf = (time: string): string => `(extract(epoch FROM ${time}) *
 
 /** Session ids start again with the coordinator, so a key that holds one needs this too. */
 export const COORDINATOR_START = millisecondsOf('pg_postmaster_start_time()');
+
+export const TRANSACTION_START = millisecondsOf('now()');
 
 /** Names the session of a pg_stat_activity row for good. */
 export const SESSION_KEY = `pid || ' ' || ${millisecondsOf('backend_start')}`;

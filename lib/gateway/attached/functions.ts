@@ -1,9 +1,10 @@
-// The functions and the view that attached tables rest on, and that analysts call.
+// The functions and the views that attached tables rest on, and that analysts call.
 import { THIS_SESSION } from '../../ledger/gateway-tables.js';
 import type { Session } from '../../postgres/session.js';
 import { bucketFunctions } from '../../transfer/insert/partition-sql.js';
-import { insertLock } from '../../transfer/publication/records.js';
-import { LAST_ERROR } from './last-error.js';
+import { insertLock, isDeletionSql, siblingsSql } from '../../transfer/publication/records.js';
+import { DELETE_FUNCTIONS, branchLock } from './deleting.js';
+import { LAST_ERROR, REFUSALS } from './last-error.js';
 import { READ_AT } from './read-at.js';
 import { tagSql } from './tag.js';
 
@@ -11,7 +12,7 @@ const TRUSTED = 'SECURITY DEFINER SET search_path = pg_catalog, pg_temp';
 
 /**
  * Runs once for each INSERT, whose rows all carry the result. The outbox row shares the fate of the statement, and so
- * does the lock. Only the view's rule, which has its owner's rights, can read the secret.
+ * do the locks. Only the view's rule, which has its owner's rights, can read the secret.
  */
 const MARK = `
 CREATE OR REPLACE FUNCTION ggflow.mark(attachment text, secret text) RETURNS text LANGUAGE plpgsql VOLATILE ${TRUSTED} AS $$
@@ -20,12 +21,14 @@ DECLARE
   xact bigint := txid_current();
   who text := session_user;
   token text := md5(concat_ws(' ', secret, me, xact, clock_timestamp()));
+  attached text;
 BEGIN
-  INSERT INTO ggflow.outbox SELECT token, me, xact, who FROM ggflow.attachment a
-   WHERE a.id = mark.attachment AND a.secret = mark.secret;
+  SELECT a.definition INTO attached FROM ggflow.attachment a WHERE a.id = mark.attachment AND a.secret = mark.secret;
   IF NOT FOUND THEN
     RAISE insufficient_privilege USING MESSAGE = 'Only an INSERT into an attached table may call ggflow.mark.';
   END IF;
+  PERFORM pg_advisory_xact_lock_shared(${branchLock('attached')});
+  INSERT INTO ggflow.outbox VALUES (token, me, xact, who);
   PERFORM pg_advisory_xact_lock_shared(${insertLock('token')});
   RETURN ${tagSql('token', 'secret')};
 END $$`;
@@ -58,7 +61,7 @@ DECLARE
 BEGIN
   SELECT array_agg(id), bool_or(txid = xact) INTO mine, uncommitted FROM ggflow.outbox WHERE session = me;
   IF uncommitted THEN
-    RAISE active_sql_transaction USING MESSAGE = 'This transaction has inserts that are not committed. COMMIT first, then wait.';
+    RAISE active_sql_transaction USING MESSAGE = 'This transaction has inserts or deletes that are not committed. COMMIT first, then wait.';
   END IF;
   IF mine IS NULL AND NOT EXISTS (
     SELECT 1 FROM unnest((SELECT array_agg(relation::oid) FROM ggflow.attachment)) attached, pg_roles r
@@ -72,7 +75,7 @@ BEGIN
      WHERE id = ANY (mine) AND state IN ('open', 'committed', 'failed') ORDER BY state = 'failed' DESC LIMIT 1;
     EXIT WHEN NOT FOUND;
     IF behind.state = 'failed' THEN
-      RAISE 'Insert % into % is committed, but cannot be published: %', behind.id, behind.label, behind.error;
+      RAISE 'Change % to % is committed, but cannot be published: %', behind.id, behind.label, behind.error;
     ELSIF current_setting('transaction_isolation') NOT LIKE 'read %committed' THEN
       RAISE 'ggflow.wait() would never see a change at this isolation level. Call it under READ COMMITTED.';
     END IF;
@@ -81,17 +84,26 @@ BEGIN
   END LOOP;
 END $$`;
 
+/** A transaction with a delete is given up whole, so naming a second of its statements is no error. */
 const ABANDON = `
 CREATE OR REPLACE FUNCTION ggflow.abandon(id text) RETURNS void LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  wanted text := id;
+  siblings text[];
+  deletes boolean;
 BEGIN
-  UPDATE ggflow.publication p SET state = 'discarded', updated_at = now() WHERE p.id = abandon.id AND state = 'failed';
-  IF NOT FOUND THEN RAISE 'There is no failed publication %. See ggflow.publications.', id; END IF;
+  SELECT array_agg(p.id), bool_or(${isDeletionSql('p')}) INTO siblings, deletes ${siblingsSql('wanted')};
+  IF deletes IS NOT TRUE THEN siblings := ARRAY[wanted]; END IF;
+  UPDATE ggflow.publication p SET state = 'discarded', updated_at = now() WHERE p.id = ANY (siblings) AND state = 'failed';
+  IF FOUND OR (deletes AND EXISTS (SELECT 1 FROM ggflow.publication p WHERE p.id = wanted AND state = 'discarded')) THEN RETURN; END IF;
+  RAISE 'There is no failed publication %. See ggflow.publications.', wanted;
 END $$`;
 
 const PUBLICATIONS = `
 CREATE OR REPLACE VIEW ggflow.publications WITH (security_barrier) AS
 SELECT p.id, p.label AS iceberg_table, p.branch, o.login, p.created_at AS began,
-       CASE p.state WHEN 'failed' THEN 'failed' ELSE 'pending' END AS state, p.error
+       CASE p.state WHEN 'failed' THEN 'failed' ELSE 'pending' END AS state, p.error,
+       CASE WHEN ${isDeletionSql('p')} THEN 'delete' ELSE 'insert' END AS kind
   FROM ggflow.publication p LEFT JOIN ggflow.outbox o USING (id) LEFT JOIN ggflow.attachment a ON a.id = p.attachment
  WHERE (p.state IN ('committed', 'failed') OR (p.state = 'open' AND o.id IS NOT NULL))
    AND (o.login = session_user::text OR has_table_privilege(a.relation::oid, 'SELECT')
@@ -99,13 +111,13 @@ SELECT p.id, p.label AS iceberg_table, p.branch, o.login, p.created_at AS began,
 
 const GRANTS = `
 GRANT USAGE ON SCHEMA ggflow TO PUBLIC;
-GRANT SELECT ON ggflow.publications TO PUBLIC;
+GRANT SELECT ON ggflow.publications, ggflow.refusals, ggflow.deletable TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ggflow TO PUBLIC`;
 
 /** Call in a transaction that has taken its turn. */
 export async function defineSqlFunctions(session: Session): Promise<void> {
   // Version 6 multiplies the rows of a replicated table that pass through a volatile function.
   const hashes = bucketFunctions('ggflow', 'IMMUTABLE');
-  for (const sql of [hashes, MARK, READ_EVERYWHERE, WAIT, LAST_ERROR, READ_AT, ABANDON, PUBLICATIONS, GRANTS])
-    await session.execute(sql);
+  const functions = [hashes, MARK, READ_EVERYWHERE, WAIT, LAST_ERROR, READ_AT, ABANDON, ...DELETE_FUNCTIONS];
+  for (const sql of [...functions, PUBLICATIONS, REFUSALS, GRANTS]) await session.execute(sql);
 }

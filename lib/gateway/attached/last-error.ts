@@ -1,12 +1,13 @@
-// When an insert's rows are refused, the server shows the status code, but the text of the answer to the stream's first
-// request. So that text says where to look, and the gateway leaves the cause there.
+// Where the cause of a refusal is kept. A server shows at most a status line, and Greenplum 6.24 shows that of the
+// answer to the stream's first request. So that answer says where to look, and the gateway leaves the cause there.
 import { SESSION_KEY, THIS_SESSION } from '../../ledger/gateway-tables.js';
+import { addRefusal } from '../../ledger/refusals.js';
 import type { Session } from '../../postgres/session.js';
-import { insertLock, insertNew } from '../../transfer/publication/records.js';
+import { insertLock } from '../../transfer/publication/records.js';
 
 export const FIRST_ANSWER =
-  'The insert was begun, and then refused. 409: the gateway has lost its stream. 413: a row is over 64 MB. ' +
-  'Else SELECT ggflow.last_error() gives the cause.';
+  'The gateway took the start of this insert, and then refused it. SELECT ggflow.last_error() gives the cause, ' +
+  'as does the view ggflow.refusals in any session. 409: the gateway has lost its stream. 413: a row is over 64 MB.';
 
 export const LAST_ERROR = `
 CREATE OR REPLACE FUNCTION ggflow.last_error() RETURNS text LANGUAGE plpgsql VOLATILE SECURITY DEFINER
@@ -17,12 +18,42 @@ BEGIN
   RETURN (SELECT message FROM ggflow.refusal WHERE session = me ORDER BY created_at DESC LIMIT 1);
 END $$`;
 
-/** Keeps an insert's first error, for the session that holds its lock. */
-export async function recordRefusal(session: Session, id: string, message: string): Promise<void> {
-  const [holder] = await session.query<{ key: string }>(
-    `SELECT ${SESSION_KEY} AS key FROM pg_locks JOIN pg_stat_activity USING (pid)
+/** A cause may quote a row, so only its own login sees it. The subquery keeps the view from passing a DELETE on. */
+export const REFUSALS = `
+CREATE OR REPLACE VIEW ggflow.refusals WITH (security_barrier) AS
+SELECT created_at AS refused_at, login, relation, label AS iceberg_table, message AS cause
+  FROM (SELECT * FROM ggflow.refusal OFFSET 0) r
+ WHERE login = session_user::text OR has_table_privilege('ggflow.refusal', 'SELECT')`;
+
+/** The session that runs an insert. */
+export interface Inserter {
+  readonly key: string;
+  readonly login: string;
+  readonly database: string;
+}
+
+/** A write carries no name of a session or a database. Its lock tells both, from any database. */
+export async function findInserter(session: Session, id: string): Promise<Inserter | undefined> {
+  const [holder] = await session.query<Inserter>(
+    `SELECT ${SESSION_KEY} AS key, usename AS login, datname AS database FROM pg_locks JOIN pg_stat_activity USING (pid)
       WHERE locktype = 'advisory' AND mode = 'ShareLock' AND (classid::bigint << 32 | objid::bigint) = ${insertLock('$1')}`,
     [id],
   );
-  if (holder) await insertNew(session, 'INSERT INTO ggflow.refusal VALUES ($1, $2, $3)', [id, holder.key, message]);
+  return holder;
+}
+
+export interface RefusedInsert {
+  readonly id: string;
+  readonly attachment: string;
+  readonly message: string;
+}
+
+/** `session` is on the inserter's database. */
+export async function recordRefusal(session: Session, inserter: Inserter, refused: RefusedInsert): Promise<void> {
+  const [names] = await session.query<{ relation: string; label: string }>(
+    `SELECT relation, definition::json ->> 'table' AS label FROM ggflow.attachment WHERE id = $1`,
+    [refused.attachment],
+  );
+  const { id, message } = refused;
+  await addRefusal(session, { id, session: inserter.key, message, login: inserter.login, ...names });
 }

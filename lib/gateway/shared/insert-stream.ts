@@ -6,14 +6,15 @@ import { MAIN_BRANCH, schemaById, specById } from '../../iceberg/format/metadata
 import type { Schema } from '../../iceberg/format/schema.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { ensureRequestLedger, fingerprintOf } from '../../ledger/requests.js';
+import { GATEWAY_HOLDER, sqlRequestId } from '../../ledger/sql-requests.js';
 import type { Tuples } from '../../postgres/tuples.js';
 import { withAttempt } from '../../transfer/once/attempt.js';
 import { claimTicket, requireBranch, tableIdentity } from '../../transfer/once/commit-once.js';
 import {
-  GATEWAY_HOLDER,
   readPublication,
   recordPublication,
   recordStream,
+  type Deletion,
   type Publication,
 } from '../../transfer/publication/records.js';
 import type { WireColumn } from '../../transfer/types/wire.js';
@@ -26,6 +27,8 @@ export interface SqlInsert extends Pick<Publication, 'id' | 'attachment'> {
   readonly label: string;
   readonly table: Table;
   readonly branch?: string;
+  /** Set for a delete, which has no streams. */
+  readonly deletion?: Deletion;
 }
 
 export interface OpenSqlInsert extends SqlInsert, Pick<Publication, 'job'> {
@@ -46,13 +49,19 @@ export async function openInsert(connections: Connections, insert: SqlInsert): P
   if (!publication) {
     requireBranch(metadata, branch);
     const fingerprint = fingerprintOf({ kind: 'sql', database, branch });
-    const request = { target: tableIdentity(metadata), id: `sql-${id}`, label, fingerprint, holder: GATEWAY_HOLDER };
+    const request = {
+      target: tableIdentity(metadata),
+      id: sqlRequestId(id),
+      label,
+      fingerprint,
+      holder: GATEWAY_HOLDER,
+    };
     const ticket = await connections.alone(LEDGER_DATABASE, async (ledger) => {
       await ensureRequestLedger(ledger);
       return claimTicket(ledger, metadata, request, branch);
     });
     const ids = { schemaId: metadata['current-schema-id'], specId: metadata['default-spec-id'] };
-    const job = { ...catalog, table: label, ticket, ...ids };
+    const job = { ...catalog, table: label, ticket, ...ids, deletion: insert.deletion };
     publication = await connections.shared(database, (session) => recordPublication(session, { id, attachment, job }));
   }
   const { state, job, error } = publication;

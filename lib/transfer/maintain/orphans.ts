@@ -8,9 +8,9 @@ import type { StoredFile } from '../../iceberg/storage/storage.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { listStaged, stagedFor, stagingPrefix } from '../../iceberg/write/staged-files.js';
 import { ensureRequestLedger, requestWithToken } from '../../ledger/requests.js';
+import { GATEWAY_HOLDER } from '../../ledger/sql-requests.js';
 import { settleRequest, tableIdentity, type Ticket } from '../once/commit-once.js';
 import { withCommitTarget } from '../once/ticketed-job.js';
-import { GATEWAY_HOLDER } from '../publication/records.js';
 import { loadMaintained } from './compaction.js';
 import type { Maintainer, Maintenance, StepResult } from './request.js';
 

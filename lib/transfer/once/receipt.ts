@@ -8,6 +8,8 @@ export const SUMMARY = {
   fingerprint: 'ggflow.request-fingerprint',
   attempt: 'ggflow.attempt',
   carriedRows: 'ggflow.carried-records',
+  /** The attempt whose files have the carried rows, if the snapshot's other files have none. */
+  carryingAttempt: 'ggflow.carrying-attempt',
   changedValues: 'ggflow.changed-values',
   /** `true` if the snapshot has no row from a release that wrote char(n) with its padding. */
   unpadded: 'ggflow.unpadded',
