@@ -19,13 +19,19 @@ export function transactionWatch(
   async function poll(database: string, inserts: Map<string, AbortController>): Promise<void> {
     do {
       await sleep(POLL_MS);
+      const ids = [...inserts.keys()];
+      let isGone = false;
       const ended = await connections
-        .shared(database, (session) => endedInserts(session, [...inserts.keys()]))
-        .catch(() => sleep(RETRY_MS, []));
+        .shared(database, (session) => endedInserts(session, ids))
+        .catch((error: unknown) => {
+          // A database is dropped or renamed only once its transactions have ended.
+          isGone = error instanceof Refusal;
+          return isGone ? ids : sleep(RETRY_MS, []);
+        });
       for (const id of ended) {
         inserts.get(id)!.abort(new Refusal("The insert's transaction has ended."));
         inserts.delete(id);
-        onEnd(database, id);
+        if (!isGone) onEnd(database, id);
       }
     } while (inserts.size > 0);
     watched.delete(database);

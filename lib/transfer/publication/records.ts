@@ -64,7 +64,7 @@ const FORMAT = 2;
 /** Names this database and its table of records. */
 export const ORIGIN = `(SELECT oid FROM pg_database WHERE datname = current_database()) || ' ' || 'ggflow.publication'::regclass::oid`;
 
-export const isDeletionSql = (record: string): string => `(${record}.job::json -> 'deletion' IS NOT NULL)`;
+export const isDeletionSql = (record: string): string => `((${record}.job::json -> 'deletion') IS NOT NULL)`;
 
 /** The FROM and WHERE of the records `p` that a committed transaction has for the branch of one of them. */
 export const siblingsSql = (id: string): string => `
