@@ -1,17 +1,24 @@
 // The commands that move a table's old partitions to Iceberg and back, with their flags and help.
 import type { Command } from 'commander';
 import { LOCK_WAIT_SECONDS, RECALLED_AT_ONCE, REQUEST_DEFAULTS } from '../../workflows/transfer/defaults.js';
-import { commaSeparated, example, parseNumber } from '../shared/flags.js';
+import { collect, commaSeparated, example, parseNumber } from '../shared/flags.js';
 import { withJobFlags } from './flags.js';
 import { runJob } from './jobs.js';
 
 const withTierFlags = (command: Command): Command =>
   withJobFlags(
-    command.option(
-      '--lock-wait <seconds>',
-      `how long each try for the table's lock may hold up others (default: ${LOCK_WAIT_SECONDS})`,
-      parseNumber,
-    ),
+    command
+      .option(
+        '--fill <column=value>',
+        'its value in cold rows that are older than the column; may be repeated',
+        collect,
+      )
+      .option('--fill-null <column>', 'or null, if it was added without a default', collect)
+      .option(
+        '--lock-wait <seconds>',
+        `how long each try for the table's lock may hold up others (default: ${LOCK_WAIT_SECONDS})`,
+        parseNumber,
+      ),
   );
 
 export function addOffloadCommands(iceberg: Command): void {

@@ -66,7 +66,7 @@ async function withDefaults(name: string, flags: Partial<RecallInput>) {
 }
 
 function commandOf(workflowType: string, input: OffloadInput | RecallInput, { json, detach }: RequestFlags<object>) {
-  const { table, catalog, database, dryRun } = input;
+  const { table, catalog, database, dryRun, fill, fillNull } = input;
   const { from, before, keep, view, gateways, into, since }: Partial<OffloadInput & RecallInput> = input;
   if (detach && dryRun) throw new Refusal('--detach cannot be used with --dry-run. Drop one of them.');
   return {
@@ -84,6 +84,8 @@ function commandOf(workflowType: string, input: OffloadInput | RecallInput, { js
       gateways: gateways?.join(),
       into,
       since,
+      fill: fill && JSON.stringify(fill),
+      fillNull: fillNull && JSON.stringify(fillNull),
     }),
     input,
     detach,

@@ -16,6 +16,9 @@ const common = {
   warehouse,
   database,
   dryRun: flag,
+  /** `COLUMN=VALUE` and `COLUMN`: what a column that was added since an offload has in those cold rows. */
+  fill: z.array(optionalText(10_000).unwrap()).max(100).optional(),
+  fillNull: z.array(name).max(1600).optional(),
   requestId,
   retries,
   workerTimeout,

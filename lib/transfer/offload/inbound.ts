@@ -18,6 +18,7 @@ import {
   type LeafLayout,
   type TableFacts,
 } from '../../greengage/tiering/tables.js';
+import { textLiteral } from '../../iceberg/scan/duck-sql.js';
 import { fragmentsOf } from '../../iceberg/scan/fragments.js';
 import { planScan } from '../../iceberg/scan/plan.js';
 import { changeOffload, takenOver } from '../../ledger/offloads.js';
@@ -31,13 +32,14 @@ import { queriesOf } from '../load/part.js';
 import { connectSource } from '../once/login.js';
 import { cellsLine } from '../types/copy-sql.js';
 import { loadArchive } from './archive.js';
+import { columnSources, type ColumnSource } from './fills.js';
 import {
   coldView,
   describeRoot,
   heldPiece,
   readPiece,
   recallSchemaOf,
-  writtenColumns,
+  type Fill,
   type Piece,
   type TierJob,
 } from './piece.js';
@@ -76,31 +78,22 @@ export async function beginArrival(
     await session.execute(
       `CREATE SCHEMA ${recallSchemaOf(id)}; GRANT ALL ON SCHEMA ${recallSchemaOf(id)} TO ${root.owner}`,
     );
-    if (view) await defineView(cluster, session, root, view);
+    if (view) await defineView(cluster, session, root, view, { fills: job.fills });
   });
 }
 
-/** The table's columns, each with the one that was written for it. */
-async function pairColumns(session: Session, root: TableFacts, piece: Piece) {
-  const present = await readColumns(session, root.oid);
-  const external = await readColumns(session, piece.external!);
-  const written = writtenColumns(piece, external);
-  return present.map((column) => ({
-    column,
-    written: written[external.findIndex(({ name }) => name === column.name)],
-  }));
-}
-
-type Pairs = Awaited<ReturnType<typeof pairColumns>>;
+type Pairs = readonly ColumnSource[];
 
 const changeWarnings = (pairs: Pairs, leaf: string): string[] =>
-  pairs.flatMap(({ column: { name, declared }, written }) => {
-    if (!written)
-      return `Column "${name}" came after ${leaf} was offloaded, so its rows get the column's default, or null.`;
-    return written.declared === declared
+  pairs.flatMap(({ column: { name, declared }, written }) =>
+    !written || written.declared === declared
       ? []
-      : `Column "${name}" of ${leaf} was ${written.declared}, and is converted to ${declared}.`;
-  });
+      : `Column "${name}" of ${leaf} was ${written.declared}, and is converted to ${declared}.`,
+  );
+
+/** As a cell of COPY's text format. */
+const cellOf = ({ value }: Fill): string =>
+  value?.replaceAll('\\', '\\\\').replaceAll('\t', '\\t').replaceAll('\n', '\\n').replaceAll('\r', '\\r') ?? '\\N';
 
 async function createCopy(
   { dialect }: Cluster,
@@ -174,7 +167,11 @@ async function fillCopy(cluster: Cluster, session: Session, job: TierJob, piece:
     connect: () => connectSource(cluster, job.database),
     signal,
   };
-  const rows = await copyIn(session, `${copy} (${names})`, { ...source, line: cellsLine(view.columns, columns) });
+  const later = pairs.filter((pair) => pair.fill);
+  const laterCells = textLiteral(later.map(({ fill }) => `\t${cellOf(fill!)}`).join(''));
+  const line = `concat(${cellsLine(view.columns, columns)}, ${laterCells})`;
+  const target = `${copy} (${columnList([...filled, ...later].map(({ column }) => column))})`;
+  const rows = await copyIn(session, target, { ...source, line });
 
   const isAsWritten = ({ column, written }: Pairs[number]): boolean => column.declared === written!.declared;
   const isComparable =
@@ -194,7 +191,7 @@ export async function copyBack(cluster: Cluster, job: TierJob, { id, holder }: A
   const piece = await heldPiece(own, id, holder);
   const { leaf, layout, checksum } = piece.definition;
   const root = await describeRoot(cluster, own, job);
-  const pairs = await pairColumns(own, root, piece);
+  const pairs = await columnSources(own, root, piece, await readColumns(own, root.oid), job.fills);
   const warnings = changeWarnings(pairs, leaf);
   if (piece.state === 'recalling' && !(await oidOf(own, copyOf(id)))) {
     // The table's defaults, constraints and index expressions are its owner's code.

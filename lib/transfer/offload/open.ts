@@ -4,7 +4,7 @@ import { counted, listOf } from '../../base/phrases.js';
 import type { Cluster } from '../../greengage/cluster/cluster.js';
 import { sqlLogin } from '../../greengage/cluster/login.js';
 import { areBefore, readRangedLeaves, type Range, type RangedLeaf } from '../../greengage/tiering/partitions.js';
-import { describeTables, replacementObstacles, type TableFacts } from '../../greengage/tiering/tables.js';
+import { describeTables, readColumns, replacementObstacles, type TableFacts } from '../../greengage/tiering/tables.js';
 import { formatTableName, parseTableName } from '../../iceberg/catalog/catalog.js';
 import { resolveCatalogChoice, type CatalogChoice } from '../../iceberg/catalog/choice.js';
 import { ensureOffloadLedger, readOffloads } from '../../ledger/offloads.js';
@@ -13,10 +13,11 @@ import { queryValue, type Session } from '../../postgres/session.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { connectSource } from '../once/login.js';
 import { prepareArchive } from './archive.js';
-import type { Piece, PieceDefinition, TierJob } from './piece.js';
-import { chooseView } from './view.js';
+import { columnSources, resolveFills, type FillRequest } from './fills.js';
+import type { Fill, Piece, PieceDefinition, TierJob } from './piece.js';
+import { chooseView, hasColdRows } from './view.js';
 
-interface TierRequest extends CatalogChoice {
+interface TierRequest extends CatalogChoice, FillRequest {
   readonly table: string;
   readonly database: string;
   readonly dryRun?: boolean;
@@ -91,6 +92,24 @@ async function openTable(cluster: Cluster, request: TierRequest, name: string, h
     lockWaitMs: Math.ceil(1000 * request.lockWait),
   };
   return { user, session, root, pieces, job, unsettled: unsettled.map(({ id }) => id) };
+}
+
+/** Refuses, before anything is changed, if one of the pieces has no value for a column. */
+async function requireFilled(
+  { dialect }: Cluster,
+  session: Session,
+  root: TableFacts,
+  pieces: readonly Piece[],
+  fills: readonly Fill[],
+) {
+  const columns = await readColumns(session, root.oid);
+  const present = await describeTables(
+    session,
+    dialect,
+    pieces.map(({ external }) => external!),
+  );
+  for (const piece of pieces)
+    if (present.some(({ oid }) => oid === piece.external)) await columnSources(session, root, piece, columns, fills);
 }
 
 const valueOf = (session: Session, flag: string, type: string, text: string): Promise<string> =>
@@ -170,10 +189,14 @@ export async function openOffload(
     if (obstacles.length > 0) throw obstacleRefusal(sql, obstacles);
     due.push({ ...old.get(oid)!, leaf: sql });
   }
+  const fills = await resolveFills(user, root, request);
+  if (fills.length > 0 && !view)
+    throw new Refusal('An offload takes --fill and --fill-null only with --view. Give them to recall.');
+  if (view && due.length > 0) await requireFilled(cluster, session, root, pieces.filter(hasColdRows), fills);
   const warnings = due.length > 0 ? await prepareArchive(cluster, session, job, root, request.dryRun) : [];
   if (due.length > 0 && !request.dryRun) await ensureOffloadLedger(session);
   return {
-    job: { ...job, gateways: request.gateways, view },
+    job: { ...job, gateways: request.gateways, view, fills },
     source: root.sql,
     before,
     leaves: due.slice(0, MOST_LEAVES),
@@ -189,14 +212,14 @@ const remainderWarnings = ({ length }: readonly unknown[]): string[] =>
     : [];
 
 export async function openRecall(cluster: Cluster, request: RecallRequest, hasEnded: HasEnded): Promise<RecallOpening> {
-  const { session, root, pieces, job, unsettled } = await openTable(cluster, request, request.into, hasEnded);
+  const { user, session, root, pieces, job, unsettled } = await openTable(cluster, request, request.into, hasEnded);
   const since = await valueOf(
     session,
     '--since',
     (await readRangedLeaves(session, cluster.dialect, root)).type,
     request.since,
   );
-  const cold = pieces.filter(({ state }) => ['exchanged', 'cold', 'recalling'].includes(state));
+  const cold = pieces.filter(hasColdRows);
   const isOld = await areBefore(
     session,
     cold.map(({ definition }) => definition.range),
@@ -218,8 +241,10 @@ export async function openRecall(cluster: Cluster, request: RecallRequest, hasEn
     const found = externals.find(({ oid }) => oid === external);
     return found ? { id, leaf: view === null ? found.sql : definition.leaf } : [];
   });
+  const fills = await resolveFills(user, root, request);
+  await requireFilled(cluster, session, root, wanted.filter(isHere), fills);
   return {
-    job,
+    job: { ...job, fills },
     source: root.sql,
     leaves: due
       .toSorted((left, right) => left.leaf.localeCompare(right.leaf, 'en', { numeric: true }))

@@ -164,10 +164,10 @@ export async function exchangeLeaf(
   if (piece.state !== 'writing') throw takenOver();
   const root = await describeRoot(cluster, session, job);
   const isUnchanged = async (): Promise<boolean> => (await evidenceOf(cluster, session, job, oid)) === evidence;
-  const record = (more: Partial<Piece>, layout?: Piece['definition']['layout']): Promise<Piece> =>
+  const record = (more: Partial<Piece>, details: Partial<Piece['definition']>): Promise<Piece> =>
     changeOffload(session, piece, {
       state: 'exchanged',
-      definition: { ...piece.definition, checksum, layout },
+      definition: { ...piece.definition, checksum, ...details },
       ...more,
     });
 
@@ -176,18 +176,23 @@ export async function exchangeLeaf(
     if (!(await isUnchanged())) return false;
     const obstacles = await obstaclesOf(cluster, session, oid);
     if (obstacles.length > 0) throw obstacleRefusal(piece.definition.leaf, obstacles);
-    await record({}, await readLayout(session, dialect, oid));
+    await record({}, { layout: await readLayout(session, dialect, oid) });
     await replaceLeaf(session, dialect, root, oid, piece.external!);
     return true;
   }
 
   async function moveBehind(view: string): Promise<boolean> {
     // Queries lock the view before the table, and so must this.
-    await defineView(cluster, session, root, view);
+    await defineView(cluster, session, root, view, { fills: job.fills });
     await lockWholly(session, root.sql, job.lockWaitMs);
     if (!(await isUnchanged())) return false;
-    await record({ view: await oidOf(session, view) });
-    await defineView(cluster, session, root, view, true);
+    const tableColumns = (await readColumns(session, root.oid)).map(({ number, name }) => ({
+      root: root.oid,
+      number,
+      name,
+    }));
+    await record({ view: await oidOf(session, view) }, { tableColumns });
+    await defineView(cluster, session, root, view, { fills: job.fills, takesNewColumns: true });
     await session.execute(`TRUNCATE ONLY ${(await describeTables(session, dialect, [oid]))[0]!.sql}`);
     return true;
   }

@@ -45,6 +45,17 @@ export interface ColdRows {
   readonly firstOid: number;
 }
 
+/** A column of the table, as it was when this was recorded. */
+export interface KnownColumn extends Pick<DeclaredColumn, 'number' | 'name'> {
+  /** The table's oid. */
+  readonly root: number;
+}
+
+/** The value of a column in the cold rows that are older than it: see fills.ts. */
+export interface Fill extends KnownColumn {
+  readonly value: string | null;
+}
+
 /** Plain JSON, without secrets. */
 export interface PieceDefinition extends CatalogChoice {
   readonly table: string;
@@ -57,6 +68,9 @@ export interface PieceDefinition extends CatalogChoice {
   /** These are known once it has been exchanged. */
   readonly checksum?: string;
   readonly layout?: LeafLayout;
+  /** Behind a view, the table's column for each written one, and the values that the view shows for later ones. */
+  readonly tableColumns?: readonly KnownColumn[];
+  readonly fills?: readonly Fill[];
 }
 
 export type Piece = OffloadRecord<PieceDefinition>;
@@ -67,6 +81,7 @@ export interface TierJob extends CatalogChoice {
   readonly database: string;
   readonly root: number;
   readonly lockWaitMs: number;
+  readonly fills?: readonly Fill[];
 }
 
 /** A restored copy of a database has its records too, and must not take away what the original reads. */

@@ -56,7 +56,7 @@ async function leaveView(cluster: Cluster, session: Session, job: TierJob, piece
   const root = await describeRoot(cluster, session, job);
   return alterGently(cluster, session, { ...job, table: view, since }, async () => {
     const left = await changeOffload(session, piece, { view: null });
-    await defineView(cluster, session, root, view);
+    await defineView(cluster, session, root, view, { fills: job.fills });
     return left;
   });
 }

@@ -7,18 +7,18 @@ import {
   copyGrants,
   describeTables,
   readColumns,
-  type DeclaredColumn,
   type TableFacts,
 } from '../../greengage/tiering/tables.js';
-import { readOffloads } from '../../ledger/offloads.js';
+import { changeOffload, readOffloads } from '../../ledger/offloads.js';
 import { escapeIdentifier, escapeLiteral, queryValue, type Session } from '../../postgres/session.js';
 import { blamingUser } from '../../postgres/user-errors.js';
 import { oidOf, qualifiedName } from '../load/destination.js';
-import { externalOf, type Piece, type PieceDefinition } from './piece.js';
+import { columnSources, type ColumnSource } from './fills.js';
+import { externalOf, type Fill, type Piece, type PieceDefinition } from './piece.js';
 
 const commentOf = ({ sql }: TableFacts): string => `The hot and cold rows of ${sql}`;
 
-const hasColdRows = ({ state }: Piece): boolean => ['exchanged', 'cold', 'recalling'].includes(state);
+export const hasColdRows = ({ state }: Piece): boolean => ['exchanged', 'cold', 'recalling'].includes(state);
 
 /** Undefined if it has been dropped. */
 export async function viewNameOf(session: Session, pieces: readonly Piece[]): Promise<string | undefined> {
@@ -68,17 +68,21 @@ export async function chooseView(
   return view;
 }
 
-function branchOf(root: TableFacts, columns: readonly DeclaredColumn[], { id, state, definition }: Piece): string {
-  const values = columns.map(({ name, declared, hasDefault }) => {
-    if (definition.written!.columns.some((column) => column.name === name)) return escapeIdentifier(name);
-    if (!hasDefault) return `NULL::${declared}`;
-    throw new Refusal(
-      `Column "${name}" of ${root.sql} has a default, and came after ${definition.leaf} was offloaded. Recall that first.`,
-    );
+function branchOf(sources: readonly ColumnSource[], { id, state, definition }: Piece): string {
+  const values = sources.map(({ column, written, fill }) => {
+    if (written) return escapeIdentifier(written.name);
+    return `${fill.value === null ? 'NULL' : escapeLiteral(fill.value)}::${column.declared}`;
   });
   // The rows come back in the transaction that changes this state, so every snapshot sees them in just one place.
   const gate = ` AND NOT EXISTS (SELECT 1 FROM ggflow.offload WHERE id = '${id}' AND state = 'recalled')`;
   return `SELECT ${values.join(', ')} FROM ${externalOf(id)} WHERE ${rangeCondition(definition.range)}${state.startsWith('recall') ? gate : ''}`;
+}
+
+/** So that later runs show and recall the same values, without being told again. */
+async function recordFills(session: Session, piece: Piece, sources: readonly ColumnSource[]): Promise<void> {
+  const fills = sources.flatMap(({ fill }) => fill ?? []);
+  if (JSON.stringify(fills) !== JSON.stringify(piece.definition.fills ?? []))
+    await changeOffload(session, piece, { definition: { ...piece.definition, fills } });
 }
 
 /**
@@ -90,7 +94,7 @@ export async function defineView(
   session: Session,
   root: TableFacts,
   view: string,
-  takesNewColumns = false,
+  { takesNewColumns, fills }: { readonly takesNewColumns?: boolean; readonly fills?: readonly Fill[] } = {},
 ) {
   const oid = await oidOf(session, view);
   const all = await readColumns(session, root.oid);
@@ -104,9 +108,12 @@ export async function defineView(
     dialect,
     pieces.map(({ external }) => external!),
   );
-  const branches = pieces
-    .filter(({ external }) => present.some((table) => table.oid === external))
-    .map((piece) => branchOf(root, columns, piece));
+  const branches: string[] = [];
+  for (const piece of pieces.filter(({ external }) => present.some((table) => table.oid === external))) {
+    const sources = await columnSources(session, root, piece, columns, fills);
+    await recordFills(session, piece, sources);
+    branches.push(branchOf(sources, piece));
+  }
   const select = [`SELECT ${columnList(columns)} FROM ${root.sql}`, ...branches].join(' UNION ALL ');
   // The subquery keeps the server from passing an UPDATE or a DELETE on to the table, where it would miss the cold rows.
   await blamingUser(`${view} cannot be defined`, () =>

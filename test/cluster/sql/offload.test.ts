@@ -244,9 +244,11 @@ test('a change of columns is followed, or fails the query until the leaf is reca
     await lake.sql('ALTER TABLE lake.shifting DROP remark');
     expect(await lake.value('SELECT sum(amount)::text FROM lake.shifting')).toBe('732110.50');
     await lake.sql(`ALTER TABLE lake.shifting ADD remark text DEFAULT 'new'`);
+    await lake.sql(`ALTER TABLE lake.shifting ALTER remark SET DEFAULT 'newer'`);
     expect(await lake.errorOf('TABLE lake.shifting')).toContain('Recall the leaf');
+    expect(await errorOf(tiers.recallArgs('shifting', '2024-01-01'))).toContain('--fill remark=VALUE');
   }
-  await tiers.recall('shifting', '2024-01-01');
+  await tiers.recall('shifting', '2024-01-01', ...(isVersion6 ? [] : ['--fill', 'remark=new']));
   if (isVersion6) expect(await tiers.checksum('lake.shifting')).toBe(checksum);
   else
     expect(await lake.sql('SELECT remark, count(*)::int FROM lake.shifting GROUP BY 1')).toEqual([
@@ -286,7 +288,8 @@ test('behind a view the table stays an ordinary one, and takes late rows', async
   await tiers.create('keyed', { columns: `${COLUMNS}, PRIMARY KEY (id, day), CHECK (id > -9)` });
   await lake.sql('GRANT SELECT ON lake.keyed TO tier_reader');
   expect(await errorOf(tiers.offloadArgs('keyed', '--before', '2024-03-01'))).toMatch(/has the unique index.*--view/);
-  const behindView = () => tiers.offload('keyed', '--before', '2024-03-01', '--view', 'lake.all_keyed');
+  const behindView = (...flags) =>
+    tiers.offload('keyed', '--before', '2024-03-01', '--view', 'lake.all_keyed', ...flags);
   const checksum = await tiers.checksum('lake.keyed');
   expect(await behindView()).toMatchObject({ rows: 6000, view: 'lake.all_keyed', refused: [] });
   expect(await lake.psql(AS_READER + checksumSql('lake.all_keyed'))).toEqual([checksum]);
@@ -296,7 +299,7 @@ test('behind a view the table stays an ordinary one, and takes late rows', async
 
   await lake.sql(`INSERT INTO lake.keyed VALUES (0, '2024-01-05'); ALTER TABLE lake.keyed ADD more int`);
   await lake.succeed('iceberg', 'alter', 'ns.keyed', '--add-column', 'more int');
-  expect(await behindView()).toMatchObject({ rows: 1 });
+  expect(await behindView('--fill-null', 'more')).toMatchObject({ rows: 1 });
   await lake.sql(`INSERT INTO lake.keyed VALUES (-1, '2024-01-05', 'late', 1, 1)`);
   const later = await tiers.checksum('lake.all_keyed');
   expect([later.split(' ')[0], await tiers.archivedRows('keyed')]).toEqual(['12102', 6001]);
@@ -307,6 +310,47 @@ test('behind a view the table stays an ordinary one, and takes late rows', async
   expect([await tiers.checksum('lake.keyed'), await tiers.checksum('lake.all_keyed')]).toEqual([later, later]);
   await lake.restartGateway();
   await tiers.expectTidy('keyed', 0);
+});
+
+test('behind a view, cold rows have the named value of a later column, whatever its default has become', async () => {
+  await tiers.create('grown');
+  const offload = (before, ...flags) =>
+    tiers.offloadArgs('grown', '--before', before, '--view', 'lake.all_grown', ...flags);
+  const valuesIn = (table, columns) =>
+    lake.sql(`SELECT ${columns}, count(*)::int FROM lake.${table} GROUP BY ${columns}`);
+  const label = "it's\ta\\b=c";
+  await lake.succeed('iceberg', ...offload('2024-02-01'));
+  await lake.sql(
+    `ALTER TABLE lake.grown ADD label text DEFAULT $$${label}$$; ALTER TABLE lake.grown ALTER label DROP DEFAULT`,
+  );
+  await lake.succeed('iceberg', 'alter', 'ns.grown', '--add-column', 'label string');
+  expect(await errorOf(offload('2024-03-01'))).toMatch(/"label" of lake.grown came after .* --fill label=VALUE/);
+  expect(await errorOf(offload('2024-03-01', '--fill', 'other=1'))).toContain('names no column');
+  expect(await tiers.archivedRows('grown')).toBe(3100);
+  await lake.succeed('iceberg', ...offload('2024-03-01', '--fill', `label=${label}`));
+  expect(await valuesIn('all_grown', 'label')).toEqual([{ label, count: 12_100 }]);
+
+  await lake.sql(`ALTER TABLE lake.grown ADD level int DEFAULT 1; ALTER TABLE lake.grown ADD spare int;
+    ALTER TABLE lake.grown ALTER level SET DEFAULT 2; ALTER TABLE lake.grown ALTER spare SET DEFAULT 3`);
+  const recall = (...flags) => tiers.recallArgs('grown', '2024-01-01', '--fill-null', 'spare', ...flags);
+  expect(await errorOf(recall())).toContain('--fill level=VALUE');
+  expect(await errorOf(recall('--fill', 'level=one'))).toContain('is not a value of type integer');
+  await lake.succeed('iceberg', ...recall('--fill', 'level=1'));
+  expect(await valuesIn('grown', 'label, level, spare')).toEqual([{ label, level: 1, spare: null, count: 12_100 }]);
+  await tiers.expectTidy('grown', 0);
+});
+
+test('behind a view, a column that is dropped and added again does not get its old values back', async () => {
+  await tiers.create('redone');
+  await tiers.offload('redone', '--before', '2024-02-01', '--view', 'lake.all_redone');
+  const total = await lake.value('SELECT sum(amount)::text FROM lake.all_redone');
+  await lake.sql(`ALTER TABLE lake.redone DROP note CASCADE; ALTER TABLE lake.redone ADD note text;
+                  ALTER TABLE lake.redone RENAME amount TO price`);
+  expect(await errorOf(tiers.recallArgs('redone', '2024-01-01'))).toContain('--fill-null note');
+  await tiers.recall('redone', '2024-01-01', '--fill-null', 'note');
+  expect(await lake.sql('SELECT count(note)::int, sum(price)::text FROM lake.redone')).toEqual([
+    { count: 0, sum: total },
+  ]);
 });
 
 test("a recall in a restored copy of the database leaves the original's rows alone", async () => {
