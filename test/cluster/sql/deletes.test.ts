@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
@@ -47,15 +48,16 @@ test.each(['copy-on-write', 'merge-on-read'])(
   },
 );
 
-test("dbt's delete and insert leaves each key once, also when runs overlap", async () => {
+test("the manual's macro for dbt leaves each key once, also when runs overlap", async () => {
+  const page = await readFile(new URL('../../../docs/sql-changes.md', import.meta.url), 'utf8');
+  const names = { view: 'lake.model', key: 'event_id', this: 'batch' };
+  const hook = /{% macro .* %}([^]*){% endmacro %}/.exec(page)[1].replace(/{{ (\w+) }}/g, (_, name) => names[name]);
   await lake.events('model');
   await lake.psql(insertInto('model', 1, 20_000));
   const run = (at) =>
     lake.psql(`SET optimizer = ${optimizers[at % optimizers.length]}; BEGIN;
       CREATE TEMP TABLE batch (event_id, event_ts, event_details, subsystem_id) AS ${eventRows(15_001, 25_000)};
-      SELECT ggflow.delete('lake.model', (
-        SELECT coalesce('event_id IN (' || string_agg(DISTINCT quote_literal(event_id), ',') || ')', 'false') FROM batch));
-      INSERT INTO lake.model SELECT * FROM batch; COMMIT; SELECT ggflow.wait()`);
+      ${hook} COMMIT; SELECT ggflow.wait()`);
   await Promise.all([0, 1, 2].map(run));
   expect(await lake.totals('model')).toEqual({ rows: 25_000, distinct: 25_000 });
   expect(await lake.snapshots('model')).toHaveLength(4);
