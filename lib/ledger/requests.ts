@@ -112,6 +112,16 @@ export function claimRequest<Result>(session: Session, request: Request): Promis
   });
 }
 
+/** Records an open request of another ledger, unless this one has it. That one may have sent a commit, so it is in doubt. */
+export function takeUpRequest(session: Session, request: Request, token: string): Promise<void> {
+  return inTransaction(session, async () => {
+    await session.execute('LOCK TABLE ggflow.request IN EXCLUSIVE MODE');
+    if (await readRequest(session, request)) return;
+    await recordRequest(session, request, token);
+    await beginCommit(session, { ...request, generation: 1 });
+  });
+}
+
 async function changeIfHeld(session: Session, { target, id, generation }: Claim, change: string): Promise<boolean> {
   const sql = `UPDATE ggflow.request SET ${change}, updated_at = now()
                 WHERE target = $1 AND id = $2 AND generation = $3 AND state = 'open'`;

@@ -33,8 +33,8 @@ export const branchLock = (definition: string): string =>
 const keyOf = (secret: string): string => `md5(${secret} || md5(${secret} || ' key ' || ${TRANSACTION_START}))`;
 
 /** As with DELETE, a filter needs SELECT. The subquery keeps the view from passing a change on to the table. */
-const DELETABLE = `
-CREATE OR REPLACE VIEW ggflow.deletable WITH (security_barrier) AS
+export const DELETABLE = `
+CREATE VIEW ggflow.deletable WITH (security_barrier) AS
 SELECT relation::oid AS relation, ${keyOf('secret')} AS key FROM (SELECT relation, secret FROM ggflow.attachment OFFSET 0) a
  WHERE has_table_privilege(relation::oid, 'DELETE') AND has_table_privilege(relation::oid, 'SELECT')`;
 
@@ -95,4 +95,4 @@ BEGIN
   PERFORM ggflow.send_delete(relation, filter, granted);
 END $$`;
 
-export const DELETE_FUNCTIONS = [DELETABLE, SEND_DELETE, DELETE];
+export const DELETE_FUNCTIONS = [SEND_DELETE, DELETE];

@@ -1,9 +1,10 @@
 // The functions and the views that attached tables rest on, and that analysts call.
 import { THIS_SESSION } from '../../ledger/gateway-tables.js';
+import { hasRelation } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
 import { bucketFunctions } from '../../transfer/insert/partition-sql.js';
 import { insertLock, isDeletionSql, siblingsSql } from '../../transfer/publication/records.js';
-import { DELETE_FUNCTIONS, branchLock } from './deleting.js';
+import { DELETABLE, DELETE_FUNCTIONS, branchLock } from './deleting.js';
 import { LAST_ERROR, REFUSALS } from './last-error.js';
 import { READ_AT } from './read-at.js';
 import { tagSql } from './tag.js';
@@ -118,6 +119,8 @@ GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ggflow TO PUBLIC`;
 export async function defineSqlFunctions(session: Session): Promise<void> {
   // Version 6 multiplies the rows of a replicated table that pass through a volatile function.
   const hashes = bucketFunctions('ggflow', 'IMMUTABLE');
+  // Replacing it would wait for every transaction that has deleted, and hold up the next ones.
+  if (!(await hasRelation(session, 'ggflow.deletable'))) await session.execute(DELETABLE);
   const functions = [hashes, MARK, READ_EVERYWHERE, WAIT, LAST_ERROR, READ_AT, ABANDON, ...DELETE_FUNCTIONS];
   for (const sql of [...functions, PUBLICATIONS, REFUSALS, GRANTS]) await session.execute(sql);
 }

@@ -10,6 +10,7 @@ import { openSqlRequests } from '../../ledger/sql-requests.js';
 import { inTransaction, type Session } from '../../postgres/session.js';
 import { requireWritable } from '../../transfer/insert/writable.js';
 import { whyCopyOnWrite } from '../../transfer/merge/mode.js';
+import { copyTest } from '../../transfer/publication/copies.js';
 import { pendingAmong, type Pending } from '../../transfer/publication/pending.js';
 import { readPublications, unpublished, type Publication } from '../../transfer/publication/records.js';
 import type { Attachment } from '../attached/attachment.js';
@@ -74,8 +75,10 @@ async function awaitOtherDatabases(gateway: Gateway, { database, attachment, sig
   const target = attachment.identity;
   const openRequests = () => connections.shared(LEDGER_DATABASE, (ledger) => openSqlRequests(ledger, target));
   const ids = await openRequests();
-  for (const { id } of await connections.shared(database, (session) => readPublications(session, [...ids])))
-    ids.delete(id);
+  await connections.shared(database, async (session) => {
+    const isCopy = await copyTest(session);
+    for (const { id, job } of await readPublications(session, [...ids])) if (!isCopy(job)) ids.delete(id);
+  });
   if (ids.size === 0) return;
 
   let behind: Pending[] = [];

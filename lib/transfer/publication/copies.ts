@@ -3,13 +3,15 @@
 // A copy has the records of the moment of its dump, and shares their files and their requests with the original, which
 // may have gone on since. A restore also fills the tables one after another, while a sweep may run. So in a copy:
 //
-// - An insert that is committed there is published. The ledger and the table see to it that this happens once.
+// - An insert that is committed there is published. The ledger and the table see to it that this happens once. On
+//   another cluster, the ledger first takes up its request, whose token the table has if it has landed.
 // - It waits until its outbox row and its streams are there. Without them it would look like an empty or a lone one.
 // - An open insert is never taken for rolled back, since the original may have committed it after the dump.
 // - No file is removed until the ledger has the request as ended, which the copy can bring about only by publishing.
 //
 // A record names its origin by oids, which a rename keeps, and a restore does not.
-import { fingerprintOf, readRequest } from '../../ledger/requests.js';
+import { ensureRequestLedger, fingerprintOf, readRequest, takeUpRequest } from '../../ledger/requests.js';
+import { GATEWAY_HOLDER } from '../../ledger/sql-requests.js';
 import { queryValue, type Session } from '../../postgres/session.js';
 import type { Batch } from './batch.js';
 import { ORIGIN, readStreams, type Publication, type PublicationJob } from './records.js';
@@ -27,8 +29,19 @@ export async function copyTest(session: Session): Promise<(job: PublicationJob) 
 
 /** Whether the insert has been published or given up, in whichever database. */
 export async function hasEnded(ledger: Session, { ticket }: PublicationJob): Promise<boolean> {
+  await ensureRequestLedger(ledger);
   const request = await readRequest(ledger, ticket);
   return request !== undefined && request.state !== 'open';
+}
+
+/** Returns the state of the leader's request. */
+export async function takeUpRequests(ledger: Session, { leader, members }: Batch): Promise<string> {
+  await ensureRequestLedger(ledger);
+  for (const {
+    job: { table, ticket },
+  } of members)
+    await takeUpRequest(ledger, { ...ticket, label: table, holder: GATEWAY_HOLDER }, ticket.snapshotId);
+  return (await readRequest(ledger, leader.job.ticket))!.state;
 }
 
 export const isInOutbox = async (session: Session, { id }: Pick<Publication, 'id'>): Promise<boolean> =>

@@ -37,9 +37,8 @@
 // PXF has no outbox. Its insert becomes `committed` when every segment's receipt is in: see lib/gateway/pxf/insert.ts.
 import { Refusal, messageOf } from '../../base/errors.js';
 import { BrokenFile, NoSuchTable } from '../../iceberg/format/errors.js';
-import { readRequest } from '../../ledger/requests.js';
 import { idsOf, inBatchTurn, readBatch, type Batch } from './batch.js';
-import { copyTest, hasEnded, isInOutbox, isRestored } from './copies.js';
+import { copyTest, hasEnded, isInOutbox, isRestored, takeUpRequests } from './copies.js';
 import { commitBatch, settleBatch, type PublicationSessions } from './landing.js';
 import {
   changeState,
@@ -88,7 +87,8 @@ async function publishAwaited(sessions: PublicationSessions, { deletes }: Batch)
 
 /** Whether a copy may commit the batch. If the original has given it up, so does the copy. */
 async function mayCopyCommit({ session, ledger }: PublicationSessions, batch: Batch): Promise<boolean> {
-  if ((await readRequest(ledger, batch.leader.job.ticket))?.state !== 'abandoned') return isRestored(session, batch);
+  if (!(await isRestored(session, batch))) return false;
+  if ((await takeUpRequests(ledger, batch)) !== 'abandoned') return true;
   await changeStates(session, idsOf(batch), ['committed'], 'discarded');
   return false;
 }

@@ -1,5 +1,6 @@
 // Finds the inserts that nobody is publishing, as after a crash, and keeps the shared tables small.
 import { codeOf } from '../../base/errors.js';
+import { COORDINATOR_START } from '../../ledger/gateway-tables.js';
 import { pruneRefusals } from '../../ledger/refusals.js';
 import { openSqlRequests } from '../../ledger/sql-requests.js';
 import { inTransaction, queryValue, type Session } from '../../postgres/session.js';
@@ -16,11 +17,14 @@ const horizon = (session: Session): Promise<string> =>
     `SELECT least(now() - interval '10 minutes', min(xact_start))::text FROM pg_stat_activity WHERE datname IS NOT NULL`,
   );
 
-/** A row whose request is open is not spent: a restore may be about to bring its record. */
+/**
+ * A row without a record is of an insert that had no rows, unless a restore is about to bring the record. So it stays if
+ * its request is open, or if its session is older than this server, whose ledger might not know.
+ */
 async function spentTokens({ session, ledger }: PublicationSessions): Promise<string[]> {
   const rows = await session.query<{ id: string; isRecorded: boolean }>(
     `SELECT id, p.id IS NOT NULL AS "isRecorded" FROM ggflow.outbox LEFT JOIN ggflow.publication p USING (id)
-      WHERE settled IS NOT FALSE`,
+      WHERE settled OR (p.id IS NULL AND split_part(session, ' ', 2)::bigint >= (SELECT ${COORDINATOR_START}))`,
   );
   const open = rows.every(({ isRecorded }) => isRecorded) ? new Set() : await openSqlRequests(ledger);
   return rows.filter(({ id, isRecorded }) => isRecorded || !open.has(id)).map(({ id }) => id);

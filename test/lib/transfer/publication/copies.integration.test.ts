@@ -94,6 +94,28 @@ test.each([
   expect(t.table.metadata.snapshots).toHaveLength(2);
 });
 
+test('on a cluster whose ledger has never had them, what was published stays so, and the rest is published', async () => {
+  const { t, view } = await attachedIn('lost');
+  const [first] = await rig.commit(view, [row(1), row(2)]);
+  await rig.commit(view, 'id = 1', [row(3)]);
+  await copy('lost', 'found');
+  await rig.publish(first, 'lost');
+  await rig.sql('DROP DATABASE lost WITH (FORCE)');
+  await rig.sql('DROP TABLE ggflow.request');
+  await rig.expectRows(t, [row(2), row(3)], 'found');
+  expect(t.table.metadata.snapshots).toHaveLength(2);
+});
+
+test("a sweep drops the outbox row of an insert without rows, and keeps one that may be another cluster's", async () => {
+  const { view } = await attachedIn('pruned');
+  await rig.sql(
+    `SELECT ggflow.mark('${view.id}', '${view.secret}'); INSERT INTO ggflow.outbox VALUES ('far', '1 1000', 1, 'x')`,
+    'pruned',
+  );
+  await rig.sweep('pruned');
+  expect(await rig.sql('SELECT id FROM ggflow.outbox', 'pruned')).toEqual([{ id: 'far' }]);
+});
+
 test('a renamed database publishes what was committed, removes what was not, and says why it takes no more', async () => {
   const { t, view } = await attachedIn('before_rename');
   await rig.commit(view, [row(1)]);
