@@ -88,7 +88,7 @@ const DELETE = `
 CREATE OR REPLACE FUNCTION ggflow.delete(relation regclass, filter text) RETURNS void LANGUAGE plpgsql VOLATILE
 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  wanted oid := relation;
+  wanted oid := relation::oid;
   granted text;
 BEGIN
   SELECT d.key INTO granted FROM ggflow.deletable d WHERE d.relation = wanted;

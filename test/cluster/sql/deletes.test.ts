@@ -121,23 +121,27 @@ test('rows that others add between COMMIT and publication stay, through a compac
   await lake.psql(`${insertInto('late', 1, 4)} SELECT ggflow.wait()`);
   await lake.expectSettled('late');
   const hold = await lake.hold('before.publishInsert');
-  await lake.psql(
-    `${insertInto('late', 5, 6)} BEGIN; ${deleteFrom('late', 'event_id >= 3')} ${insertInto('late', 7)} COMMIT;`,
-  );
-  expect(await lake.psql('SELECT kind, state FROM ggflow.publications ORDER BY began')).toEqual([
-    'insert|pending',
-    'delete|pending',
-    'insert|pending',
-  ]);
-  await lake.insert('late', {
-    query: `SELECT * FROM (${eventRows(4, 4)}) r (event_id, event_ts, event_details, subsystem_id)`,
-  });
-  await lake.succeed('iceberg', 'maintain', 'ns.late', '--min-input-files', '2', '--older-than', '0s');
-  expect(await lake.files('late')).toHaveLength(1);
-  await lake.psql(insertInto('late', 5));
-  const reading = lake.psql(listOf('late'));
-  await sleep(1000);
-  await hold.release();
+  let reading;
+  try {
+    await lake.psql(
+      `${insertInto('late', 5, 6)} BEGIN; ${deleteFrom('late', 'event_id >= 3')} ${insertInto('late', 7)} COMMIT;`,
+    );
+    expect(await lake.psql('SELECT kind, state FROM ggflow.publications ORDER BY began')).toEqual([
+      'insert|pending',
+      'delete|pending',
+      'insert|pending',
+    ]);
+    await lake.insert('late', {
+      query: `SELECT * FROM (${eventRows(4, 4)}) r (event_id, event_ts, event_details, subsystem_id)`,
+    });
+    await lake.succeed('iceberg', 'maintain', 'ns.late', '--min-input-files', '2', '--older-than', '0s');
+    expect(await lake.files('late')).toHaveLength(1);
+    await lake.psql(insertInto('late', 5));
+    reading = lake.psql(listOf('late'));
+    await sleep(1000);
+  } finally {
+    await hold.release();
+  }
   expect([await reading, await idsIn('late')]).toEqual([['1 2 4 5 7'], '1 2 4 5 7']);
   await lake.expectSettled('late');
 });
