@@ -146,6 +146,27 @@ test('rows that others add between COMMIT and publication stay, through a compac
   await lake.expectSettled('late');
 });
 
+test('an equal row that an overwrite or a merge brings between COMMIT and publication stays', async () => {
+  const query = `SELECT * FROM (${eventRows(1, 2)}) r (event_id, event_ts, event_details, subsystem_id)`;
+  const names = ['overwritten', 'merged'];
+  for (const name of names) {
+    await lake.events(name, {});
+    await lake.insert(name, { query });
+  }
+  const hold = await lake.hold('before.publishInsert');
+  let merging;
+  try {
+    await lake.psql(names.map((name) => deleteFrom(name, 'true')).join(''));
+    await lake.insert('overwritten', { query, overwrite: true });
+    merging = lake.succeed('iceberg', 'merge', 'ns.merged', '--query', query, '--key', 'event_id');
+    expect(await Promise.race([merging, sleep(15_000, 'waiting')])).toBe('waiting');
+  } finally {
+    await hold.release();
+  }
+  await merging;
+  expect(await lake.psql(names.map(listOf).join(''))).toEqual(['1 2', '1 2']);
+});
+
 test('a refusal can be read from another session, also one that comes before any stream', async () => {
   await lake.events('refusing');
   await lake.errorOf(`INSERT INTO lake.refusing VALUES (1, 'infinity')`);
