@@ -20,7 +20,6 @@ import {
 import { lockViews, recreateViews, renameColumns, withDependents, type Dependent } from './dependents.js';
 import { defineSqlFunctions } from './functions.js';
 import {
-  READ_EVERYWHERE,
   createReadTables,
   defineRows,
   dropReading,
@@ -151,10 +150,7 @@ export async function install(session: Session, installation: Installation): Pro
   const id = randomBytes(8).toString('hex');
   const urls = gateways.map((gateway) => gateway + attachmentPath(session.client.database!, id));
   // Apart, since a transaction that we wait for below may want to read the views that this locks.
-  await changing(session, view, async () => {
-    await defineSqlFunctions(session);
-    await session.execute(READ_EVERYWHERE);
-  });
+  await changing(session, view, () => defineSqlFunctions(session));
   return changing(session, view, async () => {
     const old = await replacedBy(session, view, installation.mayReplace);
     const segments = await queryValue<number>(session, 'SELECT max(content) + 1 FROM gp_segment_configuration');

@@ -118,21 +118,3 @@ export async function storeMeasurement(
     ...Array.from(estimates.ranges, ([key, estimate]) => ({ ...estimate, relation: rangeTable(id, key) })),
   ]);
 }
-
-/**
- * Each segment reads its own share, so none may be left out. The planner chooses the readers, and a function that is
- * declared immutable runs just before it does.
- *
- * It has no SET clause. The server would undo that on the segments between a driver's Bind and Execute, and lose the
- * statement with it.
- */
-export const READ_EVERYWHERE = `
-CREATE OR REPLACE FUNCTION ggflow.read_everywhere() RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-  segments pg_catalog.int4 := (SELECT pg_catalog.max(content) OPERATOR(pg_catalog.+) 1 FROM pg_catalog.gp_segment_configuration);
-BEGIN
-  IF pg_catalog.current_setting('gp_external_max_segs')::pg_catalog.int4 OPERATOR(pg_catalog.<) segments THEN
-    PERFORM pg_catalog.set_config('gp_external_max_segs', segments::pg_catalog.text, true);
-  END IF;
-  RETURN true;
-END $$`;

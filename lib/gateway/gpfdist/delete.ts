@@ -14,6 +14,7 @@ import { copyTest } from '../../transfer/publication/copies.js';
 import { pendingAmong, type Pending } from '../../transfer/publication/pending.js';
 import { readPublications, unpublished, type Publication } from '../../transfer/publication/records.js';
 import type { Attachment } from '../attached/attachment.js';
+import { outdated } from '../attached/columns.js';
 import { filterAsInSql } from '../attached/delete-filter.js';
 import type { DeleteCall } from '../attached/deleting.js';
 import { TAG_LENGTH } from '../attached/tag.js';
@@ -22,7 +23,7 @@ import { pickCatalog } from '../shared/catalogs.js';
 import { LEDGER_DATABASE } from '../shared/connections.js';
 import type { Gateway } from '../shared/gateway.js';
 import { openInsert } from '../shared/insert-stream.js';
-import { loadAttached, outdated } from './table.js';
+import { loadAttached } from './table.js';
 
 export interface Deleter {
   readonly database: string;

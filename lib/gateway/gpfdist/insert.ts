@@ -9,6 +9,7 @@ import { requireWritable } from '../../transfer/insert/writable.js';
 import { endedInserts } from '../../transfer/publication/records.js';
 import { sentColumn } from '../../transfer/types/binary-cells.js';
 import { readAttachment, type Attachment } from '../attached/attachment.js';
+import { outdated } from '../attached/columns.js';
 import { FIRST_ANSWER } from '../attached/last-error.js';
 import { TAG_LENGTH, claimedId, deletingSecret, verifyTag } from '../attached/tag.js';
 import { header, optionalHeader, segmentPlaceOf, type Exchange } from '../http/exchange.js';
@@ -21,7 +22,7 @@ import { tuplesOfBody } from './body.js';
 import { recordDelete } from './delete.js';
 import { PostedStream } from './posts.js';
 import { refusalRecorder } from './refusals.js';
-import { loadAttached, outdated, type AttachmentAddress } from './table.js';
+import { loadAttached, type AttachmentAddress } from './table.js';
 
 /** A running INSERT, whose tag has been verified. */
 interface Caller {

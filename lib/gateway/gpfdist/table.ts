@@ -4,8 +4,6 @@ import { requireSameTable } from '../attached/columns.js';
 import { loadTable, pickCatalog } from '../shared/catalogs.js';
 import type { Gateway } from '../shared/gateway.js';
 
-export { outdated } from '../attached/columns.js';
-
 /** What an attached table's URL names. */
 export interface AttachmentAddress {
   readonly database: string;

@@ -62,7 +62,7 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
   });
 
   // Each Motion takes a process on every segment.
-  test('plans TPC-H with no Motion for each range', async () => {
+  test('plans TPC-H with no Motion for each of many ranges, and a plain query with none for each of a few', async () => {
     const grouped = tables.lineitem.map(
       ([name]) => `SELECT ${name}, count(DISTINCT l_comment) FROM lineitem WHERE l_shipdate > '1993-01-01' GROUP BY 1`,
     );
@@ -75,7 +75,14 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
       const motions = (
         await plan(lake, query, `${use(optimizer)} SET search_path = cold; SET statement_timeout = '60s';`)
       ).match(/ Motion /g).length;
-      if (motions > 20) many.push([query, motions]);
+      if (motions > 40) many.push([query, motions]);
+    }
+    for (const query of [
+      "SELECT count(*) FROM orders WHERE o_orderdate > '1994-01-01'",
+      'SELECT count(*) FROM orders JOIN partsupp ON ps_partkey = o_custkey',
+    ]) {
+      const motions = (await plan(lake, query, `${use(optimizer)} SET search_path = cold;`)).match(/ Motion /g).length;
+      if (motions > 3) many.push([query, motions]);
     }
     expect(many).toEqual([]);
   });

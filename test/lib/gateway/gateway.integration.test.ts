@@ -7,7 +7,10 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { range } from '../../../lib/base/collections.js';
+import { ANCHOR } from '../../../lib/gateway/attached/reading.js';
 import { TAG_LENGTH } from '../../../lib/gateway/attached/tag.js';
+import { rangesOf } from '../../../lib/gateway/pruning/ranges.js';
+import { ensureAnalystTables } from '../../../lib/ledger/analyst-tables.js';
 import { ensureGatewayTables } from '../../../lib/ledger/gateway-tables.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { expectSettled, startGateway } from '../../support/gateway/gateway.js';
@@ -103,6 +106,28 @@ function reader(path, session = 1) {
 }
 
 describe('an attached table', () => {
+  test("sends each range its rows, all from the query's first snapshot, and records what was read", async () => {
+    await withSession(lake.connect(), ensureAnalystTables);
+    await lake.create('ranged', 'lake.shape', { partitionBy: 'subsystem_id' });
+    const query = 'SELECT i AS event_id, nullif(i % 4, 0) AS subsystem_id FROM generate_series(1, 10) i';
+    await lake.insert('ranged', { query });
+    const split = { fieldId: 4, cuts: ['2', '3'] };
+    const { path } = await attachOnSandbox(lake, 'ranged', columns, { split });
+    const CID = ++commands;
+    const read = (key) => reader(`${path}/${key}`)({ CID });
+    const [first, ...others] = rangesOf(split).map(({ key }) => key);
+    expect(await read(first)).toBe(3);
+    expect(
+      await lake.sql(
+        `SELECT ranges_read, ranges_skipped, files_read::int, files_skipped::int FROM ggflow.reads WHERE relation = 'lake.ranged'`,
+      ),
+    ).toEqual([{ ranges_read: 1, ranges_skipped: 3, files_read: 1, files_skipped: 3 }]);
+    await lake.insert('ranged', { query });
+    expect(await Promise.all([...others, ANCHOR].map(read))).toEqual([3, 2, 2, 0]);
+    expect(await reader(`${path}/${first}`)()).toBe(6);
+    expect(await read('f'.repeat(16))).toMatch(/^409 .*have been changed/);
+  });
+
   test('counts a repeated post once, and refuses one out of order', async () => {
     const { path, inserting } = await attached('repeats');
     await inserting('COMMIT', async (tag) => {

@@ -44,10 +44,10 @@ export function unframe(bytes) {
 }
 
 /** Records what `attach` would for the table, given the columns that it recorded on a real cluster. */
-export async function attachOnSandbox(lake, name, columns) {
+export async function attachOnSandbox(lake, name, columns, more = {}) {
   const [id, secret] = [randomBytes(8).toString('hex'), randomBytes(32).toString('hex')];
   const identity = tableIdentity((await lake.table(name)).metadata);
-  const definition = { ...lake.choice, table: `ns.${name}`, identity, columns, isWritable: true };
+  const definition = { ...lake.choice, table: `ns.${name}`, identity, columns, isWritable: true, ...more };
   await withSession(lake.connect(), async (session) => {
     await defineSqlFunctions(session);
     await session.execute(`CREATE VIEW lake.${name} AS SELECT 1`);
