@@ -109,7 +109,7 @@ describe('an attached table', () => {
   test("sends each range its rows, all from the query's first snapshot, and records what was read", async () => {
     await withSession(lake.connect(), ensureAnalystTables);
     await lake.create('ranged', 'lake.shape', { partitionBy: 'subsystem_id' });
-    const query = 'SELECT i AS event_id, nullif(i % 4, 0) AS subsystem_id FROM generate_series(1, 10) i';
+    const query = `SELECT i AS event_id, now() AS event_ts, ''::text AS event_details, nullif(i % 4, 0) AS subsystem_id FROM generate_series(1, 10) i`;
     await lake.insert('ranged', { query });
     const split = { fieldId: 4, cuts: ['2', '3'] };
     const { path } = await attachOnSandbox(lake, 'ranged', columns, { split });
