@@ -34,7 +34,7 @@ export const minioEnvironment = (minio: Minio): Record<string, string> => ({
 });
 
 /** Starts one that keeps its objects, log and pid in `folder`. It outlives this process. */
-export async function startMinio(folder: string): Promise<Minio> {
+export async function startMinio(folder: string, settings: Record<string, string> = {}): Promise<Minio> {
   const program = findMinio();
   if (!program) throw new Refusal('MinIO is not on PATH. Run "ggflow tools", or pass --no-iceberg to go without it.');
   const address = `127.0.0.1:${(await portIfFree('127.0.0.1', 0))!}`;
@@ -57,6 +57,7 @@ export async function startMinio(folder: string): Promise<Minio> {
     MINIO_UPDATE: 'off',
     // Otherwise it refuses a folder on the disk that holds the operating system.
     MINIO_CI_CD: 'on',
+    ...settings,
   });
   const isReady = (): Promise<boolean> =>
     fetch(`${minio.endpoint}/minio/health/cluster`).then(

@@ -1,114 +1,102 @@
-import { Refusal, messageOf } from '../../base/errors.js';
+import { Refusal } from '../../base/errors.js';
 import { retry, type RetryPolicy } from '../../base/retry.js';
-import { parseJson, stringifyJson } from '../format/json.js';
+import { stringifyJson } from '../format/json.js';
 import type { Properties } from '../format/metadata.js';
-
-export interface Reply {
-  readonly status: number;
-  /** Parsed JSON, or undefined if the reply was not that. */
-  readonly body: unknown;
-  /** For an error: the status and what the server said of it. */
-  readonly problem: string;
-}
-
-/** The request may have reached the server, but no whole reply came back. */
-export class NoReply extends Error {}
+import { authorizationOf } from './rest-authorization.js';
+import { NoReply, TRANSIENT, exchange, type Reply, type Request } from './rest-exchange.js';
+import { isSigned, loginOf } from './rest-login.js';
 
 const WHILE_UNANSWERED: RetryPolicy = { pausesMs: [100, 400, 1500], isTransient: (error) => error instanceof NoReply };
 
+/** A path is below the catalog's `v1/`, unless it is a whole URL. A table's own token is tried first. */
 export interface RestClient {
+  /** The catalog's URL, with no slash at its end. */
+  readonly base: string;
+  /** Completes "ggflow called it as ...". */
+  identity(): string;
   /** Repeated a few times while the server is unreachable or overloaded. */
-  get(path: string): Promise<Reply>;
-  /** Repeated only after a token was turned down, which applies nothing. A table's own token is tried first. */
+  get(path: string, tableToken?: string): Promise<Reply>;
+  /** Repeated only after a token was turned down, which applies nothing. */
   post(path: string, body: unknown, tableToken?: string): Promise<Reply>;
   delete(path: string): Promise<Reply>;
 }
 
-const TRANSIENT = [408, 429, 500, 502, 503, 504];
 const TOKEN_REJECTED = [401, 419];
+const SECRET_HEADER = /auth|token|key|secret|passw|cookie/;
 
-function replyOf(status: number, text: string): Reply {
-  let body;
-  try {
-    body = parseJson(text) as { error?: string | { message?: string }; error_description?: string } | null;
-  } catch {
-    return { status, body: undefined, problem: `HTTP ${status}, without JSON` };
-  }
-  const said = typeof body?.error === 'string' ? (body.error_description ?? body.error) : body?.error?.message;
-  return { status, body, problem: `HTTP ${status}${said ? `: ${String(said).slice(0, 500)}` : ''}` };
-}
-
-/** HTTP to a REST catalog, with a bearer `token` or one got for an OAuth2 client `credential`. */
-export function restClient(label: string, uri: string, properties: Properties): RestClient {
-  const root = `${uri.replace(/\/+$/, '')}/v1/`;
-  const timeoutMs = Number(properties['rest.timeout-ms']) || 60_000;
-  const custom = Object.entries(properties).filter(([key]) => key.startsWith('header.'));
-  const customHeaders = Object.fromEntries(custom.map(([key, value]) => [key.slice('header.'.length), value]));
+function customHeaders(label: string, properties: Properties): Record<string, string> {
+  const entries = Object.entries(properties)
+    .filter(([key]) => key.startsWith('header.'))
+    .map(([key, value]) => [key.slice('header.'.length).toLowerCase(), value.trim()] as const);
   // `fetch` would quote the secret in its own complaint.
-  if ([properties.token ?? '', ...Object.values(customHeaders)].some((value) => /[^\t\x20-\xff]/.test(value.trim())))
+  if (
+    [properties.token?.trim() ?? '', ...entries.map(([, value]) => value)].some((each) => /[^\t\x20-\xff]/.test(each))
+  )
     throw new Refusal(
       `The token or a header of the catalog ${label} holds a line break or the like. Put it on one line.`,
     );
-  let token = properties.token?.trim();
-  let renewAt = token ? Infinity : 0;
+  return Object.fromEntries(entries);
+}
 
-  async function exchange(url: string, init: RequestInit): Promise<Reply> {
-    try {
-      const response = await fetch(url, { ...init, redirect: 'manual', signal: AbortSignal.timeout(timeoutMs) });
-      return replyOf(response.status, await response.text());
-    } catch (error) {
-      throw new NoReply(`The catalog ${label} did not answer: ${messageOf((error as Error).cause ?? error)}`);
-    }
+/** Each without its scheme, such as `Bearer`. */
+const secretsIn = (headers: Request['headers']): string[] =>
+  Object.entries(headers).flatMap(([name, value]) => (SECRET_HEADER.test(name) ? [value.replace(/^\w+ /, '')] : []));
+
+/** HTTP to a REST catalog, with its login and its signature. */
+export async function restClient(label: string, uri: string, properties: Properties): Promise<RestClient> {
+  const base = uri.replace(/\/+$/, '');
+  const timeoutMs = Number(properties['rest.timeout-ms']) || 60_000;
+  const custom = customHeaders(label, properties);
+  const login = loginOf(label, properties);
+  const signer = isSigned(properties) ? await (await import('./sigv4.js')).sigV4Signer(label, properties) : undefined;
+
+  async function deliver(bare: Request): Promise<Reply> {
+    const headers = { ...custom, ...bare.headers };
+    const request = { ...bare, headers, secrets: [...bare.secrets, ...secretsIn(headers)] };
+    // A token server elsewhere is not AWS's, and is not shown the session token.
+    const isToCatalog = new URL(request.url).origin === new URL(base).origin;
+    return exchange(label, signer && isToCatalog ? await signer.sign(request) : request, timeoutMs);
   }
 
-  async function signIn(credential: string): Promise<void> {
-    const colon = credential.indexOf(':');
-    const body = new URLSearchParams({
-      grant_type: 'client_credentials',
-      ...(colon >= 0 && { client_id: credential.slice(0, colon) }),
-      client_secret: credential.slice(colon + 1),
-      scope: properties.scope ?? 'catalog',
-    });
-    for (const key of ['audience', 'resource']) if (properties[key]) body.set(key, properties[key]);
-    const url = properties['oauth2-server-uri'] ?? `${root}oauth/tokens`;
-    // Not a NoReply: the caller's own request has not been sent.
-    const reply = await exchange(url, { method: 'POST', headers: customHeaders, body }).catch((error: unknown) => {
-      throw new Error(messageOf(error));
-    });
-    const granted = reply.body as { access_token?: string; expires_in?: number } | undefined;
-    if (!granted?.access_token) {
-      const message = `Cannot sign in to the catalog ${label} (${reply.problem}). Check its credential and scope.`;
-      throw TRANSIENT.includes(reply.status) ? new Error(message) : new Refusal(message);
-    }
-    token = granted.access_token;
-    renewAt = Date.now() + (granted.expires_in ?? Infinity) * 900;
-  }
+  if (login.kind === 'oauth2' && login.tokenUrl !== undefined && !URL.canParse(login.tokenUrl))
+    throw new Refusal(`The URL of the token server of the catalog ${label} is malformed.`);
+  const authorization = authorizationOf(label, login, `${base}/v1/oauth/tokens`, deliver);
+  const isBearer = login.kind === 'token' || login.kind === 'oauth2';
 
   async function send(method: string, path: string, body?: unknown, tableToken?: string): Promise<Reply> {
-    const { credential } = properties;
-    const once = async (): Promise<Reply> => {
-      if (credential && Date.now() >= renewAt) await signIn(credential);
-      const headers = {
-        'Content-Type': 'application/json',
-        ...customHeaders,
-        ...(token && { Authorization: `Bearer ${tableToken ?? token}` }),
-      };
-      return exchange(root + path, { method, headers, body: body === undefined ? undefined : stringifyJson(body) });
-    };
-    const reply = await once();
-    if (!TOKEN_REJECTED.includes(reply.status)) return reply;
-    if (tableToken) return send(method, path, body);
-    if (!credential) return reply;
-    renewAt = 0;
-    return once();
+    const sendWith = (header: string | undefined): Promise<Reply> =>
+      deliver({
+        method,
+        url: /^https?:\/\//i.test(path) ? path : `${base}/v1/${path}`,
+        headers: {
+          'content-type': custom['content-type'] ?? 'application/json',
+          ...(header && { authorization: header }),
+        },
+        body: body === undefined ? undefined : stringifyJson(body),
+        secrets: authorization.secrets,
+      });
+    if (tableToken && isBearer) {
+      const reply = await sendWith(`Bearer ${tableToken}`);
+      if (!TOKEN_REJECTED.includes(reply.status)) return reply;
+    }
+    const header = await authorization.header();
+    const reply = await sendWith(header);
+    if (!TOKEN_REJECTED.includes(reply.status) || !authorization.forget) return reply;
+    authorization.forget(header);
+    return sendWith(await authorization.header());
   }
 
   return {
+    base,
+    identity() {
+      const byHeader = secretsIn(custom).length > 0 ? 'the sender of its headers' : 'an anonymous user';
+      return [authorization.identity, signer?.describe()].filter(Boolean).join(' and ') || byHeader;
+    },
     post: (path, body, tableToken) => send('POST', path, body, tableToken),
     delete: (path) => send('DELETE', path),
-    get: (path) =>
+    get: (path, tableToken) =>
       retry(WHILE_UNANSWERED, async (isLastTry) => {
-        const reply = await send('GET', path);
+        const reply = await send('GET', path, undefined, tableToken);
         if (TRANSIENT.includes(reply.status) && !isLastTry) throw new NoReply();
         return reply;
       }),

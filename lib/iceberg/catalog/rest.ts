@@ -5,8 +5,8 @@ import { metadataFromJson, snapshotToJson } from '../format/metadata-json.js';
 import type { Properties } from '../format/metadata.js';
 import { withoutTypes } from '../format/partition.js';
 import { newTableMetadata, type Update } from '../format/updates.js';
-import { isStorageScheme, openStorage } from '../storage/open.js';
-import { schemeOf } from '../storage/storage.js';
+import { isStorageScheme } from '../storage/open.js';
+import { schemeOf, type Storage } from '../storage/storage.js';
 import type { Table } from '../table/table.js';
 import {
   defaultLocation,
@@ -19,7 +19,9 @@ import {
   type TableCommit,
   type TableName,
 } from './catalog.js';
-import { NoReply, restClient, type Reply } from './rest-client.js';
+import { restClient } from './rest-client.js';
+import { NoReply, type Reply } from './rest-exchange.js';
+import { vendedStorage, type Vended } from './rest-storage.js';
 
 interface ConfigResult {
   defaults?: Properties;
@@ -27,11 +29,9 @@ interface ConfigResult {
   endpoints?: string[];
 }
 
-interface LoadResult {
+interface LoadResult extends Vended {
   'metadata-location'?: string;
   metadata?: unknown;
-  config?: Properties;
-  'storage-credentials'?: { prefix: string; config: Properties }[];
 }
 
 /** The only answers to a commit which say that it was not applied. */
@@ -53,11 +53,14 @@ const unknownCommit = (tables: string, cause: string): CommitUnknown =>
   new CommitUnknown(`The commit to ${tables} may or may not have applied: ${cause}`);
 
 export async function restCatalog(label: string, uri: string, given: Properties): Promise<Catalog> {
-  let client = restClient(label, uri, given);
+  let client = await restClient(label, uri, given);
 
   function bodyOf<Body>(reply: Reply, doing: string): Body {
     if (reply.status < 300 && reply.body) return reply.body as Body;
-    const next = [401, 403, 419].includes(reply.status) ? ' Check its token or credential.' : '';
+    const isDenied = [401, 403, 419].includes(reply.status);
+    const next = isDenied
+      ? ` ggflow called it as ${client.identity()}. Check its token or credential, and its rights.`
+      : '';
     const message = `The catalog ${label} could not ${doing} (${reply.problem}).${next}`;
     throw reply.status >= 500 || [408, 429].includes(reply.status) ? new Error(message) : new Refusal(message);
   }
@@ -68,9 +71,9 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     'give its Iceberg REST configuration',
   );
   const properties = { ...defaults, ...given, ...overrides };
-  // The server may send us to another address, or ask for headers.
-  if (overrides?.uri || Object.keys({ ...defaults, ...overrides }).some((key) => key.startsWith('header.')))
-    client = restClient(label, overrides?.uri ?? uri, properties);
+  // The server may send us to another address, or ask for headers or signatures.
+  if (overrides?.uri || Object.keys({ ...defaults, ...overrides }).some((key) => /^(header\.|rest\.sig)/.test(key)))
+    client = await restClient(label, overrides?.uri ?? uri, properties);
   const prefix = properties.prefix ? `${properties.prefix.replace(/^\/|\/$/g, '')}/` : '';
   const namespaces = `${prefix}namespaces`;
   const separator = properties['namespace-separator'] ?? '%1F';
@@ -92,12 +95,24 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     return items;
   }
 
-  function tableOf(name: TableName, result: LoadResult): Table {
+  function storageOf(name: TableName, location: string, loaded: Vended): Storage {
+    const table = formatTableName(name);
+    const token = loaded.config?.token;
+    async function ask(endpoint?: string): Promise<Vended> {
+      const url = endpoint && (/^https?:/i.test(endpoint) ? endpoint : `${client.base}/${endpoint.replace(/^\//, '')}`);
+      const reply = await (url ? client.get(url, token) : client.get(`${pathOf(name)}?snapshots=refs`));
+      return bodyOf(reply, `give credentials for ${table}`);
+    }
+    return vendedStorage(properties, loaded, { label: `the catalog ${label} for ${table}`, location, ask });
+  }
+
+  // A commit's reply carries no storage credentials, so the storage of the last load serves on.
+  const lastLoaded = new Map<string, { readonly token?: string; readonly storage: Storage }>();
+
+  function tableOf(name: TableName, result: LoadResult, kept?: Storage): Table {
     const metadata = metadataFromJson(result.metadata, `The table ${formatTableName(name)} from ${label}`);
-    const vended = (result['storage-credentials'] ?? [])
-      .filter((each) => `${metadata.location}/`.startsWith(each.prefix))
-      .sort((left, right) => right.prefix.length - left.prefix.length)[0];
-    const storage = openStorage({ ...properties, ...result.config, ...vended?.config });
+    const storage = kept ?? storageOf(name, metadata.location, result);
+    if (!kept) lastLoaded.set(pathOf(name), { token: result.config?.token, storage });
     return { metadata, metadataLocation: result['metadata-location'] ?? '', storage };
   }
 
@@ -141,9 +156,6 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     if (reply.status >= 300) throw unknownCommit(tables, `the catalog ${label} answered ${reply.problem}`);
   }
 
-  // A commit's reply carries no storage credentials, so the last that were handed out are kept.
-  const lastLoaded = new Map<string, LoadResult>();
-
   return {
     label,
     async listNamespaces(parent = []) {
@@ -159,7 +171,6 @@ export async function restCatalog(label: string, uri: string, given: Properties)
         throw new Refusal(
           `The catalog ${label} wants to plan the scans of ${formatTableName(name)} itself, which is not supported.`,
         );
-      lastLoaded.set(pathOf(name), { ...result, metadata: undefined });
       return tableOf(name, result);
     },
     async createTable(name, definition) {
@@ -195,11 +206,11 @@ export async function restCatalog(label: string, uri: string, given: Properties)
     },
     async commit(name, requirements, updates) {
       const table = formatTableName(name);
-      const tableToken = lastLoaded.get(pathOf(name))?.config?.token;
-      const reply = await sendCommit(table, pathOf(name), commitToJson({ name, requirements, updates }), tableToken);
+      const loaded = lastLoaded.get(pathOf(name));
+      const reply = await sendCommit(table, pathOf(name), commitToJson({ name, requirements, updates }), loaded?.token);
       if (reply.status === 404) throw noSuchTable(label, name);
       try {
-        return tableOf(name, { ...lastLoaded.get(pathOf(name)), ...bodyOf<LoadResult>(reply, 'commit') });
+        return tableOf(name, bodyOf(reply, 'commit'), loaded?.storage);
       } catch {
         throw unknownCommit(table, `the catalog ${label} answered ${reply.problem}`);
       }

@@ -5,11 +5,14 @@ import type { Properties } from '../format/metadata.js';
 import { hdfsStore } from './hdfs.js';
 import { localStore } from './local.js';
 import { schemeOf, type Storage, type Store } from './storage.js';
+import type { Vendor } from './vended.js';
+
+type Opener = (properties: Properties, vendor?: Vendor) => Store | Promise<Store>;
 
 // The AWS SDK is slow to load, and a local table does not need it.
-const openS3 = async (properties: Properties): Promise<Store> => (await import('./s3.js')).s3Store(properties);
+const openS3: Opener = async (properties, vendor) => (await import('./s3.js')).s3Store(properties, vendor);
 
-const STORES = new Map<string, (properties: Properties) => Store | Promise<Store>>([
+const STORES = new Map<string, Opener>([
   ['file', localStore],
   ['s3', openS3],
   ['s3a', openS3],
@@ -22,7 +25,7 @@ const STORES = new Map<string, (properties: Properties) => Store | Promise<Store
 export const isStorageScheme = (scheme: string): boolean => STORES.has(scheme);
 
 /** Sends each location to the store for its scheme. It holds nothing that needs closing. */
-export function openStorage(properties: Properties = {}): Storage {
+export function openStorage(properties: Properties = {}, vendor?: Vendor): Storage {
   const opened = new Map<string, Store | Promise<Store>>();
   const storeOf = async (location: string): Promise<Store> => {
     const scheme = schemeOf(location);
@@ -31,7 +34,7 @@ export function openStorage(properties: Properties = {}): Storage {
       throw new Refusal(
         `${location} is on ${scheme}:// storage, which is not supported. Use file://, s3:// or hdfs://.`,
       );
-    if (!opened.has(scheme)) opened.set(scheme, open(properties));
+    if (!opened.has(scheme)) opened.set(scheme, open(properties, vendor));
     return opened.get(scheme)!;
   };
   const withStore = async <Result>(location: string, call: (store: Store) => Promise<Result>): Promise<Result> =>

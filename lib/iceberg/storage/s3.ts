@@ -2,157 +2,153 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { S3, paginateListObjectsV2, type S3ClientConfig } from '@aws-sdk/client-s3';
+import { paginateListObjectsV2, type ListObjectsV2CommandOutput } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import pMap from 'p-map';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { doublingPauses, retry, type RetryPolicy } from '../../base/retry.js';
+import { withoutSecrets } from '../../base/secrets.js';
 import { MissingFile } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
+import { secretsOf } from './aws-identity.js';
+import { MAX_ATTEMPTS, isDenial, s3Access, statusOf, type S3Access } from './s3-access.js';
 import type { Store } from './storage.js';
+import type { Vendor } from './vended.js';
 
 const PART_BYTES = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;
-const MAX_ATTEMPTS = 5;
 /** 409 is AWS's answer while another write of the key is under way. The SDK does not repeat it. */
 const WHILE_KEY_IS_BUSY: RetryPolicy = {
   pausesMs: doublingPauses(MAX_ATTEMPTS - 1, 100),
   isTransient: (error) => statusOf(error) === 409,
 };
 
-function objectOf(location: string): { Bucket: string; Key: string } {
+interface S3Object {
+  readonly Bucket: string;
+  readonly Key: string;
+}
+
+function objectOf(location: string): S3Object {
   const match = /^\w+:\/\/([^/]+)\/?(.*)$/s.exec(location);
   if (!match) throw new Refusal(`${location} names no bucket. Write it as s3://bucket/path.`);
   return { Bucket: match[1]!, Key: match[2]! };
 }
 
-const statusOf = (error: unknown): number | undefined =>
-  (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
-
-/** Iceberg's own property names. What they leave unset comes from the `AWS_*` variables and profiles. */
-function clientConfig(properties: Properties): S3ClientConfig {
-  const { env } = process;
-  const endpoint = properties['s3.endpoint'] ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined);
-  const accessKeyId = properties['s3.access-key-id'];
-  const secretAccessKey = properties['s3.secret-access-key'];
-  const sessionToken = properties['s3.session-token'];
-  const region = properties['s3.region'] ?? properties['client.region'] ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION);
-  return {
-    endpoint,
-    region: region || (env.AWS_PROFILE ? undefined : 'us-east-1'),
-    followRegionRedirects: true,
-    forcePathStyle: (properties['s3.path-style-access'] ?? String(Boolean(endpoint))).toLowerCase() === 'true',
-    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : undefined,
-    // Many S3-compatible servers reject the trailing checksums that the SDK would add.
-    ...(endpoint && { requestChecksumCalculation: 'WHEN_REQUIRED', responseChecksumValidation: 'WHEN_REQUIRED' }),
-    maxAttempts: MAX_ATTEMPTS,
-    requestHandler: { connectionTimeout: 20_000, socketTimeout: 120_000 },
-  };
-}
-
-const clients = new Map<string, S3>();
-
-/** Tables are loaded afresh for every step, and should share connections and credentials. */
-function clientFor(properties: Properties): S3 {
-  const config = clientConfig(properties);
-  const key = JSON.stringify(config);
-  if (!clients.has(key)) {
-    if (clients.size >= 16) clients.delete(clients.keys().next().value!);
-    // The SDK's notice about future Node versions would land in every command's output.
-    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    clients.set(key, new S3(config));
-  }
-  return clients.get(key)!;
-}
-
-function failure(verb: string, location: string, error: unknown): Error {
+function failure(verb: string, location: string, error: unknown, access?: S3Access): Error {
   const { name } = error as Error;
   const problem = `Cannot ${verb} ${location}`;
+  if (error instanceof MissingFile) return error;
   if (name === 'NoSuchBucket') return new Refusal(`${problem}: there is no such bucket. Create it, or check the name.`);
-  if (name === 'CredentialsProviderError')
-    return new Refusal(`${problem}: no S3 credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`);
-  if (statusOf(error) === 403) return new Error(`${problem}: access is denied (${name}). Check the S3 credentials.`);
-  return new Error(`${problem}: ${messageOf(error)}`);
+  if (access && isDenial(error))
+    return new Error(`${problem}: access is denied (${name}) to ${access.describe()}. Check the S3 credentials.`);
+  const cause = withoutSecrets(messageOf(error), [...secretsOf(access?.used()), access?.onRead.SSECustomerKey]);
+  return error instanceof Refusal ? new Refusal(`${problem}: ${cause}`) : new Error(`${problem}: ${cause}`);
 }
 
-export function s3Store(properties: Properties): Store {
-  const client = clientFor(properties);
-  const failing = (verb: string, location: string) => (error: unknown) => {
-    throw failure(verb, location, error);
-  };
+export function s3Store(properties: Properties, vendor?: Vendor): Store {
+  const accessTo = s3Access(properties, vendor);
 
-  const stream: Store['stream'] = async (location, range) => {
-    const Range = range && `bytes=${range.offset}-${range.offset + range.length - 1}`;
+  async function at<Result>(
+    verb: string,
+    location: string,
+    work: (access: S3Access, object: S3Object) => Promise<Result>,
+  ): Promise<Result> {
     const object = objectOf(location);
+    let access: S3Access | undefined;
     try {
-      return (await client.getObject({ ...object, Range })).Body as Readable;
+      access = await accessTo(location);
+      return await work(access, object);
     } catch (error) {
-      if (statusOf(error) === 416) return Readable.from([]);
-      throw (error as Error).name === 'NoSuchKey' ? new MissingFile(location) : failure('read', location, error);
+      throw failure(verb, location, error, access);
     }
+  }
+
+  const unlessAbsent = (error: unknown): undefined => {
+    if (statusOf(error) !== 404) throw error;
   };
 
-  return {
-    stream,
-    size: (location) =>
-      client.headObject(objectOf(location)).then(
-        (head) => head.ContentLength,
-        (error: unknown) => (statusOf(error) === 404 ? undefined : failing('read', location)(error)),
-      ),
-    async write(location, Body) {
-      await client.putObject({ ...objectOf(location), Body }).catch(failing('write', location));
-    },
-    async createIfAbsent(location, Body) {
+  const stream: Store['stream'] = (location, range) =>
+    at('read', location, async ({ client, onRead }, object) => {
+      const Range = range && `bytes=${range.offset}-${range.offset + range.length - 1}`;
       try {
-        await retry(WHILE_KEY_IS_BUSY, () => client.putObject({ ...objectOf(location), Body, IfNoneMatch: '*' }));
-        return true;
+        return (await client.getObject({ ...object, ...onRead, Range })).Body as Readable;
       } catch (error) {
-        // The SDK resends a request whose reply was lost, and so can lose the race to itself.
-        if (statusOf(error) === 412) return Body.equals(await buffer(await stream(location)));
-        throw failure('write', location, error);
+        if (statusOf(error) === 416) return Readable.from([]);
+        throw (error as Error).name === 'NoSuchKey' ? new MissingFile(location) : error;
       }
-    },
-    async upload(location, localFile, signal) {
+    });
+
+  async function* pagesOf(prefix: string, Delimiter?: string): AsyncGenerator<ListObjectsV2CommandOutput> {
+    const { Bucket, Key: Prefix } = objectOf(prefix);
+    let access: S3Access | undefined;
+    try {
+      access = await accessTo(prefix);
+      yield* paginateListObjectsV2({ client: access.client }, { Bucket, Prefix, Delimiter });
+    } catch (error) {
+      throw failure('list', prefix, error, access);
+    }
+  }
+
+  async function upload(location: string, localFile: string, signal?: AbortSignal): Promise<void> {
+    const partSize = Math.max(PART_BYTES, Math.ceil((await stat(localFile)).size / MAX_PARTS));
+    await at('write', location, async ({ client, onWrite }, object) => {
       signal?.throwIfAborted();
-      const partSize = Math.max(PART_BYTES, Math.ceil((await stat(localFile)).size / MAX_PARTS));
       const Body = createReadStream(localFile);
-      const upload = new Upload({ client, params: { ...objectOf(location), Body }, partSize, queueSize: 3 });
-      const abort = (): void => void upload.abort();
+      const parts = new Upload({ client, params: { ...object, ...onWrite, Body }, partSize, queueSize: 3 });
+      const abort = (): void => void parts.abort();
       signal?.addEventListener('abort', abort);
       try {
-        await upload.done();
-      } catch (error) {
-        signal?.throwIfAborted();
-        throw failure('write', location, error);
+        await parts.done();
       } finally {
         signal?.removeEventListener('abort', abort);
         Body.destroy();
       }
+    });
+  }
+
+  return {
+    stream,
+    size: (location) =>
+      at('read', location, async ({ client, onRead }, object) => {
+        const head = await client.headObject({ ...object, ...onRead }).catch(unlessAbsent);
+        return head?.ContentLength;
+      }),
+    async write(location, Body) {
+      await at('write', location, ({ client, onWrite }, object) => client.putObject({ ...object, ...onWrite, Body }));
     },
-    async *list(prefix) {
-      const { Bucket, Key: Prefix } = objectOf(prefix);
-      const root = `${prefix.slice(0, prefix.indexOf(':'))}://${Bucket}/`;
-      try {
-        for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix })) {
-          yield (page.Contents ?? []).map(({ Key, Size, LastModified }) => ({
-            location: root + Key!,
-            size: Size!,
-            modifiedMs: LastModified!.getTime(),
-          }));
+    async createIfAbsent(location, Body) {
+      const isCreated = await at('write', location, async ({ client, onWrite }, object) => {
+        try {
+          await retry(WHILE_KEY_IS_BUSY, () => client.putObject({ ...object, ...onWrite, Body, IfNoneMatch: '*' }));
+          return true;
+        } catch (error) {
+          if (statusOf(error) === 412) return false;
+          throw error;
         }
-      } catch (error) {
-        throw failure('list', prefix, error);
+      });
+      // The SDK resends a request whose reply was lost, and so can lose the race to itself.
+      return isCreated || Body.equals(await buffer(await stream(location)));
+    },
+    upload: (location, localFile, signal) =>
+      upload(location, localFile, signal).catch((error: unknown) => {
+        signal?.throwIfAborted();
+        throw error;
+      }),
+    async *list(prefix) {
+      const root = `${prefix.slice(0, prefix.indexOf(':'))}://${objectOf(prefix).Bucket}/`;
+      for await (const page of pagesOf(prefix)) {
+        yield (page.Contents ?? []).map(({ Key, Size, LastModified }) => ({
+          location: root + Key!,
+          size: Size!,
+          modifiedMs: LastModified!.getTime(),
+        }));
       }
     },
     async listFolders(folder) {
-      const { Bucket, Key: Prefix } = objectOf(folder);
+      const { Key: start } = objectOf(folder);
       const names: string[] = [];
-      try {
-        for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix, Delimiter: '/' }))
-          names.push(...(page.CommonPrefixes ?? []).map((below) => below.Prefix!.slice(Prefix.length, -1)));
-      } catch (error) {
-        throw failure('list', folder, error);
-      }
+      for await (const page of pagesOf(folder, '/'))
+        names.push(...(page.CommonPrefixes ?? []).map((below) => below.Prefix!.slice(start.length, -1)));
       return names;
     },
     async *listUploads(prefix) {
@@ -160,16 +156,16 @@ export function s3Store(properties: Properties): Store {
       let after = {};
       for (;;) {
         // The whole bucket's, since MinIO takes a prefix for a whole key.
-        const page = await client.listMultipartUploads({ Bucket, ...after }).catch(failing('list uploads in', prefix));
+        const page = await at('list uploads in', prefix, ({ client }) =>
+          client.listMultipartUploads({ Bucket, ...after }),
+        );
         for (const { Key, UploadId, Initiated } of page.Uploads ?? []) {
           if (!Key!.startsWith(start)) continue;
           const location = prefix + Key!.slice(start.length);
           const abort = (): Promise<void> =>
-            client.abortMultipartUpload({ Bucket, Key, UploadId }).then(
-              () => undefined,
-              (error: unknown) =>
-                statusOf(error) === 404 ? undefined : failing('abort the upload of', location)(error),
-            );
+            at('abort the upload of', location, async ({ client }) => {
+              await client.abortMultipartUpload({ Bucket, Key, UploadId }).catch(unlessAbsent);
+            });
           yield { location, begunMs: Initiated!.getTime(), abort };
         }
         if (!page.IsTruncated) return;
@@ -179,7 +175,7 @@ export function s3Store(properties: Properties): Store {
     async remove(locations) {
       // One request a file: the batch call needs a checksum on which servers disagree.
       const removeOne = (location: string) =>
-        client.deleteObject(objectOf(location)).catch(failing('delete', location));
+        at('delete', location, ({ client }, object) => client.deleteObject(object));
       await pMap(locations, removeOne, { concurrency: 16 });
     },
     localPath: () => undefined,

@@ -43,9 +43,9 @@ export async function startPostgres() {
   };
 }
 
-export async function startS3() {
+export async function startS3(settings) {
   const folder = await temporaryFolder();
-  const { endpoint, bucket, accessKeyId, secretAccessKey } = await startMinio(folder);
+  const { endpoint, bucket, accessKeyId, secretAccessKey } = await startMinio(folder, settings);
   return {
     root: `s3://${bucket}`,
     properties: {

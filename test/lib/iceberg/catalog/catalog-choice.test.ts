@@ -106,11 +106,16 @@ const opened = async (keys, warn) => {
 };
 
 test.each([
-  ['client.access-key-id: hunter2', 'does not support client.access-key-id in the catalog lake'],
-  ['s3.anonymous: true', 's3.anonymous'],
-  ['s3.role-arn: hunter2', 's3.role-arn'],
-  ['s3.profile-name: hunter2', 's3.profile-name'],
-  ['s3: {sse: {type: kms}}', 's3.sse.type'],
+  ['client.assume-role.arn: hunter2', 'does not support client.assume-role.arn in the catalog lake'],
+  ['client.access-key-id: hunter2', 'no value for client.secret-access-key'],
+  ['s3.anonymous: hunter2', 's3.anonymous must be true or false'],
+  ['s3: {anonymous: true, role-arn: hunter2}', 'both s3.anonymous and s3.role-arn'],
+  ['s3.profile-name: ""', 'no value for s3.profile-name'],
+  ['s3: {sse: {type: hunter2}}', 's3.sse.type must be'],
+  ['s3: {sse: {type: custom, key: hunter2}}', 's3.sse.key must be a key of 256 bits'],
+  ['s3.sse.key: hunter2', 'no type that uses one'],
+  ['s3: {sse.type: kms, server-side-encryption: AES256}', 'disagree'],
+  ['s3.remote-signing-enabled: true', 's3.remote-signing-enabled'],
   ['s3.acces-key-id: hunter2', 's3.acces-key-id'],
   ['auth: {type: basic, basic: {password: hunter2}}', 'auth.type, auth.basic.password'],
   ['ssl.cabundle: /ca', 'ssl.cabundle'],
@@ -123,6 +128,21 @@ test.each([
   ['type: rest', 'has the URL of a hadoop catalog'],
 ])('the key %s is refused by name', async (key, message) => {
   const error = await opened(['warehouse: s3://lake', key]).catch((each) => each);
+  expect(error.message).toContain(message);
+  expect(error.message).not.toContain('hunter2');
+});
+
+test.each([
+  ['auth: {type: google}', 'auth.type google, which is not supported'],
+  ['auth: {type: custom, impl: hunter2}', 'does not support auth.impl'],
+  ['auth: {type: basic, basic: {password: hunter2}}', 'no value for auth.basic.username'],
+  ['auth: {basic: {username: me, password: hunter2}}', 'would not sign in with auth.basic.username'],
+  ['auth: {type: noop}\n    token: hunter2', 'would not sign in with token'],
+  ['auth: {type: oauth2, oauth2: {client_id: me, client_secret: hunter2}}', 'no value for auth.oauth2.token_url'],
+  ['rest.signing-name: glue', 'Set rest.sigv4-enabled'],
+  ['rest.sigv4-enabled: hunter2', 'must be true or false'],
+])('a REST catalog with %s is refused before it is called', async (key, message) => {
+  const error = await opened(['uri: http://127.0.0.1:1', key]).catch((each) => each);
   expect(error.message).toContain(message);
   expect(error.message).not.toContain('hunter2');
 });
