@@ -74,9 +74,13 @@ test-lts: build tools
 test-cluster: build tools pyiceberg tpch
 	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand --verbose --shard $(SHARD)
 
-# Needs Java 17 or later, and Maven.
-test-interop: build tools pyiceberg $(JARS) $(OLD_HDFS:%=.tools/hdfs-%/fetched)
+# Needs Java 17 or later, Maven, micromamba or conda, openssl, and MIT Kerberos's libraries.
+test-interop: build tools pyiceberg .tools/krb5/sbin/krb5kdc $(JARS) $(OLD_HDFS:%=.tools/hdfs-%/fetched)
 	$(JEST) --selectProjects interop --runInBand
+
+.tools/krb5/sbin/krb5kdc:
+	rm -rf .tools/krb5
+	$(firstword $(shell PATH="$(PATH)" which micromamba mamba conda) micromamba) create -y -q -p $(CURDIR)/.tools/krb5 --override-channels -c conda-forge krb5
 
 .tools/iceberg-java/fetched: test/interop/java/pom.xml
 .tools/spark/fetched: test/interop/spark/pom.xml

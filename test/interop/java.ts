@@ -21,14 +21,23 @@ const run = (jars, source, args, options = {}) =>
     [
       ...['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xmx2g', '-Duser.timezone=UTC'],
       ...OPENED.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`),
-      ...(options.cwd ? [`-Djava.io.tmpdir=${options.cwd}`] : []),
-      ...['-cp', `${path(`../../.tools/${jars}`)}/*`, path(source), ...args],
+      ...(options.cwd ? [`-Djava.io.tmpdir=${options.cwd}`, `-Djava.security.krb5.conf=${options.cwd}/krb5.conf`] : []),
+      // Hadoop looks on the class path for its site files.
+      ...['-cp', `${options.cwd ? `${options.cwd}:` : ''}${path(`../../.tools/${jars}`)}/*`, path(source), ...args],
     ],
     options,
   );
 
 /** Runs a source file in java/ against the jars that `make test-interop` fetched. */
 export const java = (program, ...args) => run('iceberg-java', `java/${program}.java`, args);
+
+/** Gives an order to a program that was started. */
+export async function post(url, body) {
+  const response = await fetch(url, { method: 'POST', body });
+  const text = await response.text();
+  if (!response.ok) throw new Error(`${text.slice(0, 3000)}\nin: ${body?.slice(0, 500)}`);
+  return text;
+}
 
 /** Starts a program that keeps its files in `folder`, and waits for its first line, which is JSON. */
 export async function startJava(jars, program, folder, ...args) {

@@ -4,14 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { hiveCatalog } from '../../lib/iceberg/catalog/hive/catalog.js';
 import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { jsonLines } from '../support/iceberg/tables.js';
-import { startJava } from './java.js';
-
-async function post(url, body) {
-  const response = await fetch(url, { method: 'POST', body });
-  const text = await response.text();
-  if (!response.ok) throw new Error(`${text.slice(0, 3000)}\nin: ${body?.slice(0, 500)}`);
-  return text;
-}
+import { post, startJava } from './java.js';
 
 async function startServers(folder) {
   if (process.env.LAKEHOUSE) return JSON.parse(await readFile(process.env.LAKEHOUSE, 'utf8'));

@@ -1,6 +1,7 @@
 // The keys that a catalog's configuration may have. No other is passed over in silence.
 import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
+import { hdfsLogin } from '../storage/kerberos-settings.js';
 import { encryptionOf } from '../storage/s3-encryption.js';
 import { switchOf } from '../storage/switches.js';
 import type { CatalogType } from './java-classes.js';
@@ -13,7 +14,8 @@ const COMMON_KEYS = [
   /^(s3|client)\.(region|access-key-id|secret-access-key|session-token|profile-name|role-arn|role-session-name)$/,
   /^s3\.(endpoint|path-style-access|force-virtual-addressing|anonymous)$/,
   /^s3\.(sse\.(type|key|md5)|server-side-encryption|sse-kms-key-id)$/,
-  /^hdfs\.(user|(.+\.)?url)$/,
+  /^hdfs\.(user|(.+\.)?url|cabundle|kerberos-authentication|kerberos_ticket)$/,
+  /^kerberos\.(principal|keytab|ticket-cache)$/,
   // Which of PyIceberg's own classes reads its files.
   /^py-io-impl$/,
 ];
@@ -23,6 +25,8 @@ const OWN_KEYS: Record<CatalogType, readonly RegExp[]> = {
   hive: [
     /^(ugi|hive\.timeout-ms|hive\.lock-lease-ms)$/,
     /^iceberg\.(engine\.hive\.lock-enabled|hive\.lock-timeout-ms|hive\.table-property-max-size)$/,
+    /^hive\.(kerberos-(authentication|service-name)|metastore\.(sasl\.enabled|kerberos\.principal|use\.SSL)|cabundle)$/,
+    /^hadoop\.rpc\.protection$/,
   ],
   jdbc: [/^(user|password)$/],
   rest: [
@@ -43,7 +47,19 @@ const SWITCHES = /^(s3\.remote-signing-enabled|rest\.sigv4-enabled|hive\.kerbero
 const SECURITY_WORDS = [
   ...['auth', 'user', 'ugi', 'passw', 'passfile', 'secret', 'token', 'credential', 'key', 'anonymous', 'role'],
   ...['profile', 'sigv4', 'sign', 'grant', 'kerberos', 'krb', 'principal', 'sasl', 'gss', 'jaas', 'ssl', 'tls'],
-  ...['cert', 'trust', 'channel.?binding', 'proxy', 'encrypt', '\\bsse\\b', 'kms', '\\bacl\\b', '^(s3|client)$'],
+  ...[
+    'cert',
+    'cabundle',
+    'protection',
+    'trust',
+    'channel.?binding',
+    'proxy',
+    'encrypt',
+    '\\bsse\\b',
+    'kms',
+    '\\bacl\\b',
+    '^(s3|client)$',
+  ],
 ];
 const SECURITY_KEY = new RegExp(SECURITY_WORDS.join('|'), 'i');
 
@@ -86,5 +102,6 @@ export function checkKeys(label: string, properties: Properties, type: CatalogTy
   const unknown = Object.keys(properties).filter((key) => !isOff(key) && !known.some((each) => each.test(key)));
   reportUnknownKeys(unknown, `the catalog ${label}`, warn);
   checkAwsKeys(label, properties);
+  hdfsLogin(properties);
   if (type === 'rest') checkLoginKeys(label, properties);
 }

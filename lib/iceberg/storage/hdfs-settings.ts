@@ -1,7 +1,10 @@
 // Which WebHDFS servers stand for an HDFS location, and who we are to them.
 import { userInfo } from 'node:os';
 import { Refusal } from '../../base/errors.js';
+import { singleFlight } from '../../base/single-flight.js';
+import { readInputFile } from '../../base/text-files.js';
 import type { Properties } from '../format/metadata.js';
+import { fileSetting } from './kerberos-settings.js';
 import { schemeOf } from './storage.js';
 
 const HTTP_PORT = 9870;
@@ -9,6 +12,14 @@ const HTTPS_PORT = 9871;
 
 export const hadoopUser = (properties: Properties): string =>
   properties['hdfs.user'] || process.env.HADOOP_USER_NAME || userInfo().username;
+
+const bundles = singleFlight<string>(60_000);
+
+/** The certificates to trust over HTTPS, if not Node's own. */
+export async function authoritiesOf(properties: Properties): Promise<string | undefined> {
+  const file = fileSetting(properties, 'hdfs.cabundle');
+  return file && bundles(file, () => readInputFile(file));
+}
 
 export function splitHdfsLocation(location: string): { authority: string; path: string } {
   const [, authority = '', path = ''] = /^\w+:(?:\/\/([^/]*))?(.*)$/s.exec(location)!;

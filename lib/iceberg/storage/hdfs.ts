@@ -7,9 +7,10 @@ import pMap from 'p-map';
 import { Refusal, messageOf } from '../../base/errors.js';
 import { MissingFile } from '../format/errors.js';
 import type { Properties } from '../format/metadata.js';
-import { hadoopUser, splitHdfsLocation } from './hdfs-settings.js';
+import { splitHdfsLocation } from './hdfs-settings.js';
 import type { Store, StoredFile } from './storage.js';
-import { HdfsError, callHdfs, type Operation } from './webhdfs-client.js';
+import { callHdfs, type Operation } from './webhdfs-client.js';
+import { HdfsError } from './webhdfs-request.js';
 
 interface Status {
   readonly pathSuffix: string;
@@ -32,6 +33,14 @@ function unlessAbsent(error: unknown): undefined {
 
 const folderOf = (location: string): string => location.slice(0, location.lastIndexOf('/') + 1);
 
+function adviceOn(error: unknown): string {
+  if (!(error instanceof HdfsError) || !error.caller) return '';
+  const { name, isKerberos } = error.caller;
+  if (/AccessControl|Permission denied/.test(error.message))
+    return ` Let ${name} in, or ${isKerberos ? 'use another Kerberos principal' : 'set hdfs.user or HADOOP_USER_NAME'}.`;
+  return [401, 403].includes(error.status) ? ` ggflow called it as ${name}.` : '';
+}
+
 /** HDFS through WebHDFS or HttpFS. */
 export function hdfsStore(properties: Properties): Store {
   const ask = <Reply>(location: string, method: Operation['method'], query: Operation['query']): Promise<Reply> =>
@@ -44,9 +53,7 @@ export function hdfsStore(properties: Properties): Store {
 
   const failing = (verb: string, location: string) => (error: unknown) => {
     if (error instanceof Refusal || error instanceof MissingFile) throw error;
-    const isDenied = error instanceof HdfsError && /AccessControl|Permission denied/.test(error.message);
-    const next = isDenied ? ` Let ${hadoopUser(properties)} in, or set hdfs.user or HADOOP_USER_NAME.` : '';
-    throw new Error(`Cannot ${verb} ${location}: ${messageOf(error)}.${next}`);
+    throw new Error(`Cannot ${verb} ${location}: ${messageOf(error).replace(/\.$/, '')}.${adviceOn(error)}`);
   };
 
   async function size(location: string): Promise<number | undefined> {

@@ -12,6 +12,8 @@ export async function startRelay(port) {
     staysDown: false,
     /** Sees the text of what clients send, before the server does, which waits for it. */
     onRequest: undefined,
+    /** Sees the bytes that come back, and may change them. */
+    onReply: undefined,
   };
   let hasLostReply = false;
   const server = createServer((client) => {
@@ -32,6 +34,7 @@ export async function startRelay(port) {
     });
     upstream.on('data', (bytes) => {
       relay.bytesReturned += bytes.length;
+      relay.onReply?.(bytes);
       if (isDoomed && !bytes.includes('100 Continue')) end();
       else client.write(bytes);
     });

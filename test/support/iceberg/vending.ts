@@ -15,7 +15,7 @@ async function listen(handle) {
 }
 
 /** Passes requests on to MinIO, but answers as AWS does to a session token that is past its time in `ends`. */
-export async function startGate(s3) {
+async function startGate(s3) {
   const gate = {
     ends: new Map(),
     /** Every request that came, with `isExpired`. */
@@ -115,6 +115,21 @@ export async function startVendingCatalog(s3) {
     return { ...result, config: { ...grants[0].config, ...(script.shape === 'endpoint' && route) } };
   }
 
+  /** MinIO's STS, but for the end that it names. */
+  const sts = await listen(async (request, response) => {
+    calls.push(await text(request));
+    const { config } = await grantFor(`${s3.root}/`);
+    const fields = {
+      AccessKeyId: config['s3.access-key-id'],
+      SecretAccessKey: config['s3.secret-access-key'],
+      SessionToken: config['s3.session-token'],
+      Expiration: new Date(Number(config['s3.session-token-expires-at-ms'])).toISOString(),
+    };
+    const tag = ([name, content]) => `<${name}>${content}</${name}>`;
+    const credentials = tag(['Credentials', Object.entries(fields).map(tag).join('')]);
+    response.end(tag(['AssumeRoleResponse', tag(['AssumeRoleResult', credentials])]));
+  });
+
   const server = await listen(async (request, response) => {
     try {
       const { metadata, ...rest } = await answer(request, await text(request));
@@ -127,6 +142,7 @@ export async function startVendingCatalog(s3) {
 
   return {
     url: server.url,
+    stsUrl: sts.url,
     gate,
     tables,
     calls,
@@ -137,6 +153,6 @@ export async function startVendingCatalog(s3) {
       gate.onRequest = undefined;
       gate.requests.length = calls.length = 0;
     },
-    stop: () => (server.stop(), gate.stop()),
+    stop: () => [server, sts, gate].forEach((each) => each.stop()),
   };
 }

@@ -6,7 +6,7 @@ import { openStorage } from '../../storage/open.js';
 import { joinLocation } from '../../storage/storage.js';
 import { formatTableName, noSuchTable, type Catalog, type Namespace, type TableName } from '../catalog.js';
 import { commitUnknown, pointerCatalog, readTable, writeUniquely } from '../pointer.js';
-import { isFault, serversOf, withMetastore, type Call, type Metastore } from './connection.js';
+import { isFault, ownerOf, serversOf, withMetastore, type Call, type Metastore } from './connection.js';
 import { withLock, type Lock } from './lock.js';
 import {
   allEntries,
@@ -28,6 +28,7 @@ import {
   type EntryChange,
 } from './table-entry.js';
 import type { Struct } from './thrift.js';
+import { securityOf } from './transport.js';
 
 const NO_LOCK: Lock = { around: (_call, step) => step() };
 
@@ -54,11 +55,12 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
     if (/^[1-9]\d{0,8}$/.test(value)) return Number(value);
     throw new Refusal(`The catalog ${label} has "${value}" for ${key}. Give a whole number above zero.`);
   }
-  const user = properties.ugi?.split(':')[0] || hadoopUser(properties);
+  const security = securityOf(properties);
   const metastore: Metastore = {
     label,
     servers: serversOf(uris),
-    user,
+    ...security,
+    user: properties.ugi?.split(':')[0] || (security.kerberos ? undefined : hadoopUser(properties)),
     timeoutMs: setting('hive.timeout-ms', 120_000),
   };
   const leaseMs = setting('hive.lock-lease-ms', 60_000);
@@ -71,7 +73,7 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
     const existing = await databaseLocation(call, database);
     if (existing !== undefined) return existing;
     const folder = properties.warehouse && joinLocation(properties.warehouse, `${database}.db`);
-    const [outcome] = await Promise.allSettled([createDatabase(call, database, user, folder)]);
+    const [outcome] = await Promise.allSettled([createDatabase(call, database, await ownerOf(metastore), folder)]);
     // The loser of a race for the name may get any error.
     const made = await databaseLocation(call, database);
     if (made !== undefined) return made;
@@ -89,7 +91,7 @@ export function hiveCatalog(label: string, uris: string, properties: Properties)
     const found = await findEntry(call, ...keyOf(name));
     const expected = change.base?.metadataLocation;
     if (expected ? !found || parametersOf(found).metadata_location !== expected : found) return false;
-    const entry = changedEntry(found ?? newEntry(...keyOf(name), change.next, user), change);
+    const entry = changedEntry(found ?? newEntry(...keyOf(name), change.next, await ownerOf(metastore)), change);
     return lock.around(call, async () => {
       try {
         if (expected) await alterEntry(call, entry, expected);

@@ -1,6 +1,7 @@
-import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { Refusal, messageOf } from '../../../base/errors.js';
+import { NoTicket, principalOf } from '../../../base/kerberos.js';
+import { SaslRefusal, type Transport } from './sasl.js';
 import {
   asNumber,
   asStruct,
@@ -13,13 +14,15 @@ import {
   type Struct,
   type ThriftValue,
 } from './thrift.js';
+import { connectTo, kerberosTransport, plainTransport, within, type Security, type Server } from './transport.js';
 
 /** How to reach a metastore. Plain JSON. */
-export interface Metastore {
+export interface Metastore extends Security {
   readonly label: string;
   /** Tried in order. */
-  readonly servers: readonly { readonly host: string; readonly port: number }[];
-  readonly user: string;
+  readonly servers: readonly Server[];
+  /** Unset if a Kerberos principal gives the name. */
+  readonly user?: string;
   readonly timeoutMs: number;
 }
 
@@ -71,7 +74,6 @@ export const ignoringFault =
 export type Call = (method: Method, args?: Struct) => Promise<ThriftValue | undefined>;
 
 const DEFAULT_PORT = 9083;
-const CONNECT_MS = 20_000;
 const UNKNOWN_METHOD = 1;
 
 /** From `thrift://host:port`, or several with commas between them, as in `hive.metastore.uris`. */
@@ -82,31 +84,26 @@ export const serversOf = (uris: string): Metastore['servers'] =>
     return { host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port || DEFAULT_PORT) };
   });
 
-function callsOn(socket: Socket, { label, timeoutMs }: Metastore): Call {
-  const chunks = socket[Symbol.asyncIterator]() as AsyncIterator<Buffer, undefined>;
-
-  async function nextAnswer(): Promise<Answer> {
+function callsOn(socket: Socket, transport: Transport, { label, timeoutMs }: Metastore, caller: string): Call {
+  async function exchange(request: Buffer): Promise<Answer> {
+    transport.send(request);
     let bytes = Buffer.alloc(0);
     for (;;) {
-      const { value } = await chunks.next();
-      if (!value) throw new Error('it closed the connection');
-      bytes = Buffer.concat([bytes, value]);
+      bytes = Buffer.concat([bytes, await transport.receive()]);
       const answer = decodeAnswer(bytes);
       if (answer) return answer;
     }
   }
 
   return async (method, args = {}) => {
-    socket.write(encodeCall(method, args));
-    const timer = setTimeout(() => socket.destroy(new Error(`${timeoutMs} ms passed`)), timeoutMs);
-    const { isException, fields } = await nextAnswer()
-      .catch((error: unknown) => {
-        socket.destroy();
-        throw new Error(`The Hive Metastore ${label} did not answer ${method}: ${messageOf(error)}`, { cause: error });
-      })
-      .finally(() => clearTimeout(timer));
+    const answering = within(socket, timeoutMs, exchange(encodeCall(method, args)));
+    const { isException, fields } = await answering.catch((error: unknown) => {
+      socket.destroy();
+      throw new Error(`The Hive Metastore ${label} did not answer ${method}: ${messageOf(error)}`, { cause: error });
+    });
+    const failed = `The Hive Metastore ${label} failed ${method} for ${caller}`;
     const failure = (fault: Fault, details: Struct): MetastoreError =>
-      new MetastoreError(fault, `The Hive Metastore ${label} failed ${method}: ${asText(details[1]).slice(0, 500)}`);
+      new MetastoreError(fault, `${failed}: ${asText(details[1]).slice(0, 500)}`);
     if (isException) throw failure(asNumber(fields[2]) === UNKNOWN_METHOD ? 'UnknownMethod' : 'Internal', fields);
     const thrown = Object.keys(fields).map(Number).find(Boolean);
     if (thrown) throw failure(METHODS[method][thrown - 1] ?? 'Internal', asStruct(fields[thrown]));
@@ -114,31 +111,51 @@ function callsOn(socket: Socket, { label, timeoutMs }: Metastore): Call {
   };
 }
 
+const callerOf = async ({ kerberos, user }: Metastore): Promise<string> =>
+  kerberos ? principalOf(kerberos.login) : (user ?? '');
+
+/** The name on new tables and on locks. Hadoop's default rule makes `etl` of `etl/host@REALM`. */
+export const ownerOf = async (metastore: Metastore): Promise<string> =>
+  metastore.user ?? (await callerOf(metastore)).split(/[/@]/)[0]!;
+
+async function introduce(socket: Socket, server: Server, metastore: Metastore, caller: string): Promise<Call> {
+  const { kerberos } = metastore;
+  if (kerberos) return callsOn(socket, await kerberosTransport(socket, server, kerberos), metastore, caller);
+  const call = callsOn(socket, plainTransport(socket), metastore, caller);
+  // The metastore then makes folders as this user, and not as itself.
+  await call('set_ugi', { 1: text(caller), 2: list('text', []) });
+  return call;
+}
+
+function adviceOn(error: unknown, isConnected: boolean, { kerberos, tls }: Metastore): string {
+  if (!isConnected) return tls ? 'Check its address, that it uses TLS, and hive.cabundle.' : 'Check its address.';
+  if (error instanceof NoTicket) return '';
+  if (error instanceof SaslRefusal)
+    return 'Check hive.metastore.kerberos.principal and hadoop.rpc.protection against its own, and the clocks.';
+  // A server that wants something else hangs up without saying so.
+  const other = kerberos ? 'It may not use Kerberos' : 'It may need Kerberos';
+  return `${other} (hive.kerberos-authentication), or need TLS (hive.metastore.use.SSL). A framed transport is not supported.`;
+}
+
 async function open(metastore: Metastore): Promise<{ socket: Socket; call: Call }> {
+  const caller = await callerOf(metastore);
   const problems = [];
-  let advice = 'Check its address.';
-  for (const { host, port } of metastore.servers) {
-    const socket = connect({ host, port, noDelay: true }).on('error', () => undefined);
-    let isConnected = false;
+  let advice;
+  for (const server of metastore.servers) {
+    let socket: Socket | undefined;
     try {
-      await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_MS) });
-      isConnected = true;
-      const call = callsOn(socket, metastore);
-      // The metastore then makes folders as this user, and not as itself.
-      await call('set_ugi', { 1: text(metastore.user), 2: list('text', []) });
-      return { socket, call };
+      socket = await connectTo(server, metastore);
+      return { socket, call: await introduce(socket, server, metastore, caller) };
     } catch (error) {
-      socket.destroy();
-      // A server that wants SASL hangs up without saying so.
-      if (isConnected)
-        advice =
-          'It may need Kerberos (SASL), TLS or a framed transport, which are not supported. ' +
-          'If so, put an Iceberg REST catalog in front of it.';
+      socket?.destroy();
+      if (error instanceof Refusal) throw error;
+      if (socket || advice === undefined) advice = adviceOn(error, socket !== undefined, metastore);
       const { name, cause = error } = error as Error;
-      problems.push(`${host}:${port}: ${name === 'AbortError' ? 'it timed out' : messageOf(cause)}`);
+      problems.push(`${server.host}:${server.port}: ${name === 'AbortError' ? 'it timed out' : messageOf(cause)}`);
     }
   }
-  throw new Error(`Cannot connect to the Hive Metastore ${metastore.label} (${problems.join('; ')}). ${advice}`);
+  const problem = `Cannot connect to the Hive Metastore ${metastore.label} as ${caller} (${problems.join('; ')}).`;
+  throw new Error(advice ? `${problem} ${advice}` : problem);
 }
 
 /** A connection for each piece of work: none idles through a long export, to be found dead at the commit. */

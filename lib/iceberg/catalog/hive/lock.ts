@@ -8,7 +8,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { CommitUnknown } from '../../format/errors.js';
-import { ignoringFault, isFault, withMetastore, type Call, type Metastore } from './connection.js';
+import { ignoringFault, isFault, ownerOf, withMetastore, type Call, type Metastore } from './connection.js';
 import { asList, asNumber, asStruct, asText, i32, list, struct, text, type ThriftValue } from './thrift.js';
 
 /** Plain JSON. */
@@ -87,7 +87,8 @@ async function releaseExpired(call: Call, request: LockRequest, agent: string): 
 async function acquire(call: Call, request: LockRequest, agent: string): Promise<ThriftValue> {
   const { metastore, database, table, leaseMs, waitMs } = request;
   const component = struct({ 1: i32(EXCLUSIVE), 2: i32(TABLE_LEVEL), 3: text(database), 4: text(table) });
-  const wanted = { 1: list('struct', [component]), 3: text(metastore.user), 4: text(hostname()), 5: text(agent) };
+  const owner = await ownerOf(metastore);
+  const wanted = { 1: list('struct', [component]), 3: text(owner), 4: text(hostname()), 5: text(agent) };
   const deadline = Date.now() + waitMs;
   // Listing locks is costly for the metastore, and most waits are short.
   let nextLook = Date.now() + leaseMs / 4;

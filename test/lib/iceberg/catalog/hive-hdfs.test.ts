@@ -3,8 +3,10 @@ import fc from 'fast-check';
 import { serversOf } from '../../../../lib/iceberg/catalog/hive/connection.js';
 import { changedEntry, newEntry, parametersOf } from '../../../../lib/iceberg/catalog/hive/table-entry.js';
 import * as thrift from '../../../../lib/iceberg/catalog/hive/thrift.js';
+import { securityOf } from '../../../../lib/iceberg/catalog/hive/transport.js';
 import { newTableMetadata } from '../../../../lib/iceberg/format/updates.js';
 import { serversFor, withHdfsAt } from '../../../../lib/iceberg/storage/hdfs-settings.js';
+import { hdfsLogin } from '../../../../lib/iceberg/storage/kerberos-settings.js';
 import { definitionOf } from '../../../support/iceberg/tables.js';
 
 test('a Thrift message is decoded only once it is whole, and keeps fields of any kind', () => {
@@ -63,6 +65,23 @@ test.each([
 ])('%s with %j is served by %j', (location, properties, servers) =>
   expect(serversFor(location, properties)).toEqual(servers.map((server) => `${server}/webhdfs/v1`)),
 );
+
+test.each([
+  [{}, false, false],
+  [{ 'kerberos.keytab': '/etl.keytab' }, true, true],
+  [{ 'hive.kerberos-authentication': 'True' }, true, true],
+  [{ 'hadoop.rpc.protection': 'privacy' }, true, true],
+  [{ 'hdfs.kerberos_ticket': '/cache' }, false, true],
+  [{ 'kerberos.keytab': '/etl.keytab', 'hive.metastore.sasl.enabled': 'false' }, false, true],
+  [{ 'kerberos.keytab': '/etl.keytab', 'hdfs.kerberos-authentication': 'false' }, true, false],
+])('with %j, Kerberos for the metastore is %s, and for HDFS %s', (properties, forHive, forHdfs) =>
+  expect([Boolean(securityOf(properties).kerberos), Boolean(hdfsLogin(properties))]).toEqual([forHive, forHdfs]),
+);
+
+test('a misspelt switch or level of protection is refused, and not taken for less', () => {
+  expect(() => securityOf({ 'hadoop.rpc.protection': 'privcy' })).toThrow('must list some of');
+  expect(() => securityOf({ 'hive.metastore.use.SSL': 'ture' })).toThrow('must be true or false');
+});
 
 test('an HDFS location with no server, or a malformed address, is refused', () => {
   expect(() => serversFor('hdfs:///t', {})).toThrow('names no name node');

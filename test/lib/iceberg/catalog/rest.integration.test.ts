@@ -176,9 +176,19 @@ describe('SigV4, as checked by aws4, which shares no code with the AWS SDK', () 
     expect(requests[2].line).toContain('pageToken=x%20y%2B');
   });
 
-  test('a bearer token makes way for the signature, and is signed too', async () => {
-    const { requests } = await serve(() => [], { ...JAVA, token: 'mine' });
-    expect(requests[0].headers['original-authorization']).toBe('Bearer mine');
+  test.each([
+    ['Bearer mine', { token: 'mine' }],
+    [
+      basic('a:b'),
+      {
+        'rest.auth.sigv4.delegate-auth-type': 'basic',
+        'rest.auth.basic.username': 'a',
+        'rest.auth.basic.password': 'b',
+      },
+    ],
+  ])('the login %s makes way for the signature, and is signed too', async (header, login) => {
+    const { requests } = await serve(() => [], { ...JAVA, ...login });
+    expect(requests[0].headers['original-authorization']).toBe(header);
     expect(requests[0].headers.authorization).toContain('original-authorization');
     expectSigned(requests[0], 'execute-api');
   });

@@ -57,13 +57,14 @@ describe('vended credentials', () => {
   const expired = () => gate.requests.filter(({ isExpired }) => isExpired);
 
   test.each([
-    ['storage-credentials', /\?snapshots=refs$/],
-    ['config', /\?snapshots=refs$/],
-    ['endpoint', /\/credentials$/],
-  ])('in %s are renewed before they end, once for all who wait', async (shape, route) => {
-    const { storage, root } = await loaded({ shape, lifetimeMs: 2000 });
+    ['storage-credentials', {}, /\?snapshots=refs$/],
+    ['config', {}, /\?snapshots=refs$/],
+    ['endpoint', {}, /\/credentials$/],
+    ['endpoint', { 'client.refresh-credentials-enabled': 'false' }, /\?snapshots=refs$/],
+  ])('in %s with %j are renewed before they end, once for all who wait', async (shape, properties, route) => {
+    const { storage, root } = await loaded({ shape, lifetimeMs: 1000 }, properties);
     lake.script.lifetimeMs = 600_000;
-    await sleep(2000);
+    await sleep(1100);
     await Promise.all(range(8).map((at) => storage.write(`${root}/${at}`, ROWS)));
     expect(await storage.read(`${root}/7`)).toEqual(ROWS);
     expect(expired()).toEqual([]);
@@ -172,6 +173,21 @@ describe("PyIceberg's keys", () => {
     expect(await openStorage(properties).read(`${s3.root}/a`)).toEqual(ROWS);
     const assumed = expect.stringMatching(/^\w{20}\/.*\/s3\//);
     expect(signers()).toEqual([expect.stringMatching(/^ggflow\/.*\/sts\//), assumed, assumed]);
+  });
+
+  test('a role is assumed again when its credentials have ended', async () => {
+    const storage = open({ ...client(), 's3.role-arn': ROLE, 's3.role-session-name': 'nightly' });
+    lake.script.lifetimeMs = 1500;
+    process.env.AWS_ENDPOINT_URL_STS = lake.stsUrl;
+    await storage.write(`${s3.root}/a`, ROWS);
+    lake.script.lifetimeMs = 600_000;
+    await sleep(1500);
+    expect(await storage.read(`${s3.root}/a`).finally(() => (process.env.AWS_ENDPOINT_URL_STS = gate.url))).toEqual(
+      ROWS,
+    );
+    expect(lake.calls.at(-1)).toContain('RoleSessionName=nightly');
+    const tokens = gate.requests.map(({ headers }) => headers['x-amz-security-token']);
+    expect(tokens.at(-1)).not.toBe(tokens[0]);
   });
 
   test('a role that may not be assumed is named, with who tried', () =>
