@@ -80,7 +80,7 @@ test-interop: build tools pyiceberg .tools/krb5/sbin/krb5kdc $(JARS) $(OLD_HDFS:
 
 .tools/krb5/sbin/krb5kdc:
 	rm -rf .tools/krb5
-	$(firstword $(shell PATH="$(PATH)" which micromamba mamba conda) micromamba) create -y -q -p $(CURDIR)/.tools/krb5 --override-channels -c conda-forge krb5
+	$(firstword $(shell PATH="$(PATH)" which micromamba mamba conda) micromamba) create -y -q -p "$$(mkdir -p .tools && realpath .tools)/krb5" --override-channels -c conda-forge krb5
 
 .tools/iceberg-java/fetched: test/interop/java/pom.xml
 .tools/spark/fetched: test/interop/spark/pom.xml
