@@ -19,6 +19,7 @@ import { sqlTypeOf } from '../../transfer/types/registry.js';
 import type { Field } from '../../iceberg/format/types.js';
 import { conditionSql, rangesOf, type Split } from '../pruning/ranges.js';
 import { recordMeasured, type Measurement } from '../statistics/measurement.js';
+import { plannersOvercount, usesOrca } from '../statistics/overcount.js';
 import { storeEstimates } from '../statistics/store.js';
 
 export interface Reading {
@@ -80,8 +81,13 @@ async function dropTablesBut(session: Session, id: string, kept: readonly string
   if (unused.length > 0) await session.execute(`DROP EXTERNAL TABLE ${unused.join(', ')}`);
 }
 
-function rowsSql({ id, fields }: Reading, split?: Split): string {
-  if (!split) return `SELECT * FROM ${wholeTable(id)}`;
+/** Of the optimizer that will plan the view's queries. Its statistics make up for that. */
+const overcountFor = async (session: Session, split?: Split): Promise<number> =>
+  !needsPlanner(split) && (await usesOrca(session)) ? 1 : plannersOvercount(session);
+
+function rowsSql({ id, fields }: Reading, split: Split | undefined, isOvercounted: boolean): string {
+  // A join would see the stated count, and a scan the multiplied one. Behind a subquery, as each range is, both see the latter.
+  if (!split) return `SELECT * FROM ${wholeTable(id)} ${isOvercounted ? 'OFFSET 0' : ''}`;
   const column = escapeIdentifier(fields.find((field) => field.id === split.fieldId)!.name);
   const union = rangesOf(split)
     .map((range) => `SELECT * FROM ${rangeTable(id, range.key)} WHERE ${conditionSql(range, column)}`)
@@ -92,7 +98,8 @@ function rowsSql({ id, fields }: Reading, split?: Split): string {
 
 export async function defineRows(session: Session, reading: Reading, split?: Split): Promise<void> {
   const { id } = reading;
-  await session.execute(`CREATE OR REPLACE VIEW ${rowsView(id)} AS ${rowsSql(reading, split)}`);
+  const select = rowsSql(reading, split, !split && (await overcountFor(session)) > 1);
+  await session.execute(`CREATE OR REPLACE VIEW ${rowsView(id)} AS ${select}`);
   await makePrivate(session, [rowsView(id)]);
   await dropTablesBut(session, id, [wholeTable(id), ...keysOf(split).map((key) => rangeTable(id, key))]);
 }
@@ -110,11 +117,12 @@ export async function storeMeasurement(
 ): Promise<void> {
   await recordMeasured(session, wholeTable(id), state);
   const alike = estimates.whole.columns.map((column) => ({ ...column, nullFraction: 0, distinct: 1, bounds: [] }));
-  await storeEstimates(session, [
+  const relations = [
     ...(keysOf(split).includes(ANCHOR)
       ? [{ rows: ANCHOR_ROWS, columns: alike, relation: rangeTable(id, ANCHOR) }]
       : []),
     { ...estimates.whole, relation: wholeTable(id) },
     ...Array.from(estimates.ranges, ([key, estimate]) => ({ ...estimate, relation: rangeTable(id, key) })),
-  ]);
+  ];
+  await storeEstimates(session, relations, await overcountFor(session, split));
 }

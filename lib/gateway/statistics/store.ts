@@ -50,18 +50,19 @@ function slotOf({ type, less, equal }: Attribute, { bounds, nullFraction, distin
   return ['0', '0', 'NULL', 'NULL'];
 }
 
-function statisticRow(attribute: Attribute, column: ColumnEstimate, rows: number, hasCollations: boolean): string {
+function statisticRow(attribute: Attribute, column: ColumnEstimate, hasCollations: boolean): string {
   const [kind, operator, numbers, values] = slotOf(attribute, column);
-  // As with ANALYZE, a count that grows with the table is kept as a negative fraction.
-  const distinct =
-    column.distinct > Math.max(1, rows / 10) && rows > 0 ? -Math.min(1, column.distinct / rows) : column.distinct;
   const slots = [`${kind}, 0, 0, 0, 0`, `${operator}, 0, 0, 0, 0`, ...(hasCollations ? ['0, 0, 0, 0, 0'] : [])];
-  return `(${attribute.oid}, ${attribute.number}, false, ${column.nullFraction}, ${widthOf(attribute, column)}, ${distinct},
+  return `(${attribute.oid}, ${attribute.number}, false, ${column.nullFraction}, ${widthOf(attribute, column)}, ${column.distinct},
            ${slots.join(', ')}, ${numbers}, NULL, NULL, NULL, NULL, ${values}, NULL, NULL, NULL, NULL)`;
 }
 
 /** Call last in a transaction. On version 6 it holds up others' DDL until the commit, but no query. */
-export async function storeEstimates(session: Session, estimates: readonly RelationEstimate[]): Promise<void> {
+export async function storeEstimates(
+  session: Session,
+  estimates: readonly RelationEstimate[],
+  overcount = 1,
+): Promise<void> {
   const attributes = await session.query<Attribute>(ATTRIBUTES, [estimates.map(({ relation }) => relation)]);
   const hasCollations =
     (await session.execute(
@@ -71,12 +72,10 @@ export async function storeEstimates(session: Session, estimates: readonly Relat
   const sizes: string[] = [];
   for (const { relation, rows, columns } of estimates) {
     const own = attributes.filter((attribute) => attribute.relation === relation);
-    statistics.push(
-      ...own.flatMap((each, at) => (columns[at] ? statisticRow(each, columns[at], rows, hasCollations) : [])),
-    );
+    statistics.push(...own.flatMap((each, at) => (columns[at] ? statisticRow(each, columns[at], hasCollations) : [])));
     const bytes = rows * sum(own.map((each, at) => widthOf(each, columns[at])));
     const pages = Math.min(2 ** 31 - 1, Math.ceil(bytes / PAGE_BYTES) + PAGES_OF_A_REQUEST);
-    sizes.push(`(${own[0]!.oid}::oid, ${Math.max(rows, 1)}, ${pages})`);
+    sizes.push(`(${own[0]!.oid}::oid, ${Math.max(rows / overcount, 1)}, ${pages})`);
   }
   await session.execute('SET LOCAL allow_system_table_mods = on');
   await session.execute('DELETE FROM pg_statistic WHERE starelid = ANY ($1::oid[])', [

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { withSession } from '../../../lib/postgres/session.js';
 import { eventually } from '../../support/rig.js';
+import { SERVER } from '../../support/server.js';
 import { openSqlLake } from '../support/analysts.js';
 import { COLUMNS, rowsOf } from '../support/filters.js';
 import { createIcebergServer } from '../support/pxf-server.js';
@@ -112,7 +113,9 @@ test('the printed DDL makes a foreign table, which gets statistics, and later on
   );
   expect(size).toEqual({ n_distinct: 50, bounds: expect.stringMatching(/^\{1,.*,50\}$/) });
   // The wrapper's own figure, as the manual says.
-  expect(await estimatedRows(lake, 'TABLE lake."Part ft"', use('planner'))).toBe(1000);
+  expect(await plan(lake, 'TABLE lake."Part ft"', use('planner'))).toMatch(
+    SERVER.isVersion6 ? /^Gather.* rows=1000 / : /Foreign Scan.* rows=1000 /,
+  );
   await lake.insert('part', { from: 'lake.part' });
   expect(await stated()).toBe(2 * rows);
 });
