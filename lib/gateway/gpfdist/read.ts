@@ -167,10 +167,10 @@ export function attachedReads(gateway: Gateway): (exchange: Exchange, address: A
     const snapshotId = view.snapshot?.['snapshot-id'].toString();
     const logged = log({ ...query, token, view: attachment.view, snapshotId }, division, range);
     async function* scans(): AsyncGenerator<SegmentScan> {
-      for (const { fragments, filter } of range!.batchesOf(segment))
+      for (const { fragments, ...filters } of range!.batchesOf(segment))
         yield {
           table,
-          view: { ...view, filter },
+          view: { ...view, ...filters },
           fragments,
           line: lineWithin(attachment, line, range!.predicate),
           series: split && version,

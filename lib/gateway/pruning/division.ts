@@ -19,6 +19,7 @@ export interface Batch {
   readonly fragments: readonly Fragment[];
   /** Passes the range's rows, and any that the manifests say cannot be there. No other range would read those. */
   readonly filter: Predicate;
+  readonly groupFilter?: Predicate;
 }
 
 export interface RangeWork {
@@ -109,12 +110,18 @@ export async function divide(table: Table, view: View, split: Split | undefined,
   const tasksOf = ranges.map((): FileTask[] => []);
   for (const task of plan.tasks) for (const at of reaches.get(task)!) tasksOf[at]!.push(task);
 
-  function filterOf(at: number, reach: readonly number[]): Predicate {
-    if (reach.length === 1) return view.filter;
-    const elsewhere = predicates.filter((_, other) => other === at || !reach.includes(other));
-    const others = reach.filter((other) => other !== at).map((other) => predicates[other]!);
-    // The shorter of two ways to say the same.
-    return and(view.filter, elsewhere.length <= others.length ? or(...elsewhere) : complement(or(...others)));
+  function filtersOf(at: number, reach: readonly number[]): Omit<Batch, 'fragments'> {
+    if (reach.length === 1) return { filter: view.filter };
+    const wanted = upTo(ranges.length).filter((other) => other === at || !reach.includes(other));
+    const others = reach.filter((other) => other !== at);
+    const anyOf = (places: readonly number[]): Predicate => or(...places.map((place) => predicates[place]!));
+    // Any row group may have nulls, for all that we know. Some range reads each for its values, and finds a stray null there.
+    const sought = wanted.filter((other) => other === at || ranges[other]!.kind !== 'is-null');
+    return {
+      // The shorter of two ways to say the same, since it is tested on every row.
+      filter: and(view.filter, wanted.length <= others.length ? anyOf(wanted) : complement(anyOf(others))),
+      groupFilter: and(view.filter, anyOf(sought)),
+    };
   }
 
   const loads = upTo(segments).map(() => 0);
@@ -123,7 +130,7 @@ export async function divide(table: Table, view: View, split: Split | undefined,
     const batchesOf = (segment: number): Batch[] =>
       Array.from(groupBy(hands.get(segment) ?? [], ({ task }) => reaches.get(task)!.join()).values(), (fragments) => ({
         fragments,
-        filter: filterOf(at, reaches.get(fragments[0]!.task)!),
+        ...filtersOf(at, reaches.get(fragments[0]!.task)!),
       }));
     return { key, predicate: predicates[at]!, files: tasksOf[at]!.map(({ file }) => file), batchesOf };
   });

@@ -72,7 +72,7 @@ export async function deliverRows(
     signal.addEventListener('abort', stop);
     try {
       signal.throwIfAborted();
-      for await (const { bytes } of readLines(reader.rows.withFilter(view.filter), fragments, line))
+      for await (const { bytes } of readLines(reader.rows.withFilter(view), fragments, line))
         if (bytes.length > 0) await deliver(bytes);
       isDone = !signal.aborted;
     } finally {

@@ -1,7 +1,7 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { Refusal } from '../../base/errors.js';
 import type { Duck } from '../duckdb/duckdb.js';
-import { TRUE, termsOf, type Predicate } from '../expression/predicate.js';
+import { TRUE, termsOf } from '../expression/predicate.js';
 import { schemasNewestFirst } from '../format/metadata.js';
 import { nameMappingOf } from '../format/name-mapping.js';
 import { pathTo } from '../format/schema.js';
@@ -93,9 +93,9 @@ export class RowReader {
   }
 
   /** It shares the delete files that this one has loaded, so use one at a time. */
-  withFilter(filter: Predicate): RowReader {
+  withFilter({ filter, groupFilter }: Pick<View, 'filter' | 'groupFilter'>): RowReader {
     const { duck, table, signal } = this.context;
-    return new RowReader(duck, table, { ...this.view, filter }, signal, this);
+    return new RowReader(duck, table, { ...this.view, filter, groupFilter }, signal, this);
   }
 
   /** An equality delete may be by a column that has since been dropped. */
@@ -109,10 +109,14 @@ export class RowReader {
 
   private async open(fragment: Fragment, remains: string, joins: string): Promise<Omit<OpenFragment, 'firstPosition'>> {
     const { task, range } = fragment;
-    const { columns, filter } = this.view;
+    const { columns, filter, groupFilter = filter } = this.view;
     const keys = equalityDeletesOf(task).flatMap((file) => file.equalityIds ?? []);
     const ids = new Set([...[...columns, ...termsOf(filter)].map(({ id }) => id), ...keys]);
-    const source = await openFileSource(this.context, task.file, { paths: [...ids].map(this.pathOf), range, filter });
+    const source = await openFileSource(this.context, task.file, {
+      paths: [...ids].map(this.pathOf),
+      range,
+      filter: groupFilter,
+    });
     // OFFSET and coalesce hide the filter from DuckDB's optimizer. It would believe whatever a file's footer says, and
     // takes quadratic time over a long chain of tests.
     const matching =

@@ -38,6 +38,8 @@ export interface View {
   /** Fields of the schema. One from within a struct has a dotted name. */
   readonly columns: readonly Field[];
   readonly filter: Predicate;
+  /** Chooses the row groups, where matching rows outside those are not wanted. Default: `filter`. */
+  readonly groupFilter?: Predicate;
 }
 
 const isoOf = (ms: number): string => new Date(ms).toISOString();

@@ -1,5 +1,5 @@
 // Ranges and estimates, on real files. The servers' own pruning is in test/cluster/sql/pruning.test.ts.
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
@@ -43,15 +43,16 @@ async function splitOf(built, pruneBy) {
 }
 
 /** The ids that the segments are sent for each range. */
-async function sentIds(built, split, segments, request) {
+async function sentIds(built, split, segments, request, places) {
   const view = viewOf(built, request);
   const reader = new RowReader(duck, built.table, view);
   const sent = [];
-  for (const { predicate, batchesOf } of (await divide(built.table, view, split, segments)).ranges) {
+  const { ranges } = await divide(built.table, view, split, segments);
+  for (const { predicate, batchesOf } of places?.map((at) => ranges[at]) ?? ranges) {
     const line = lineWithin({ table: built.label, view: 'v' }, 'c1::VARCHAR', predicate);
     let text = '';
-    for (const { fragments, filter } of range(segments).flatMap(batchesOf))
-      for await (const { bytes } of readLines(reader.withFilter(filter), fragments, line)) text += bytes;
+    for (const { fragments, ...filters } of range(segments).flatMap(batchesOf))
+      for await (const { bytes } of readLines(reader.withFilter(filters), fragments, line)) text += bytes;
     sent.push(
       text
         .split('\n')
@@ -138,6 +139,29 @@ test.each([
     expect(await sentIds(built, undefined, 1)).toEqual([[1, 2, 3]]);
   },
 );
+
+test('a range reads only its row groups of a sorted file, and still finds a null that the manifest denies', async () => {
+  const built = await buildTable(duck, catalog, 'id int, k int');
+  const write = async (k) => ({
+    ...(await built.writeSql(`SELECT i::int AS id, ${k}::int AS k FROM range(8192) t (i)`, '{id: 1, k: 2}', {
+      copyOptions: ', ROW_GROUP_SIZE 2048',
+    })),
+    valueCounts: new Map([[2, 8192]]),
+    nullCounts: new Map([[2, 0]]),
+  });
+  const [{ path }] = await built.commit([await write('i')]);
+  const split = await splitOf(built, 'k');
+  expect(split.cuts).toEqual(['0', '2048', '4096', '6144', '8192']);
+  expect((await sentIds(built, split, 2)).map(({ length }) => length)).toEqual([0, 2048, 2048, 2048, 2048, 0, 0]);
+
+  const file = await open(path.replace(/^file:/, ''), 'r+');
+  await file.write(Buffer.alloc(100, 0xff), 0, 100, 4).finally(() => file.close());
+  expect((await sentIds(built, split, 2, {}, [4]))[0]).toHaveLength(2048);
+  await expect(sentIds(built, split, 2, {}, [1])).rejects.toThrow(/\.parquet/);
+
+  await built.commit([await write('nullif(i, 7000)')]);
+  await expect(sentIds(built, split, 2, {}, [4])).rejects.toThrow(/leave out/);
+});
 
 test('ranges hold after their column is widened, and in a version from before that', async () => {
   const built = await buildTable(duck, catalog, 'id int, k int', { partitionBy: 'k' });
