@@ -2,8 +2,6 @@
 import { ensureOwnSchema } from '../postgres/own-schema.js';
 import { inTransaction, type Session } from '../postgres/session.js';
 
-export const FORMAT = 1;
-
 // Plain PostgreSQL 9.4. On a cluster each table is distributed by its primary key.
 const TABLES = {
   attachment:

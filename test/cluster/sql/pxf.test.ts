@@ -1,26 +1,17 @@
 // Needs the extension pxf_fdw on every host.
-import { rename } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { createEveryType } from '../../support/lake/every-type.js';
 import { SERVER } from '../../support/server.js';
 import { EVENTS, eventRows, openSqlLake } from '../support/analysts.js';
 import { createIcebergServer } from '../support/pxf-server.js';
+import { withOnlyFiles } from '../support/reads.js';
 
 let lake;
 const foreign = (name, columns, options) =>
   lake.psql(`CREATE FOREIGN TABLE lake.${name} (${columns}) SERVER iceberg_server OPTIONS (${options})`);
 
-/** Runs `work` while the files of all but one subsystem are away, so that it fails if it opens one. */
-async function withOnlySubsystem(kept, work) {
-  const others = (await lake.files('events')).filter(({ partition }) => !kept.includes(partition[0]));
-  const paths = others.map(({ path }) => path.replace(/^file:/, ''));
-  for (const path of paths) await rename(path, `${path}.away`);
-  try {
-    return await work();
-  } finally {
-    for (const path of paths) await rename(`${path}.away`, path);
-  }
-}
+const withOnlySubsystem = (kept, work) =>
+  withOnlyFiles(lake, 'events', ({ partition }) => kept.includes(partition[0]), work);
 
 beforeAll(async () => {
   lake = await openSqlLake();

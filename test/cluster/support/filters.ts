@@ -1,6 +1,6 @@
 // Random conditions on a table of COLUMNS, with constants on and beside the edges of its partitions.
 export const COLUMNS = 'id int, ts timestamptz, wall timestamp, day date, k bigint, amount numeric(8,2), region text';
-export const REGIONS = ['', 'EU', 'eu', 'Éire', 'a b', "o'k", 'us', 'Zed', '2024-01'];
+const REGIONS = ['', 'EU', 'eu', 'Éire', 'a b', "o'k", 'us', 'Zed', '2024-01'];
 
 /** The rows lie an hour apart or on the edge of a month, from January 2024 on, and a few have nulls. */
 export const rowsOf = (firstMonth, lastMonth) => `
