@@ -18,8 +18,9 @@ export interface SplitRequest {
   readonly canHold: (text: string) => boolean;
 }
 
-/** How many rows a full scan may decode in vain, for each that it sends. Decoding is a small part of a row's cost. */
-const MOST_DECODED_IN_VAIN = 1;
+/** The share of its rows that a full scan may decode in vain. A small table may decode them all twice, which nobody notices. */
+const SHARE_IN_VAIN = 1 / 10;
+const SMALL_TABLE_ROWS = 1_000_000;
 /** Periods that have no rows yet get their ranges early, since a view that is in use cannot be changed. */
 const PERIODS_AHEAD = 2;
 /** The planner does not look into a longer list. */
@@ -60,6 +61,8 @@ function rowsBelow(spans: readonly Span[], bound: 'lower' | 'upper'): (value: bi
     return totals[low]!;
   };
 }
+
+const budgetFor = (rows: number): number => Math.max(rows * SHARE_IN_VAIN, Math.min(rows, SMALL_TABLE_ROWS));
 
 const rising = (values: Iterable<bigint>): bigint[] => [...new Set(values)].sort(compareValues);
 
@@ -128,7 +131,7 @@ function chooseCuts({ field, zones, unit, mostRanges }: SplitRequest): string[] 
     spans,
     greatest: spans.reduce((most, { upper }) => (upper > most ? upper : most), spans[0]!.upper),
     costOf: (cut: bigint) => begun(cut) - ended(cut) + unbounded,
-    budget: rowsOf(zones) * MOST_DECODED_IN_VAIN,
+    budget: budgetFor(rowsOf(zones)),
     mostCuts: mostRanges - 2,
   };
   const cuts = unit ? calendarCuts(survey, unit) : evenCuts(survey);
@@ -140,7 +143,7 @@ function chooseLists({ zones, mostRanges, canHold }: SplitRequest): string[][] {
   const single = zones.filter(({ lower, upper }) => lower !== undefined && lower === upper);
   const mixedRows = rowsOf(zones) - rowsOf(single);
   // Files of several values are read for every list, and for the other values.
-  const affordable = mixedRows > 0 ? Math.floor((rowsOf(zones) * MOST_DECODED_IN_VAIN) / mixedRows) - 1 : Infinity;
+  const affordable = mixedRows > 0 ? Math.floor(budgetFor(rowsOf(zones)) / mixedRows) - 1 : Infinity;
   const most = Math.min(mostRanges - 2, affordable);
   if (most < 1) return [];
   const values = [...new Set(single.map(({ lower }) => lower as string))]

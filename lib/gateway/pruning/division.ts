@@ -38,6 +38,7 @@ export interface Division {
 
 /** Less than this is not worth a reader of its own. */
 const BYTES_PER_READER = 2 ** 20;
+const MOST_UNSPLIT_BYTES = 64 * 2 ** 20;
 
 /** Gives the places of the ranges that a file may have rows of, by its partition and bounds. There is always one. */
 export function rangeFinder(
@@ -90,7 +91,10 @@ function dealOut(tasks: readonly FileTask[], partOf: (task: FileTask) => number,
   const bytes = sum(tasks.map((task) => task.file.sizeInBytes * partOf(task)));
   const readers = Math.min(loads.length, Math.ceil(bytes / BYTES_PER_READER) || 1);
   const hands = new Map<number, Fragment[]>();
-  for (const { fragments } of sharesOf(tasks, readers)) {
+  // A file that many ranges share is opened for each of them, which is often enough.
+  const isShared = (task: FileTask): boolean =>
+    partOf(task) < 1 / 2 && task.file.sizeInBytes * partOf(task) < MOST_UNSPLIT_BYTES;
+  for (const { fragments } of sharesOf(tasks, readers, isShared)) {
     const free = upTo(loads.length).filter((segment) => hands.size >= loads.length || !hands.has(segment));
     const segment = minBy(free, (each) => loads[each]!)!;
     loads[segment]! += sum(fragments.map((fragment) => bytesOf(fragment) * partOf(fragment.task)));

@@ -54,10 +54,14 @@ function split(task: FileTask, target: number): Fragment[] {
 }
 
 /** Whole files while there are enough of them to go round, and ranges of row groups when there are not. */
-export function fragmentsOf(tasks: readonly FileTask[], readers: number): Fragment[] {
+export function fragmentsOf(
+  tasks: readonly FileTask[],
+  readers: number,
+  staysWhole?: (task: FileTask) => boolean,
+): Fragment[] {
   const even = readers > 1 ? totalBytes(tasks) / (readers * FRAGMENTS_PER_READER) : Infinity;
   const target = Math.min(LARGEST_SPLIT, Math.max(SMALLEST_SPLIT, even));
-  return tasks.flatMap((task) => split(task, target));
+  return tasks.flatMap((task) => (staysWhole?.(task) ? { task } : split(task, target)));
 }
 
 /** At most `readers` shares, balanced by bytes: the largest fragment left goes to the lightest share. */
@@ -84,7 +88,11 @@ const SHARE_BYTES = 1024 * MIB;
 const MOST_SHARES = 256;
 
 /** A share for each reader, or for a large table several, which the readers take in turn. */
-export function sharesOf(tasks: readonly FileTask[], readers: number): ReaderShare[] {
+export function sharesOf(
+  tasks: readonly FileTask[],
+  readers: number,
+  staysWhole?: (task: FileTask) => boolean,
+): ReaderShare[] {
   const count = Math.max(readers, Math.min(MOST_SHARES, Math.ceil(totalBytes(tasks) / SHARE_BYTES)));
-  return shareOut(fragmentsOf(tasks, count), count);
+  return shareOut(fragmentsOf(tasks, count, staysWhole), count);
 }

@@ -179,7 +179,7 @@ test('ranges hold after their column is widened, and in a version from before th
 
 describe('the choice of ranges', () => {
   const choose = (type, zones, more) => chooseSplit({ field: { id: 1, type }, zones, ...LIMITS, ...more });
-  const zone = (lower, upper = lower) => ({ lower, upper, rows: 100 });
+  const zone = (lower, upper = lower) => ({ lower, upper, rows: 10_000_000 });
   const daily = (days) => range(days).map((at) => zone(Date.UTC(2016, 0, 1 + at) / 86_400_000));
 
   test('ten years of days get a range for each month, and the newest days one each', () => {
@@ -201,7 +201,7 @@ describe('the choice of ranges', () => {
     expect(choose('int', [zone(-(2 ** 31)), zone(0), zone(2 ** 31 - 1)]).cuts).toEqual(['0', '2147483647']);
   });
 
-  test('files that overlap get few ranges or none, so that a full scan decodes at most twice its rows', () => {
+  test('files that overlap get few ranges or none, so that a full scan decodes at most a tenth in vain', () => {
     const zones = fc.array(fc.tuple(fc.nat(1000), fc.nat(300)), { minLength: 1, maxLength: 400 });
     fc.assert(
       fc.property(zones, (pairs) => {
@@ -211,7 +211,7 @@ describe('the choice of ranges', () => {
             pairs.map(([lower, length]) => zone(lower, lower + length)),
           )?.cuts.map(Number) ?? [];
         const again = pairs.flatMap(([lower, length]) => cuts.filter((cut) => lower < cut && cut <= lower + length));
-        expect(again.length).toBeLessThanOrEqual(pairs.length);
+        expect(again.length).toBeLessThanOrEqual(pairs.length / 10);
         expect(cuts).toEqual([...new Set(cuts)].sort((a, b) => a - b).slice(0, 158));
       }),
       { seed: 23 },
