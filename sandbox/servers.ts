@@ -64,6 +64,8 @@ export async function buildMirror(sandbox: Sandbox, primary: Segment, mirror: Se
      psql -qX -d "$source dbname=postgres" >/dev/null -c "SELECT pg_create_physical_replication_slot('${MIRROR_SLOT}', true)
        WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '${MIRROR_SLOT}')"
      if [ "$6" = true ]; then
+       # Two backups that make the same parent at once would collide.
+       mkdir -p "$(dirname "$dir")"
        pg_basebackup -c fast -D "$dir" -d "$source" --slot ${MIRROR_SLOT} --force-overwrite -R --target-gp-dbid "$dbid"
      elif [ ! -f "$dir/standby.signal" ]; then
        psql -qX -d "$source dbname=postgres" -c CHECKPOINT
