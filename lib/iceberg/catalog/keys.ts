@@ -2,7 +2,7 @@
 import { Refusal } from '../../base/errors.js';
 import type { Properties } from '../format/metadata.js';
 import { hdfsLogin } from '../storage/kerberos-settings.js';
-import { encryptionOf } from '../storage/s3-encryption.js';
+import { encryptionOf } from '../storage/encryption-settings.js';
 import { switchOf } from '../storage/switches.js';
 import type { CatalogType } from './java-classes.js';
 import { checkLoginKeys } from './rest-login.js';

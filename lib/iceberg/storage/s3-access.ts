@@ -12,7 +12,7 @@ import {
   regionOf,
   type AwsKeys,
 } from './aws-identity.js';
-import { encryptionOf, type Encryption } from './s3-encryption.js';
+import { encryptionOf, type Encryption } from './encryption-settings.js';
 import { switchOf } from './switches.js';
 import type { Grant, Vendor } from './vended.js';
 
