@@ -136,15 +136,20 @@ test('the view follows renames and new columns, and --replace keeps its dependen
     const { exitCode, stderr } = await lake.iceberg(...args);
     return exitCode === 2 && stderr;
   };
-  expect(await refused('attach', 'ns.evolving', '--as', 'lake.evolving', '--replace')).toMatch(/Detach it/);
+  await lake.attach('evolving', 'evolving', '--replace');
+  expect(await lake.psql('SELECT count(*) FROM lake.above; SELECT max(area) FROM lake.evolving')).toEqual([
+    '4',
+    'north',
+  ]);
   expect(await refused('attach', 'ns.evolving', '--as', 'lake.shape', '--replace')).toMatch(/exists/);
   expect(await refused('detach', 'lake.shape')).toMatch(/not an attached table/);
   expect(await refused('detach', 'lake.evolving')).toMatch(/in use: view lake.above/);
-  const objects = () => lake.value(`SELECT count(*)::int FROM pg_exttable`);
-  const before = await objects();
+  const id = await lake.value(`SELECT id FROM ggflow.attachment WHERE relation = 'lake.evolving'::regclass`);
+  const objects = () => lake.value(`SELECT count(*)::int FROM pg_class WHERE strpos(relname, $1) > 0`, [id]);
+  expect(await objects()).toBeGreaterThan(0);
   await lake.psql('DROP VIEW lake.above');
   await lake.succeed('iceberg', 'detach', 'lake.evolving');
-  expect([before - (await objects()), (await lake.totals('evolving')).rows]).toEqual([2, 4]);
+  expect([await objects(), (await lake.totals('evolving')).rows]).toEqual([0, 4]);
 });
 
 test('odd names, and a database in another encoding, stay what they are', async () => {
