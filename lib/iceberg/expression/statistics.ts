@@ -13,7 +13,7 @@ import { ANYTHING, mightMatch, type Extent } from './bounds.js';
 import type { Predicate, Term } from './predicate.js';
 
 /** Set to `false` on a table, it leaves pruning to the partitions alone. */
-const METRICS_PROPERTY = 'ggflow.read.use-metrics';
+export const METRICS_PROPERTY = 'ggflow.read.use-metrics';
 
 export const usesMetrics = ({ properties }: TableMetadata): boolean =>
   properties[METRICS_PROPERTY]?.toLowerCase() !== 'false';

@@ -25,6 +25,8 @@ export interface Selection {
   readonly range?: ByteRange;
   /** False if a group of rows can be left out, given what the file knows of its top-level columns. */
   readonly mightMatch?: (extentOf: (column: number, type: PrimitiveType) => Extent) => boolean;
+  /** Makes it an error to read a row that lies outside an extent that `mightMatch` was given. */
+  readonly checksBounds?: boolean;
 }
 
 /** Files with one `schemaKey` can be read by one query: that of any of them, with a list in place of its `path`. */

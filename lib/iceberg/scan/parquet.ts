@@ -1,26 +1,16 @@
 import { sum } from '../../base/collections.js';
 import { duckString, type Duck } from '../duckdb/duckdb.js';
-import { ANYTHING, type Extent } from '../expression/bounds.js';
+import { METRICS_PROPERTY } from '../expression/statistics.js';
 import type { DataFile } from '../format/manifest.js';
-import type { PrimitiveType } from '../format/types.js';
-import { parseValue, rangeOf } from '../format/value-text.js';
 import type { ByteRange, Storage } from '../storage/storage.js';
-import { duckType } from './duck-sql.js';
+import { refusalSql, textLiteral } from './duck-sql.js';
 import type { OpenFile, Selection, StoredColumn } from './file-format.js';
 import { isTiny, liesIn } from './fragments.js';
 import { localCopy } from './local-copy.js';
 import { verifyPages } from './page-checksums.js';
-import { corruptFooter, readFooter, type Chunk, type RowGroup } from './parquet-footer.js';
+import { STATISTICS, extentOf, isOutsideSql, type BoundedGroup, type Statistics } from './parquet-bounds.js';
+import { corruptFooter, readFooter, type RowGroup } from './parquet-footer.js';
 import { SCHEMA_COLUMNS, leafCount, storedColumns, type SchemaElement } from './parquet-schema.js';
-
-interface Statistics {
-  readonly rowGroup: number;
-  readonly leaf: number;
-  readonly min: string | null;
-  readonly max: string | null;
-}
-
-const STATISTICS = `row_group_id::INTEGER AS rowGroup, column_id::INTEGER AS leaf, stats_min_value AS min, stats_max_value AS max`;
 
 /** Each query of a file has this once. */
 export const POSITION_SQL = 'file_row_number AS pos';
@@ -43,18 +33,6 @@ const spanOf = ({ chunks }: RowGroup): ByteRange => ({
   length: sum(chunks.map(({ length }) => length)),
 });
 
-/**
- * Only what is stored as an integer is believed. Old Java ordered text by signed bytes, old Arrow did so with
- * decimals, and the order of INT96 was never defined.
- */
-function extentOf({ isInteger }: Chunk, { min, max }: Statistics, stored: StoredColumn, type: PrimitiveType): Extent {
-  const isPlain = stored.duckType.replace(' WITH TIME ZONE', 'TZ') === duckType(type) && !type.endsWith('_ns');
-  if (min === null || max === null || !isInteger || !rangeOf(type) || !isPlain) return ANYTHING;
-  const lower = parseValue(type, min);
-  const upper = parseValue(type, max);
-  return lower !== undefined && upper !== undefined && lower <= upper ? { ...ANYTHING, lower, upper } : ANYTHING;
-}
-
 /** All but the unwanted chunks: DuckDB also reads the Bloom filters and indexes between them. */
 function bytesAround(unwanted: readonly ByteRange[], size: number): ByteRange[] {
   let offset = 0;
@@ -74,6 +52,15 @@ function rowsSql(groups: readonly RowGroup[]): string {
     else runs.push({ from: firstRow, to: firstRow + rows });
   }
   return runs.map(({ from, to }) => `file_row_number >= ${from} AND file_row_number < ${to}`).join(' OR ') || 'false';
+}
+
+/** Each OFFSET keeps DuckDB's optimizer from taking the footer's word, or from dropping rows before they are checked. */
+function withinBounds(sql: string, file: DataFile, groups: readonly BoundedGroup[]): string {
+  const problem =
+    `${file.path} has a row outside the bounds that its footer gives, so a filter could miss it. ` +
+    `Rewrite the file, or set the table's ${METRICS_PROPERTY} to false.`;
+  return `SELECT * EXCLUDE (in_file) FROM (${sql} OFFSET 0)
+           WHERE CASE WHEN ${isOutsideSql(groups)} THEN ${refusalSql(textLiteral(problem))} ELSE true END OFFSET 0`;
 }
 
 /** DuckDB matches the columns of several files by name, whatever its case. */
@@ -120,18 +107,21 @@ export async function openParquet(
       throw corruptFooter(file, 'a row group does not have the columns of the schema');
     const room = roomFor(groups);
 
-    async function groupsFor({ range, mightMatch }: Selection): Promise<readonly RowGroup[]> {
+    async function groupsFor({ range, mightMatch }: Selection): Promise<readonly BoundedGroup[]> {
+      const bounded = groups.map((group): BoundedGroup => ({ ...group, believed: new Map() }));
       const inRange = (group: RowGroup): boolean => !range || liesIn(spanOf(group), range, file);
-      if (!mightMatch || (isTiny(file) && groups.length === 1)) return groups.filter(inRange);
+      if (!mightMatch || (isTiny(file) && groups.length === 1)) return bounded.filter(inRange);
       const statistics = groups.map((): Statistics[] => []);
       for (const each of await describe<Statistics>(STATISTICS, 'parquet_metadata'))
         statistics[each.rowGroup]![each.leaf] = each;
-      return groups.filter(
+      return bounded.filter(
         (group, at) =>
           inRange(group) &&
           mightMatch((column, type) => {
             const leaf = owners.indexOf(column);
-            return extentOf(group.chunks[leaf]!, statistics[at]![leaf]!, columns[column]!, type);
+            const extent = extentOf(group.chunks[leaf]!, statistics[at]![leaf]!, columns[column]!, type);
+            group.believed.set(column, { type, extent });
+            return extent;
           }),
       );
     }
@@ -151,9 +141,12 @@ export async function openParquet(
         if (kept.length > 0) await copy.fetch(bytesAround(unwanted, copy.size));
         for (const chunk of wanted) await verifyPages(copy, file.path, chunk);
         if (file.content === 'data') await duck.makeRoom(room);
+        const isChecked = selection.checksBounds && kept.some(({ believed }) => believed.size > 0);
         const selected = [POSITION_SQL, ...[...selection.columns].map((at) => `s${at}`)];
-        return `SELECT ${selected.join(', ')} FROM read_parquet(${path}, hive_partitioning = false, can_have_nan = true)
+        if (isChecked) selected.push('file_row_number AS in_file');
+        const sql = `SELECT ${selected.join(', ')} FROM read_parquet(${path}, hive_partitioning = false, can_have_nan = true)
                   AS stored (${columns.map((_, at) => `s${at}`).join(', ')}) WHERE ${kept.length === groups.length || rowsSql(kept)}`;
+        return isChecked ? withinBounds(sql, file, kept) : sql;
       },
       close: () => copy.remove(),
     };

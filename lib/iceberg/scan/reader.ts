@@ -109,13 +109,14 @@ export class RowReader {
 
   private async open(fragment: Fragment, remains: string, joins: string): Promise<Omit<OpenFragment, 'firstPosition'>> {
     const { task, range } = fragment;
-    const { columns, filter, groupFilter = filter } = this.view;
+    const { columns, filter, groupFilter } = this.view;
     const keys = equalityDeletesOf(task).flatMap((file) => file.equalityIds ?? []);
     const ids = new Set([...[...columns, ...termsOf(filter)].map(({ id }) => id), ...keys]);
     const source = await openFileSource(this.context, task.file, {
       paths: [...ids].map(this.pathOf),
       range,
-      filter: groupFilter,
+      filter: groupFilter ?? filter,
+      checksBounds: groupFilter !== undefined,
     });
     // OFFSET and coalesce hide the filter from DuckDB's optimizer. It would believe whatever a file's footer says, and
     // takes quadratic time over a long chain of tests.

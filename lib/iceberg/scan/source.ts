@@ -37,6 +37,7 @@ export interface FileSourceRequest {
   readonly range?: ByteRange;
   /** Rows that do not match may be left out. */
   readonly filter?: Predicate;
+  readonly checksBounds?: Selection['checksBounds'];
 }
 
 export async function openFileSource(
@@ -45,7 +46,7 @@ export async function openFileSource(
   request: FileSourceRequest,
 ): Promise<FileSource> {
   const { duck, table, mapping, signal } = context;
-  const { paths, range, filter = TRUE } = request;
+  const { paths, range, filter = TRUE, checksBounds } = request;
   signal?.throwIfAborted();
   noteProgress();
   const opened = await formatOf(file)(duck, table.storage, file, signal);
@@ -67,6 +68,7 @@ export async function openFileSource(
       columns: new Set(positions.filter((at) => at !== undefined)),
       range,
       mightMatch: filter !== TRUE && usesMetrics(table.metadata) ? byStatistics : undefined,
+      checksBounds,
     });
     return {
       sql: `SELECT pos${selected.join('')} FROM (${stored})`,

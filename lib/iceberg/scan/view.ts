@@ -38,7 +38,10 @@ export interface View {
   /** Fields of the schema. One from within a struct has a dotted name. */
   readonly columns: readonly Field[];
   readonly filter: Predicate;
-  /** Chooses the row groups, where matching rows outside those are not wanted. Default: `filter`. */
+  /**
+   * Chooses the row groups in place of `filter`, for one of several readers that divide a file's rows by value. Each relies on
+   * the footer's bounds for what the others will read, so a row outside its group's bounds is an error.
+   */
   readonly groupFilter?: Predicate;
 }
 

@@ -1,5 +1,5 @@
 // Ranges and estimates, on real files. The servers' own pruning is in test/cluster/sql/pruning.test.ts.
-import { mkdtemp, open, rm } from 'node:fs/promises';
+import { mkdtemp, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
@@ -161,6 +161,51 @@ test('a range reads only its row groups of a sorted file, and still finds a null
 
   await built.commit([await write('nullif(i, 7000)')]);
   await expect(sentIds(built, split, 2, {}, [4])).rejects.toThrow(/leave out/);
+});
+
+const intBytes = (value) => Buffer.from(Int32Array.of(value).buffer);
+
+async function falsifyBound(path, truth, lie) {
+  const bytes = await readFile(path.replace(/^file:/, ''));
+  const footer = bytes.subarray(-8 - bytes.readUInt32LE(bytes.length - 8));
+  for (let at; (at = footer.indexOf(Buffer.from([4, ...intBytes(truth)]))) >= 0;) footer.writeInt32LE(lie, at + 1);
+  await writeFile(path.replace(/^file:/, ''), bytes);
+}
+
+test('a false bound that the manifest has copied from the footer is an error and not a loss', async () => {
+  const built = await buildTable(duck, catalog, 'id int, k int');
+  const file = await built.writeSql(
+    `SELECT (i + 100000)::int AS id, i::int AS k FROM range(4096) t (i)`,
+    '{id: 1, k: 2}',
+  );
+  await falsifyBound(file.path, 4095, 3000);
+  const of = (value) => new Map([[2, value]]);
+  const counts = { valueCounts: of(4096), nullCounts: of(0) };
+  await built.commit([{ ...file, ...counts, lowerBounds: of(intBytes(0)), upperBounds: of(intBytes(3000)) }]);
+  await expect(sentIds(built, { fieldId: 2, cuts: ['3500'] }, 1)).rejects.toThrow(/leave out/);
+  expect((await sentIds(built, undefined, 1))[0]).toHaveLength(4096);
+});
+
+test.each([
+  ['an upper bound', 4095, 3000, 'i'],
+  ['a lower bound', 2048, 3000, 'i'],
+  ["the file's own highest bound", 8191, 7000, 'i'],
+  ['a bound of a group that has nulls', 4095, 3000, 'nullif(i, 2500)'],
+])('a row beyond %s in a footer is an error and not a loss, where ranges share the file', async (_, truth, lie, k) => {
+  const built = await buildTable(duck, catalog, 'id int, k int');
+  const select = `SELECT (i + 100000)::int AS id, ${k}::int AS k FROM range(8192) t (i)`;
+  const [{ path }] = await built.commit([
+    await built.writeSql(select, '{id: 1, k: 2}', { copyOptions: ', ROW_GROUP_SIZE 2048' }),
+  ]);
+  const split = { fieldId: 2, cuts: ['2500', '3500', '6000', '7500'] };
+  const sent = async () => (await sentIds(built, split, 2)).flat().length;
+  expect(await sent()).toBe(8192);
+
+  await falsifyBound(path, truth, lie);
+  await expect(sent()).rejects.toThrow(/\.parquet has a row outside the bounds.*use-metrics to false/);
+
+  await built.alter({ setProperties: { 'ggflow.read.use-metrics': 'false' } });
+  expect(await sent()).toBe(8192);
 });
 
 test('ranges hold after their column is widened, and in a version from before that', async () => {
