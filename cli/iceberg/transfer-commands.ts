@@ -129,7 +129,7 @@ export function addAttachCommands(iceberg: Command): void {
     .option('--prune-by <column>', 'filters on it skip files; or none (default: the time or identity partition)')
     .option(
       '--max-ranges <count>',
-      'at most so many (default: 160); with up to 12, ORCA still plans its queries',
+      'at most so many (default: 160); give 12 or fewer to let ORCA plan its queries',
       parseNumber,
     )
     .option('--replace', 'attach anew, keeping grants and dependent views')

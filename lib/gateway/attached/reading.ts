@@ -1,11 +1,12 @@
 // The reading half of an attached table: an external table of all its rows, one for each range, and a view over them.
 // The user's view stands on that one, so a change of ranges leaves it alone.
 //
-// ORCA copes badly with a wide union. It took minutes and gigabytes to plan TPC-H's Q21 over 88 ranges, and it may give
-// each range a Motion, which is a process on every segment. So a view of many ranges says LATERAL, which means nothing here
-// but makes ORCA leave the statement to the Postgres planner.
+// ORCA copes badly with a union. It copies a filter's subqueries into every range, and runs each copy. It may give each range
+// a Motion, which is a process on every segment, and it takes minutes and gigabytes to plan TPC-H's Q21 over 88 ranges. So
+// a view of ranges says LATERAL, which means nothing here but makes ORCA leave the statement to the Postgres planner.
 //
-// A view of few ranges stays with ORCA, and begins with an anchor: a table that has no rows, and that no filter prunes.
+// If a person asks for few ranges, the view stays with ORCA. It then begins with an anchor: a table that has no rows, and
+// that no filter prunes.
 //
 // - ORCA spreads a union as its first table is spread. If that one were pruned, it would gather each range by itself.
 // - To ORCA, redistributing each range costs the same as redistributing their union. The anchor's statistics say that its
@@ -37,10 +38,7 @@ const rangeTable = (id: string, key: string): string => `${wholeTable(id)}_${key
 export const ANCHOR = '0'.repeat(16);
 const ANCHOR_ROWS = 2;
 
-const MOST_RANGES_FOR_ORCA = 12;
-
-export const needsPlanner = (split?: Split): boolean =>
-  split !== undefined && rangesOf(split).length > MOST_RANGES_FOR_ORCA;
+export const needsPlanner = (split?: Split): boolean => split !== undefined && !split.keepsOrca;
 
 function keysOf(split?: Split): string[] {
   if (!split) return [];

@@ -25,6 +25,7 @@ export interface PruningFlags {
 }
 
 export const MOST_RANGES = 160;
+export const MOST_RANGES_FOR_ORCA = 12;
 const FEWEST_RANGES = 7;
 
 export interface SplitColumn {

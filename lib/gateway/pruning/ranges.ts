@@ -20,7 +20,11 @@ import { rangeOf } from '../../iceberg/format/value-text.js';
 import { escapeLiteral } from '../../postgres/session.js';
 
 /** Plain JSON. Values are as `formatValue` writes them. */
-export type Split = { readonly fieldId: number } & (
+export type Split = {
+  readonly fieldId: number;
+  /** A person has asked for so few ranges that ORCA can plan over them. */
+  readonly keepsOrca?: true;
+} & (
   | { /** Rising. Each is the first value of a range. */ readonly cuts: readonly string[] }
   | { readonly lists: readonly (readonly string[])[] }
 );

@@ -6,7 +6,7 @@ import type { View } from '../../iceberg/scan/view.js';
 import type { CatalogChoice } from '../../iceberg/catalog/choice.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { queryValue, type Session } from '../../postgres/session.js';
-import { MOST_RANGES, splitColumnOf, type Pruning } from '../pruning/column.js';
+import { MOST_RANGES, MOST_RANGES_FOR_ORCA, splitColumnOf, type Pruning } from '../pruning/column.js';
 import { chooseSplit } from '../pruning/cuts.js';
 import { predicateOf, rangesOf, type Split } from '../pruning/ranges.js';
 import { readZones } from '../pruning/zones.js';
@@ -54,12 +54,13 @@ export async function findSplit(
   const column = splitColumnOf(table.metadata, view.columns, pruneBy);
   if (!column) return undefined;
   const isUtf8 = await queryValue<boolean>(session, `SELECT getdatabaseencoding() = 'UTF8'`);
-  return chooseSplit({
+  const split = chooseSplit({
     ...column,
     zones: await readZones(table, view, column.field, !column.isPartitioned),
     mostRanges: Math.min(maxRanges, Math.floor(MOST_COLUMNS_IN_ALL / view.columns.length)),
     canHold: (text) => (isUtf8 ? !text.includes('\0') : /^[ -~]*$/.test(text)),
   });
+  return split && maxRanges <= MOST_RANGES_FOR_ORCA ? { ...split, keepsOrca: true } : split;
 }
 
 export async function measure(table: Table, view: View, split?: Split): Promise<Measurement> {

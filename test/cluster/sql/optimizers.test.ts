@@ -61,7 +61,7 @@ describe.each(['orca', 'planner'])('with the %s', (name) => {
     if (!applies) return;
     await lake.sql(`ALTER DATABASE postgres SET optimizer = ${name === 'orca'}`);
     await lake.create(name, 'lake.heap', { partitionBy: 'part' });
-    await lake.attach(name, `${name}_grouped`);
+    await lake.attach(name, `${name}_grouped`, '--max-ranges', '12');
     await lake.attach(name, `${name}_scattered`, '--dist-by', 'none');
   });
 

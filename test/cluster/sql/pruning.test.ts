@@ -33,7 +33,7 @@ beforeAll(async () => {
   await lake.psql(
     `CREATE TABLE lake.spring_copy AS SELECT * FROM lake.decade_copy WHERE ts >= '2020-01-01Z' AND ts < '2020-08-01Z'`,
   );
-  expect(await fill('spring', 'lake.spring_copy', { partitionBy: 'month(ts)' })).toMatchObject({
+  expect(await fill('spring', 'lake.spring_copy', { partitionBy: 'month(ts)' }, '--max-ranges', '12')).toMatchObject({
     ranges: 12,
     needsPlanner: false,
   });
@@ -110,7 +110,7 @@ describe.each(OPTIMIZERS)('a table of 120 months, with the %s', (optimizer) => {
     expect(lines[3]).toBe(`lake.decade|${files.length}|0|125|0|${bytes}`);
   });
 
-  test('ORCA plans over a few ranges, also for parameters, and leaves many to the planner', async () => {
+  test('ORCA plans over a few ranges if asked to, also for parameters, and leaves other views to the planner', async () => {
     const isByPlanner = async (table) => /Postgres/.test(await plan(lake, `SELECT id FROM lake.${table}`, settings));
     expect([await isByPlanner('spring'), await isByPlanner('decade')]).toEqual([optimizer === 'planner', true]);
     const script = `PREPARE q (timestamptz, timestamptz) AS SELECT count(*) FROM lake.spring WHERE ts >= $1 AND ts < $2;

@@ -35,6 +35,8 @@ beforeAll(async () => {
   }
   await lake.succeed('iceberg', 'attach', 'ns', '--schema', 'cold', '--gateway', lake.gateway.address);
   await lake.attach('orders', 'urgent', '--where', `o_orderpriority = '1-URGENT'`, '--select', 'o_orderkey');
+  await lake.attach('orders', 'few_orders', '--max-ranges', '12');
+  await lake.attach('orders', 'whole_orders', '--prune-by', 'none');
 });
 afterAll(() => lake.sql('DROP SCHEMA cold CASCADE; DROP EXTENSION pxf_fdw CASCADE').finally(lake.close));
 
@@ -55,6 +57,9 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
       'SELECT * FROM cold.part JOIN cold.partsupp ON ps_partkey = p_partkey',
       'SELECT * FROM cold.supplier JOIN cold.nation ON s_nationkey = n_nationkey',
       'SELECT * FROM lake.urgent',
+      'SELECT * FROM lake.few_orders',
+      `SELECT * FROM lake.few_orders WHERE o_orderdate < '1993-01-01'`,
+      'SELECT * FROM lake.whole_orders JOIN cold.lineitem ON l_orderkey = o_orderkey',
     ]) {
       const actual = await lake.value(`SELECT count(*)::int FROM (${query.replaceAll('cold.', 'lake.')}) q`);
       pairs.push([query, await estimatedRows(lake, query, use(optimizer)), actual]);
@@ -76,11 +81,11 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
       const motions = (
         await plan(lake, query, `${use(optimizer)} SET search_path = cold; SET statement_timeout = '60s';`)
       ).match(/ Motion /g).length;
-      if (motions > 40) many.push([query, motions]);
+      if (motions > 20) many.push([query, motions]);
     }
     for (const query of [
-      "SELECT count(*) FROM orders WHERE o_orderdate > '1994-01-01'",
-      'SELECT count(*) FROM orders JOIN partsupp ON ps_partkey = o_custkey',
+      "SELECT count(*) FROM lake.few_orders WHERE o_orderdate > '1994-01-01'",
+      'SELECT count(*) FROM lake.few_orders JOIN partsupp ON ps_partkey = o_custkey',
     ]) {
       const motions = (await plan(lake, query, `${use(optimizer)} SET search_path = cold;`)).match(/ Motion /g).length;
       if (motions > 3) many.push([query, motions]);
