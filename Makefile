@@ -14,7 +14,7 @@ export OLD_HDFS ?= 2.7.7 3.1.2
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg tpch lint lint-code lint-tree demo test test-long test-scale test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg tpch lint lint-code lint-tree docs demo test test-long test-scale test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -38,6 +38,9 @@ lint: node_modules/.package-lock.json
 
 lint-code lint-tree: lint-%:
 	npm run --silent lint:$*
+
+docs: build
+	WRITE_REFERENCE=1 $(JEST) test/cli/reference
 
 demo: build tools
 	@node dist/sandbox/demo.js

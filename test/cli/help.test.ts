@@ -1,18 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { execa } from 'execa';
 
+import { commandTree, helpOf, pathOf } from '../support/commands.js';
 import { built } from '../support/rig.js';
 
-const { ggflowProgram } = await import(built('cli/program.js'));
-const tree = (command) => [command, ...command.commands.flatMap(tree)];
-const pathOf = (command) => (command.parent ? `${pathOf(command.parent)} ${command.name()}` : command.name());
-const COMMANDS = tree(ggflowProgram()).map((command) => [pathOf(command), command]);
+const COMMANDS = commandTree().map((command) => [pathOf(command), command]);
 
-function examplesOf(command) {
-  let help = '';
-  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
-  return /^Example:\n((?: {2}.*\n)+)/m.exec(help)?.[1];
-}
+const examplesOf = (command) => /^Example:\n((?: {2}.*\n)+)/m.exec(helpOf(command))?.[1];
 
 /** The arguments of each call of ggflow, as a shell splits them. Nothing else that the lines name can be run. */
 async function callsIn(lines) {
@@ -27,13 +21,15 @@ async function callsIn(lines) {
 
 /** The command that would run, or show its help. */
 async function parse(args) {
-  const program = ggflowProgram();
+  const commands = commandTree();
   let reached;
-  for (const command of tree(program)) {
+  for (const command of commands) {
     command.configureOutput({ writeOut: () => (reached = pathOf(command)) });
     if (command.commands.length === 0) command.action(() => void (reached = pathOf(command)));
   }
-  await program.parseAsync(args, { from: 'user' }).catch((error) => expect(error.code).toBe('commander.helpDisplayed'));
+  await commands[0]
+    .parseAsync(args, { from: 'user' })
+    .catch((error) => expect(error.code).toBe('commander.helpDisplayed'));
   return reached;
 }
 
