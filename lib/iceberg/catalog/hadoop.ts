@@ -7,7 +7,15 @@ import { withHdfsAt } from '../storage/hdfs-settings.js';
 import { openStorage } from '../storage/open.js';
 import { fileNameOf, folderOf, joinLocation, type Storage } from '../storage/storage.js';
 import { defaultLocation, formatTableName, namespacesWithin, type Catalog, type TableName } from './catalog.js';
-import { HINT_FILE, currentFile, gatherEvidence, isVersionFile, listMetadata, versionOf } from './metadata-folder.js';
+import {
+  HINT_FILE,
+  currentFile,
+  gatherEvidence,
+  isVersionFile,
+  listMetadata,
+  listServiceFiles,
+  versionOf,
+} from './metadata-folder.js';
 import { commitUnknown, pointerCatalog, readTable } from './pointer.js';
 
 const AT_ONCE = 8;
@@ -106,10 +114,8 @@ export function hadoopCatalog(label: string, warehouse: string, properties: Prop
       const location = defaultLocation(warehouse, name);
       if (requested && joinLocation(requested) !== location)
         throw new Refusal(`In a Hadoop-layout catalog this table can only be at ${location}. Drop the location.`);
-      for await (const file of storage.list(`${location}/metadata/0`)) {
-        if (file.location.endsWith('.metadata.json'))
-          throw new Refusal(`${location} holds a table of another catalog. Use that catalog, or another name.`);
-      }
+      if ((await listServiceFiles(storage, `${location}/metadata`)).length > 0)
+        throw new Refusal(`${location} holds a table of another catalog. Use that catalog, or another name.`);
       return location;
     },
     async swap(name, table, next) {

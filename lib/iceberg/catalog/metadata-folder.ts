@@ -5,6 +5,8 @@
 // - `version-hint.text`, which is written after a commit. It may lag, but what it names was committed.
 // - Files such as `00007-<uuid>.metadata.json`, which a catalog service points at. One may be a failed commit,
 //   or belong to another table that had the same folder.
+//
+// Java writes each `vN` as `<uuid>.metadata.json` first, and commits by renaming it. Beside vN files, such a name is no evidence.
 import { Refusal } from '../../base/errors.js';
 import { MissingVersion } from '../format/errors.js';
 import { parseMetadata } from '../format/metadata-json.js';
@@ -13,6 +15,7 @@ import { fileNameOf, folderOf, readIfThere, type Storage, type StoredFile } from
 
 export const HINT_FILE = 'version-hint.text';
 const METADATA_SUFFIX = /(\.gz)?\.metadata\.json(\.gz)?$/;
+const BARE_UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 const stemOf = (location: string): string => fileNameOf(location).replace(METADATA_SUFFIX, '');
 
@@ -36,6 +39,12 @@ export async function listMetadata(storage: Storage, folder: string, start = '')
   );
 }
 
+/** The files of a catalog service. Their numbers begin with 0, which spares a listing of the manifests. */
+export async function listServiceFiles(storage: Storage, folder: string): Promise<string[]> {
+  const files = await listMetadata(storage, folder, '0');
+  return files.map((file) => file.location).filter((location) => !BARE_UUID.test(stemOf(location)));
+}
+
 export interface Evidence {
   readonly folder: string;
   /** The highest `vN.metadata.json`. */
@@ -52,8 +61,7 @@ export async function gatherEvidence(storage: Storage, folder: string): Promise<
   const hint = stemOf((await readIfThere(storage, `${folder}/${HINT_FILE}`))?.toString().trim() ?? '');
   const locations = async (start: string) => (await listMetadata(storage, folder, start)).map((file) => file.location);
   const versions = (await locations('v')).filter(isVersionFile);
-  // Beside vN files, only a catalog service's names are looked for, which spares a listing of the manifests.
-  const others = await locations(versions.length > 0 ? '0' : '');
+  const others = versions.length > 0 ? await listServiceFiles(storage, folder) : await locations('');
 
   const isNumber = /^\d+$/.test(hint);
   const files = isNumber && versions.length > 0 ? versions : [...versions, ...others];

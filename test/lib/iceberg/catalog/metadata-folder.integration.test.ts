@@ -83,6 +83,24 @@ describe('in Hadoop layout', () => {
     await expect(folder.catalog.commit(folder.name, [], [])).rejects.toThrow('another catalog has taken');
   });
 
+  test.each(['0f964c1c', '00123456', 'af964c1c'])(
+    'a commit that Java has yet to rename, or never will, is passed over (%s)',
+    async (start) => {
+      const draft = `${start}-09d9-45b8-a954-e6ba4d235817`;
+      const folder = newFolder();
+      await folder.write(['v1', 'v2', draft]);
+      await folder.hint('2');
+      expect(await folder.read()).toEqual({ stem: 'v2', warnings: [] });
+      await writeFile(folder.pathOf(draft), '{"format-');
+      expect((await folder.catalog.commit(folder.name, [], [])).metadataLocation).toBe(folder.pathOf('v3'));
+
+      const unborn = newFolder();
+      await unborn.write([draft]);
+      const created = await unborn.catalog.createTable(unborn.name, definitionOf('id int'));
+      expect(created.metadataLocation).toBe(unborn.pathOf('v1'));
+    },
+  );
+
   test("a table that came from another catalog is not held back by that catalog's files", async () => {
     const folder = newFolder();
     await folder.write(['00000-a', '00001-b', '00002-c', 'v1']);
