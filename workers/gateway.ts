@@ -28,18 +28,20 @@ export interface GatewaySetup extends Pick<ListenOptions, 'host' | 'port' | 'tls
 
 /** Temporal may have lost its state meanwhile. */
 const SCHEDULE_TRUSTED_MS = 600_000;
+const LOOK_FOR_CRASH_MS = 5000;
 
 const log: Log = (level, message) =>
   console.error(`${new Date().toISOString()} ggflow-gateway[${process.pid}] ${level} ${message}`);
+
+const hasCrashed = (home: ClusterHome): boolean => isLocalServiceDown(home) && !wasStopped(home);
 
 /** Gives a client, and starts the local server and worker again if they have crashed. */
 function temporalLink(home: ClusterHome): () => Promise<Client> {
   const connecting = singleFlight<Client>();
   let client: Client | undefined;
-  const hasCrashed = (): boolean => isLocalServiceDown(home) && !wasStopped(home);
   return () =>
     connecting('', async () => {
-      if (client && !hasCrashed()) return client;
+      if (client && !hasCrashed(home)) return client;
       void client?.connection.close().catch(() => undefined);
       client = undefined;
       client = await connectClient(await ensureService(home, true, log));
@@ -80,5 +82,9 @@ export async function startGateway(setup: GatewaySetup): Promise<AddressInfo> {
   const admits = admitsAll ? () => Promise.resolve(true) : admissionOf(allowed, () => segmentAddresses(connections));
   const server = await listen({ host, port, tls, admits, fronts, log });
   await keepSwept(LEDGER_DATABASE);
+  // Reads wait for the publication that a crash has cut short, and no command may be there to start the worker again.
+  setInterval(() => {
+    if (hasCrashed(home)) void temporal().catch(warn('The local Temporal service could not be started again'));
+  }, LOOK_FOR_CRASH_MS).unref();
   return server.address() as AddressInfo;
 }
