@@ -1,16 +1,11 @@
 // With ICEBERG_CHAOS=all, every step is killed before, during and after its work. Otherwise each is killed once.
-import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { isAlive } from '../../lib/base/daemon.js';
 import { pollUntil } from '../../lib/base/poll.js';
-import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
-import { openLake, spreadBy } from '../support/lake/lake.js';
+import { spreadBy } from '../support/lake/lake.js';
 import { eventually } from '../support/rig.js';
-import { testIf } from '../support/server.js';
+import { IS_THOROUGH, killsOf, openWiredLake, thorough } from './wires.js';
 
-const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
-const thorough = testIf(IS_THOROUGH, 'a long test, which needs ICEBERG_CHAOS=all');
 const ROWS = 30_000;
 /** Each step, and how many milliseconds into it a kill finds it at work. */
 const STEPS = {
@@ -22,11 +17,8 @@ const STEPS = {
   settleExport: 25,
 };
 const MERGE_STEPS = { ...STEPS, planMatch: 20, matchKeys: 250 };
-let lake, folder;
+let lake;
 
-const wiresFile = () => join(folder, 'wires.json');
-const setWires = (wires) => writeFile(wiresFile(), JSON.stringify(wires));
-const untripped = async () => JSON.parse(await readFile(wiresFile(), 'utf8')).filter(({ tripped }) => !tripped);
 const command = (kind, name, ...flags) =>
   lake.iceberg(kind, `ns.${name}`, '--from', 'lake.source', '--worker-timeout', '3', ...flags);
 
@@ -37,26 +29,18 @@ async function expectWhole(name, snapshots = 1) {
 }
 
 async function survive(kind, name, steps, moment) {
-  await setWires(
-    Object.entries(steps).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' })),
-  );
+  await lake.setWires(killsOf(steps, moment));
   expect(await command(kind, name)).toMatchObject({ exitCode: 0 });
-  expect(await untripped()).toEqual([]);
+  expect(await lake.untripped()).toEqual([]);
 }
 
 beforeAll(async () => {
-  folder = await temporaryFolder();
-  await setWires([]);
-  const env = { CHAOS_TRIPWIRES: wiresFile(), NODE_OPTIONS: `--import ${new URL('./tripwire.mjs', import.meta.url)}` };
-  lake = await openLake(undefined, { env });
+  lake = await openWiredLake();
   await lake.sql(`CREATE TABLE lake.source (id int, note text) ${spreadBy('id')}`);
   await lake.sql(`INSERT INTO lake.source SELECT i, md5(i::text) FROM generate_series(1, ${ROWS}) i`);
 });
 
-afterAll(async () => {
-  await lake.close();
-  await removeFolder(folder);
-});
+afterAll(() => lake.close());
 
 const newTable = (name, definition) =>
   lake.create(name, 'lake.source', { partitionBy: 'bucket(12, id)', key: 'id', ...definition });
@@ -85,9 +69,9 @@ thorough.each(['stageExport', 'writeShare', 'commitExport'])(
   'a worker that freezes in %s does no harm when it thaws',
   async (activity) => {
     await newTable(activity);
-    await setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
+    await lake.setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
     const running = command('insert', activity);
-    await eventually('the worker is frozen', async () => (await untripped()).length === 0);
+    await eventually('the worker is frozen', async () => (await lake.untripped()).length === 0);
     const frozen = await lake.pidOf('worker');
     const second = lake.ggflow('worker');
     const { exitCode } = await running.finally(() => process.kill(frozen, 'SIGCONT'));
@@ -112,9 +96,9 @@ thorough(
   'after the command, the worker and Temporal are all killed, the same command finishes the same request',
   async () => {
     await newTable('rebooted');
-    await setWires([{ activity: 'writeShare', moment: 'after', signal: 'SIGSTOP' }]);
+    await lake.setWires([{ activity: 'writeShare', moment: 'after', signal: 'SIGSTOP' }]);
     const running = command('insert', 'rebooted');
-    await eventually('a writer is done', async () => (await untripped()).length === 0);
+    await eventually('a writer is done', async () => (await lake.untripped()).length === 0);
     const pids = [running.pid, await lake.pidOf('worker'), await lake.pidOf('temporal')];
     for (const pid of pids) process.kill(pid, 'SIGKILL');
     await eventually('they have ended', () => !pids.some(isAlive));
@@ -128,9 +112,9 @@ thorough(
 
 thorough('the same request id cleans up after a workflow that was terminated', async () => {
   await newTable('terminated');
-  await setWires([{ activity: 'commitExport', moment: 'before', signal: 'SIGSTOP' }]);
+  await lake.setWires([{ activity: 'commitExport', moment: 'before', signal: 'SIGSTOP' }]);
   const { stdout: workflowId } = await command('insert', 'terminated', '--request-id', 'r', '--detach');
-  await eventually('the files are written', async () => (await untripped()).length === 0);
+  await eventually('the files are written', async () => (await lake.untripped()).length === 0);
   await lake.client.workflow.getHandle(workflowId).terminate();
   process.kill(await lake.pidOf('worker'), 'SIGKILL');
   expect(await command('insert', 'terminated', '--request-id', 'r')).toMatchObject({ exitCode: 0 });

@@ -1,25 +1,17 @@
 // With ICEBERG_CHAOS=all, every step is killed before, during and after its work. Otherwise each is killed once.
-import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { withDuck } from '../../lib/iceberg/duckdb/duckdb.js';
 import { withSession } from '../../lib/postgres/session.js';
-import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { buildTable } from '../support/iceberg/tables.js';
-import { openLake, spreadBy } from '../support/lake/lake.js';
+import { spreadBy } from '../support/lake/lake.js';
 import { eventually } from '../support/rig.js';
-import { testIf } from '../support/server.js';
+import { IS_THOROUGH, killsOf, openWiredLake, thorough } from './wires.js';
 
-const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
-const thorough = testIf(IS_THOROUGH, 'a long test, which needs ICEBERG_CHAOS=all');
 const ROWS = IS_THOROUGH ? 200_000 : 2000;
 /** Each step, and how many milliseconds into it a kill finds it at work. */
 const STEPS = { openLoad: 40, loadPart: 500, publishLoad: 250, settleLoad: 30 };
-let lake, folder;
+let lake;
 
-const wiresFile = () => join(folder, 'wires.json');
-const setWires = (wires) => writeFile(wiresFile(), JSON.stringify(wires));
-const untripped = async () => JSON.parse(await readFile(wiresFile(), 'utf8')).filter(({ tripped }) => !tripped);
 const load = (name, ...flags) =>
   lake.iceberg(
     'load',
@@ -44,10 +36,7 @@ async function existing(name) {
 }
 
 beforeAll(async () => {
-  folder = await temporaryFolder();
-  await setWires([]);
-  const env = { CHAOS_TRIPWIRES: wiresFile(), NODE_OPTIONS: `--import ${new URL('./tripwire.mjs', import.meta.url)}` };
-  lake = await openLake(undefined, { env });
+  lake = await openWiredLake();
   await withDuck({}, async (duck) => {
     const t = await buildTable(duck, lake.catalog, 'id long, note string', { name: 'source' });
     for (const half of [0, 1]) {
@@ -57,10 +46,7 @@ beforeAll(async () => {
   });
 });
 
-afterAll(async () => {
-  await lake.close();
-  await removeFolder(folder);
-});
+afterAll(() => lake.close());
 
 test.each([
   ['after', 'an existing'],
@@ -74,21 +60,19 @@ test.each([
     : []),
 ])('a load survives kill -9 %s every step, into %s table', async (moment, kind) => {
   const name = kind === 'a new' ? `new_${moment}` : await existing(`old_${moment}`);
-  await setWires(
-    Object.entries(STEPS).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' })),
-  );
+  await lake.setWires(killsOf(STEPS, moment));
   expect(await load(name)).toMatchObject({ exitCode: 0 });
-  expect(await untripped()).toEqual([]);
+  expect(await lake.untripped()).toEqual([]);
   await expectWhole(name);
 });
 
 thorough('a load without staging survives kill -9 during its COPY and after it', async () => {
-  await setWires([
+  await lake.setWires([
     { activity: 'publishLoad', moment: 'during', delayMs: 300, signal: 'SIGKILL' },
     { activity: 'publishLoad', moment: 'after', signal: 'SIGKILL' },
   ]);
   expect(await load(await existing('direct'), '--parallel', '1')).toMatchObject({ exitCode: 0 });
-  expect(await untripped()).toEqual([]);
+  expect(await lake.untripped()).toEqual([]);
   await expectWhole('direct');
 });
 
@@ -96,9 +80,9 @@ thorough.each(['loadPart', 'publishLoad'])(
   'a worker that freezes in %s does no harm when it thaws',
   async (activity) => {
     const name = await existing(activity);
-    await setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
+    await lake.setWires([{ activity, moment: 'during', delayMs: STEPS[activity], signal: 'SIGSTOP' }]);
     const running = load(name);
-    await eventually('the worker is frozen', async () => (await untripped()).length === 0);
+    await eventually('the worker is frozen', async () => (await lake.untripped()).length === 0);
     const frozen = await lake.pidOf('worker');
     const second = lake.ggflow('worker');
     const { exitCode } = await running.finally(() => process.kill(frozen, 'SIGCONT'));
@@ -113,9 +97,9 @@ thorough.each(['loadPart', 'publishLoad'])(
 
 thorough('the same request id finishes a workflow that was terminated while it waited to commit', async () => {
   const name = await existing('terminated');
-  await setWires([{ activity: 'publishLoad', moment: 'before', signal: 'SIGSTOP' }]);
+  await lake.setWires([{ activity: 'publishLoad', moment: 'before', signal: 'SIGSTOP' }]);
   const { stdout: workflowId } = await load(name, '--request-id', 'r', '--detach', '--worker-timeout', '60');
-  await eventually('the parts are staged', async () => (await untripped()).length === 0);
+  await eventually('the parts are staged', async () => (await lake.untripped()).length === 0);
   const worker = await lake.pidOf('worker');
   await withSession(lake.connect(), async (blocker) => {
     await blocker.execute('BEGIN; LOCK TABLE ggflow.request IN SHARE MODE');

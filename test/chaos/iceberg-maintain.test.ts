@@ -1,32 +1,16 @@
 // With ICEBERG_CHAOS=all, the model runs with more seeds and kills, and every step is killed at every moment.
-import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../lib/base/collections.js';
-import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
 import { expectHistoryFollowsModel } from '../support/lake/history-model.js';
-import { openLake } from '../support/lake/lake.js';
-import { testIf } from '../support/server.js';
+import { IS_THOROUGH, killsOf, openWiredLake, thorough } from './wires.js';
 
-const IS_THOROUGH = process.env.ICEBERG_CHAOS === 'all';
-const thorough = testIf(IS_THOROUGH, 'a long test, which needs ICEBERG_CHAOS=all');
-let lake, folder;
-
-const wiresFile = () => join(folder, 'wires.json');
-const setWires = (wires) => writeFile(wiresFile(), JSON.stringify(wires));
-const tripped = async () => JSON.parse(await readFile(wiresFile(), 'utf8')).filter((wire) => wire.tripped).length;
+let lake;
 
 beforeAll(async () => {
-  folder = await temporaryFolder();
-  await setWires([]);
-  const env = { CHAOS_TRIPWIRES: wiresFile(), NODE_OPTIONS: `--import ${new URL('./tripwire.mjs', import.meta.url)}` };
-  lake = await openLake(undefined, { env });
+  lake = await openWiredLake();
 });
 
-afterAll(async () => {
-  await lake.close();
-  await removeFolder(folder);
-});
+afterAll(() => lake.close());
 
 const SEEDS = range(IS_THOROUGH ? 6 : 2).map((at) => [at + 1, 1 + (at % 2)]);
 
@@ -34,7 +18,7 @@ test.each(SEEDS)(
   "every snapshot has the model's rows, through maintenance and kills (seed %i, version %i)",
   async (seed, formatVersion) => {
     const effort = IS_THOROUGH ? { length: 24, killEvery: 2 } : { length: 10, killEvery: 3 };
-    const kills = await expectHistoryFollowsModel(lake, { formatVersion, seed, ...effort, setWires, tripped });
+    const kills = await expectHistoryFollowsModel(lake, { formatVersion, seed, ...effort });
     expect(kills).toBeGreaterThan(0);
   },
 );
@@ -58,10 +42,10 @@ thorough.each(['during', 'after'])('maintenance survives kill -9 %s every step',
   await lake.create(moment, `lake.${moment}`, { key: 'id', partitionBy: 'bucket(8, id)' });
   await lake.insert(moment, { query });
   await lake.merge(moment, { query: `SELECT id, 2 AS version FROM lake.${moment} WHERE id % 3 = 0` });
-  const wires = Object.entries(STEPS).map(([activity, delayMs]) => ({ activity, moment, delayMs, signal: 'SIGKILL' }));
-  await setWires(wires);
+  const wires = killsOf(STEPS, moment);
+  await lake.setWires(wires);
   await lake.succeed('iceberg', 'maintain', `ns.${moment}`, '--older-than', '0s', '--worker-timeout', '3');
-  expect(await tripped()).toBe(wires.length);
+  expect(await lake.tripped()).toBe(wires.length);
   expect(await lake.ask('totals', moment, 'id')).toEqual({ rows: 3000, distinct: 3000 });
   expect([(await lake.snapshots(moment)).length, (await lake.files(moment)).length]).toEqual([1, 8]);
   await lake.expectTidy(moment);

@@ -1,32 +1,21 @@
 // A writer changes rows and definitions without pause, and the worker is killed. With ICEBERG_CHAOS=all there are more seeds.
-import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { range } from '../../lib/base/collections.js';
 import { withSession } from '../../lib/postgres/session.js';
-import { removeFolder, temporaryFolder } from '../support/iceberg/services.js';
-import { openLake } from '../support/lake/lake.js';
 import { APPEND_OPTIMISED, mirroredRows, monthlyTable, sourceRows } from '../support/lake/mirrors.js';
+import { IS_THOROUGH, openWiredLake } from './wires.js';
 
 /** Each step, and how many milliseconds into it a kill finds it at work. */
 const STEPS = { takeSyncRound: 400, writeSyncPart: 150, compareSyncRows: 200, commitSync: 150, settleSync: 100 };
-let lake, folder;
-
-const wiresFile = () => join(folder, 'wires.json');
+let lake;
 
 beforeAll(async () => {
-  folder = await temporaryFolder();
-  await writeFile(wiresFile(), '[]');
-  const env = { CHAOS_TRIPWIRES: wiresFile(), NODE_OPTIONS: `--import ${new URL('./tripwire.mjs', import.meta.url)}` };
-  lake = await openLake(undefined, { env });
+  lake = await openWiredLake();
 });
 
-afterAll(async () => {
-  await lake.close();
-  await removeFolder(folder);
-});
+afterAll(() => lake.close());
 
 /** Every transaction also sets the table `clock`, so a mirror's clock says which state of the source it must have. */
 function warehouse(prefix) {
@@ -61,7 +50,7 @@ const picks = fc.uniqueArray(fc.tuple(fc.nat(9), fc.nat(99)), {
   minLength: 1,
   maxLength: 3,
 });
-const SEEDS = range(process.env.ICEBERG_CHAOS === 'all' ? 4 : 1).map((at) => [at + 1, 2 - (at % 2)]);
+const SEEDS = range(IS_THOROUGH ? 4 : 1).map((at) => [at + 1, 2 - (at % 2)]);
 
 test.each(SEEDS)('every sync shows all tables as of one moment (seed %i, version %i)', async (seed, formatVersion) => {
   const prefix = `s${seed}_`;
@@ -101,11 +90,11 @@ test.each(SEEDS)('every sync shows all tables as of one moment (seed %i, version
       }));
       // So that there are rows to compare.
       await lake.sql(`UPDATE ${tables[2]} SET amount = amount WHERE id = -1`);
-      await writeFile(wiresFile(), JSON.stringify(wires));
+      await lake.setWires(wires);
       const more = ['--worker-timeout', '3', '--copy-at-once', round % 2 ? '100' : '3', '--json'];
       const command = ['iceberg', 'sync', 'ns', '--from-schema', 'lake', ...flags, ...more];
       const { tag } = JSON.parse(await lake.succeed(...command));
-      expect(JSON.parse(await readFile(wiresFile(), 'utf8')).filter((wire) => !wire.tripped)).toEqual([]);
+      expect(await lake.untripped()).toEqual([]);
 
       await Promise.race([writing, new Promise((resolve) => (recorded = resolve))]);
       const [[tick]] = (await mirroredRows(lake, `${prefix}clock`, ['tick'], tag)).map((row) => JSON.parse(row));

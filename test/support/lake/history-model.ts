@@ -39,8 +39,8 @@ const action = fc.oneof(
 const kill = fc.record({ pick: fc.nat(), moment: fc.constantFrom('during', 'during', 'after'), delayMs: fc.nat(80) });
 const step = fc.record({ action, pick: fc.nat(), kill });
 
-/** `setWires` arms the worker. Every `killEvery`th job has its worker killed. Returns how many were. */
-export async function expectHistoryFollowsModel(lake, { formatVersion, seed, length, killEvery, setWires, tripped }) {
+/** On a wired lake, every `killEvery`th job has its worker killed. Returns how many were. */
+export async function expectHistoryFollowsModel(lake, { formatVersion, seed, length, killEvery }) {
   const name = `history_${formatVersion}_${seed}`;
   await lake.sql(`CREATE VIEW lake.${name} AS SELECT 1 AS id, 1 AS grp, ''::text AS note`);
   await lake.create(name, `lake.${name}`, { formatVersion, key: 'id', partitionBy: 'grp' });
@@ -113,7 +113,7 @@ export async function expectHistoryFollowsModel(lake, { formatVersion, seed, len
     const branch = branches()[pick % branches().length];
     const activities = kill && ACTIVITIES[kind];
     const isStruck = activities && ++jobs % killEvery === 0;
-    await setWires(
+    await lake.setWires(
       isStruck ? [{ ...kill, activity: activities[kill.pick % activities.length], signal: 'SIGKILL' }] : [],
     );
     if (kind === 'insert' || kind === 'merge') await write(action, branch, at);
@@ -121,11 +121,11 @@ export async function expectHistoryFollowsModel(lake, { formatVersion, seed, len
     else if (kind === 'maintain') await maintain(action, branch);
     else if (kind === 'spec') await change((metadata) => alterTable(metadata, action));
     else await changeRefs(action, branch, at);
-    kills += await tripped();
+    kills += await lake.tripped();
     await expectEverySnapshot(branch);
   }
 
-  await setWires([]);
+  await lake.setWires([]);
   await maintain({ retainLast: 1 }, 'main');
   await expectEverySnapshot('main');
   const table = await lake.table(name);
