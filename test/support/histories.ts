@@ -1,5 +1,6 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { gzipSync } from 'node:zlib';
+import { eventually } from './rig.js';
 
 export const HISTORIES = new URL('../histories/', import.meta.url);
 
@@ -18,4 +19,15 @@ export async function recordHistory(rig, name, workflowId = 'rebalance') {
   const folder = new URL(`${version}/`, HISTORIES);
   await mkdir(folder, { recursive: true });
   await writeFile(new URL(`${name}.json.gz`, folder), gzipSync(text));
+}
+
+/** The same for the newest workflow of a type that has completed, where a test does not know its id. */
+export async function recordLatestHistory(rig, name, workflowType) {
+  if (!process.env.RECORD_HISTORIES) return;
+  const query = `WorkflowType = '${workflowType}' AND ExecutionStatus = 'Completed'`;
+  const { execution } = await eventually(`a run of ${workflowType} is listed`, async () => {
+    const { stdout } = await rig.temporal('workflow', 'list', '--query', query, '--limit', '1');
+    return JSON.parse(stdout)[0];
+  });
+  await recordHistory(rig, name, execution.workflowId);
 }

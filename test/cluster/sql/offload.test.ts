@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { withSession } from '../../../lib/postgres/session.js';
+import { recordLatestHistory } from '../../support/histories.js';
 import { eventually } from '../../support/rig.js';
 import { openSqlLake } from '../support/analysts.js';
 import { COLUMNS, checksumSql, tiersOf } from '../support/tiers.js';
@@ -58,6 +59,7 @@ test('old leaves go and come back as they were, and queries do not change', asyn
   });
   expect(await tiers.externalLeaves('sales')).toEqual(['sales_1_prt_1', 'sales_1_prt_2']);
   expect(await tiers.archivedRows('sales')).toBe(6000);
+  await recordLatestHistory(lake, 'iceberg-offload', 'icebergOffload');
   const { metadataLocation } = await lake.table('sales');
   expect(await tiers.offload('sales', '--before', '2024-03-15')).toMatchObject({ outcome: 'unchanged', leaves: [] });
   expect((await lake.table('sales')).metadataLocation).toBe(metadataLocation);
@@ -90,6 +92,7 @@ test('old leaves go and come back as they were, and queries do not change', asyn
     leaves: [{ leaf: 'lake.sales_1_prt_2', rows: 2900 }],
   });
   expect(await tiers.archivedRows('sales')).toBe(3100);
+  await recordLatestHistory(lake, 'iceberg-recall', 'icebergRecall');
   expect(await tiers.recall('sales', '2020-01-01')).toMatchObject({ outcome: 'recalled', rows: 3100, warnings: [] });
   await lake.restartGateway();
   expect([await tiers.checksum('lake.sales'), await describeLeaf(leaf)]).toEqual([checksum, shape]);

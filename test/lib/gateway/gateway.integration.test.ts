@@ -15,7 +15,7 @@ import { ensureGatewayTables } from '../../../lib/ledger/gateway-tables.js';
 import { withSession } from '../../../lib/postgres/session.js';
 import { expectSettled, startGateway } from '../../support/gateway/gateway.js';
 import { RECORDING, WAREHOUSE, attachOnSandbox, call, gpHeaders, unframe } from '../../support/gateway/segments.js';
-import { recordHistory } from '../../support/histories.js';
+import { recordHistory, recordLatestHistory } from '../../support/histories.js';
 import { openLake, unmirrored } from '../../support/lake/lake.js';
 import { built } from '../../support/rig.js';
 
@@ -215,6 +215,7 @@ describe('an attached table', () => {
       await lake.client.schedule.getHandle('iceberg-outbox/postgres').describe()
     ).info.recentActions.at(-1).action.workflow;
     await recordHistory(lake, 'iceberg-sweep', workflowId);
+    await recordLatestHistory(lake, 'iceberg-refresh', 'icebergRefresh');
   });
 });
 

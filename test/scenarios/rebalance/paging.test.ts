@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { queryValue } from '../../../lib/postgres/session.js';
+import { recordHistory, recordLatestHistory } from '../../support/histories.js';
 import { writePlan } from '../../support/plans.js';
 import { DATADIRS, eventually, grouped, openRig } from '../../support/rig.js';
 import { refusal } from '../../support/runs.js';
@@ -88,6 +89,8 @@ test('a run tells when it pauses, parks, awaits approval and finishes, though th
     const { stdout } = await rig.temporal('workflow', 'list', '--query', 'ExecutionStatus = "Running"');
     return !stdout.includes('notify/');
   });
+  await recordHistory(rig, 'notices');
+  await recordLatestHistory(rig, 'notify', 'notify');
   expect(new Set((await readFile(join(rig.folder, 'paged'), 'utf8')).trim().split('\n'))).toEqual(
     new Set(received.map(({ event }) => event)),
   );
@@ -124,6 +127,7 @@ test('a run that is held up says by whom, and its report has the ended session a
   await rig.succeed('decide', 'end-blockers');
   await rig.untilPhase('finished');
   await holder.close();
+  await recordHistory(rig, 'blockers');
 
   const { tables, endedSessions } = JSON.parse(await rig.succeed('report', '--json'));
   expect(tables).toMatchObject({ left: 0, mismatches: [] });

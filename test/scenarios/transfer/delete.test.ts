@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../../lib/base/collections.js';
 import { openAvro } from '../../../lib/iceberg/format/avro.js';
 import { readingSchema } from '../../../lib/iceberg/format/manifest-schemas.js';
+import { recordHistory } from '../../support/histories.js';
 import { openLake, spreadBy } from '../../support/lake/lake.js';
 import { refusal } from '../../support/runs.js';
 
@@ -69,6 +70,7 @@ test.each(['version 1', 'position deletes'])(
     });
     await lake.resultOf(handle);
     expect(await lake.rows(name)).toEqual(ROWS.toSpliced(1, 3, ROWS[4]));
+    await recordHistory(lake.rig, 'iceberg-delete', handle.workflowId);
     await lake.expectTidy(name);
   },
 );

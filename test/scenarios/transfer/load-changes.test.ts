@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { openDuck } from '../../../lib/iceberg/duckdb/duckdb.js';
 import { rollBack } from '../../../lib/iceberg/evolve/refs.js';
 import { queryValue, withSession } from '../../../lib/postgres/session.js';
+import { recordHistory } from '../../support/histories.js';
 import { buildTable, schemaOf } from '../../support/iceberg/tables.js';
 import { openLake, spreadBy } from '../../support/lake/lake.js';
 import { scanRows } from '../../support/lake/model.js';
@@ -82,6 +83,7 @@ test('the command says what it changed, a request id counts once, and a schedule
   const { action } = await eventually('it has fired', async () => (await schedule.describe()).info.recentActions[0]);
   const fired = lake.client.workflow.getHandle(action.workflow.workflowId);
   expect(await lake.resultOf(fired)).toMatchObject({ rows: 1, deletedRows: 0 });
+  await recordHistory(lake.rig, 'iceberg-load-changes', fired.workflowId);
   await schedule.delete();
   await expectSameRows('orders');
 });

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { range } from '../../../lib/base/collections.js';
+import { recordLatestHistory } from '../../support/histories.js';
 import { openLake, spreadBy, straysOf } from '../../support/lake/lake.js';
 import { eventually } from '../../support/rig.js';
 import { refusal } from '../../support/runs.js';
@@ -63,6 +64,7 @@ test('a dry run tells what a run then does, a healthy table gets no commit, and 
     ...{ outcome: 'maintained', compactedFiles: 6, writtenFiles: 3, droppedDeleteFiles: 1 },
     ...{ addedSnapshots: 2, expiredSnapshots: 4, orphanFiles: 1, warnings: [] },
   });
+  await recordLatestHistory(lake.rig, 'iceberg-maintain', 'icebergMaintain');
   const { metadataLocation } = await lake.table('whole');
   expect(await lake.succeed(...flags)).toBe('ns.whole needs no maintenance.');
   for (const rest of range(2)) {

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { currentSchema, currentSpec } from '../../../lib/iceberg/format/metadata.js';
 import { withSession } from '../../../lib/postgres/session.js';
+import { recordLatestHistory } from '../../support/histories.js';
 import { openLake } from '../../support/lake/lake.js';
 import {
   APPEND_OPTIMISED,
@@ -50,6 +51,7 @@ test('one command mirrors a schema under one tag, once, and an idle sync reads a
   const run = async (...flags) => JSON.parse(await lake.succeed(...command, '--json', ...flags));
   const first = await run('--request-id', 'first', '--copy-at-once', '3');
   expect(first).toMatchObject({ outcome: 'synced', tablesChanged: 5, addedRows: 125, atomic: !IS_REAL });
+  await recordLatestHistory(lake.rig, 'iceberg-sync', 'icebergSync');
   expect(first.tables.map(({ table }) => table)).toEqual(names.map((name) => `ns.${name}`));
   expect(currentSpec((await lake.table('a_facts')).metadata).fields).toMatchObject([{ transform: 'month' }]);
   expect(currentSchema((await lake.table('a_keyed')).metadata)['identifier-field-ids']).toEqual([1]);
