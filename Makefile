@@ -3,7 +3,7 @@ SOURCES = $(shell find activities bench cli lib sandbox workers workflows -name 
 SEEDS ?= 1-63
 SHARD ?= 1/1
 
-LONG = $(addprefix sandbox-only/,docs recovery vended windows) \
+LONG = $(addprefix sandbox-only/,docs guides recovery vended windows) \
 	$(addprefix scenarios/rebalance/,dead-host decisions hosts interruptions operator paging) \
 	$(addprefix scenarios/transfer/,edges load-changes maintain merge padding rerun sync) \
 	chaos/iceberg-maintain chaos/iceberg-sync

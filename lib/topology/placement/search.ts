@@ -1,3 +1,15 @@
+// Placement is an integer program over pairs of hosts. HiGHS solves its linear relaxations.
+//
+// 1. On more than a few hosts, a small program first picks the copies that stay. It gives a lower bound.
+// 2. For spread, contents exchange hosts until that choice is a valid layout. This often meets the bound and ends the search.
+// 3. Otherwise the full program gains pairs of hosts as their dual prices call for them, and is rounded.
+// 4. For grouped, a second relaxation, in which each host chooses its links together, tightens the bound. It is skipped
+//    where weights make the shares differ.
+// 5. Branch and bound works on any gap that is left. On more than 32 hosts, it can improve a plan but not its bound.
+//
+// Work is counted between solves, so the same input always gives the same result. Above 256 contents, sizes are averaged over
+// the contents that share a pair of hosts. With --keep-roles, the extra swap of a copy that lands on its partner's old host is
+// avoided only where a simple exchange does it.
 import { ExactSearch, FEW_HOSTS } from './exact-search.js';
 import { groupedBoundOf } from './grouped-bound.js';
 import { cohortsOf, scaleOf, type Problem, type Slot } from './problem.js';

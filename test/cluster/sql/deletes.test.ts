@@ -49,7 +49,7 @@ test.each(['copy-on-write', 'merge-on-read'])(
 );
 
 test("the manual's macro for dbt leaves each key once, also when runs overlap", async () => {
-  const page = await readFile(new URL('../../../docs/sql-changes.md', import.meta.url), 'utf8');
+  const page = await readFile(new URL('../../../docs/guides/airflow-and-dbt.md', import.meta.url), 'utf8');
   const names = { view: 'lake.model', key: 'event_id', this: 'batch' };
   const hook = /{% macro .* %}([^]*){% endmacro %}/.exec(page)[1].replace(/{{ (\w+) }}/g, (_, name) => names[name]);
   await lake.events('model');

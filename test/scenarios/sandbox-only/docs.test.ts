@@ -1,16 +1,19 @@
 // Runs the shell examples of the README and the manual on a sandbox. A new example runs unless it is excused here.
 import { readFileSync, readdirSync } from 'node:fs';
-import { chmod, mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
+import { CLUSTER_GUIDES, SANDBOX_GUIDES, pathWithCommands } from '../../support/guides.js';
 import { openLake } from '../../support/lake/lake.js';
-import { built, dump, eventually, grouped } from '../../support/rig.js';
+import { DATADIRS, dump, eventually, grouped } from '../../support/rig.js';
 
 const ROOT = new URL('../../../', import.meta.url);
 const pages = [
   'README.md',
-  ...readdirSync(new URL('docs/', ROOT)).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+  ...readdirSync(new URL('docs/', ROOT), { recursive: true }).flatMap((name) =>
+    name.endsWith('.md') ? `docs/${name}` : [],
+  ),
 ];
 const textOf = (page) => readFileSync(new URL(page, ROOT), 'utf8');
 
@@ -38,18 +41,12 @@ let lake, environment;
 beforeAll(async () => {
   lake = await openLake(grouped(2));
   await lake.sql(EVENTS);
-  const bin = join(lake.folder, 'bin');
-  await mkdir(bin);
-  for (const name of ['ggflow', 'ggrebalance']) {
-    await writeFile(join(bin, name), `#!/bin/sh\nexec '${process.execPath}' '${built(`cli/${name}.js`)}' "$@"\n`);
-    await chmod(join(bin, name), 0o755);
-  }
-  environment = { ...lake.env, PATH: `${bin}:${process.env.PATH}`, TEMPORAL_ADDRESS: await lake.address() };
+  environment = { ...lake.env, PATH: await pathWithCommands(lake.folder), TEMPORAL_ADDRESS: await lake.address() };
 });
 afterAll(() => lake.close());
 
 /** Every command must succeed, or wait for a person. `changes` replace what an example cannot know. */
-async function runPage(page, changes = [], env = {}) {
+async function runPage(page, changes = []) {
   const printed = [];
   for (const example of examplesOf(page)) {
     const script = changes.reduce(
@@ -57,7 +54,7 @@ async function runPage(page, changes = [], env = {}) {
       example.replaceAll('"dwh"', '"postgres"'),
     );
     const guarded = `trap 'code=$?; [[ $code == 3 ]] || exit $code' ERR\n${script}`;
-    const options = { cwd: lake.folder, env: { ...environment, ...env }, stdin: 'ignore', reject: false, all: true };
+    const options = { cwd: lake.folder, env: environment, stdin: 'ignore', reject: false, all: true };
     const { exitCode, all } = await execa('bash', ['-c', guarded], options);
     expect([0, 3].includes(exitCode) ? page : `${script}\n${all}`).toBe(page);
     printed.push(all);
@@ -67,17 +64,11 @@ async function runPage(page, changes = [], env = {}) {
 
 const rowsOf = async (table) =>
   (await lake.succeed('iceberg', 'scan', table, '--format', 'jsonl')).split('\n').filter(Boolean).length;
-const hostsInUse = async () => [...new Set((await lake.topology()).map(({ host }) => host))].sort();
+
+const asOfNow = () => [/--as-of ('.*?'|\S+)/g, `--as-of ${new Date().toISOString()}`];
 
 // In this order: each leaves what the next one needs.
 const CHECKS = {
-  async 'README.md'(run) {
-    await run([
-      [/^export GGFLOW_CATALOG=.*/m, ''],
-      [/ggdb\./g, 'readme.'],
-    ]);
-    expect(await rowsOf('readme.events')).toBe(90);
-  },
   async 'docs/iceberg-writing.md'(run) {
     await run();
     expect(await rowsOf('ggdb.events')).toBe(90);
@@ -96,14 +87,21 @@ const CHECKS = {
     const { metadata } = await lake.catalog.loadTable({ namespace: ['ggdb'], name: 'events' });
     await mkdir(join(lake.folder, 'backup'));
     await execa('cp', ['-r', metadata.location.replace('file://', ''), join(lake.folder, 'backup/events')]);
-    await run([
-      [/--as-of ('.*?'|\S+)/g, `--as-of ${new Date().toISOString()}`],
-      [/--snapshot-id \d+/g, `--snapshot-id ${metadata.snapshots[0]['snapshot-id']}`],
-    ]);
+    expect(await run([asOfNow()])).toContain('(3 rows)');
+  },
+  async 'docs/iceberg-loading.md'(run) {
+    await run();
     await lake.succeed('schedule', 'delete', 'load-sales.orders');
     expect(await lake.value('SELECT sum(total)::int FROM orders_copy')).toBe(45);
     expect(await lake.value('SELECT count(*)::int FROM january')).toBe(61);
     expect(await lake.value('SELECT count(*)::int FROM all_events')).toBe(90);
+  },
+  async 'docs/iceberg-tables.md'(run) {
+    const events = () => lake.catalog.loadTable({ namespace: ['ggdb'], name: 'events' });
+    const [first] = (await events()).metadata.snapshots;
+    await run([asOfNow(), [/--snapshot-id \d+/g, `--snapshot-id ${first['snapshot-id']}`]]);
+    const { refs, schemas } = (await events()).metadata;
+    expect([refs.main['snapshot-id'], schemas.at(-1).fields.at(-1).name]).toEqual([first['snapshot-id'], 'source']);
   },
   async 'docs/iceberg-maintenance.md'(run) {
     // As the page says, a tag from before an erasure would keep its snapshot.
@@ -116,7 +114,6 @@ const CHECKS = {
   async 'docs/iceberg-mirroring.md'(run) {
     await lake.sql(`CREATE SCHEMA shop; CREATE TABLE shop.clicks AS SELECT generate_series(1, 5) AS click_id`);
     await run();
-    await lake.succeed('schedule', 'delete', 'sync-shop');
     expect(await rowsOf('shop.clicks')).toBe(5);
   },
   async 'docs/planning.md'(run) {
@@ -124,15 +121,11 @@ const CHECKS = {
     await run();
     expect(readFileSync(join(lake.folder, 'plan.svg'), 'utf8')).toContain('sdw3');
   },
-  async 'docs/sandbox.md'(run) {
-    const home = join(lake.folder, 'rehearsal');
-    expect(await run([], { GGFLOW_HOME: home })).toMatch(/spread/i);
-  },
   async 'docs/runbook.md'(run) {
+    await lake.succeed('rebalance', '--add-hosts', 'sdw4', ...DATADIRS, '--save-plan', 'plan.json');
     await run([[/^ggflow schedule create.*/m, '$& --name nightly']]);
+    expect(await lake.succeed('schedule', 'list')).toMatch(/^nightly: "0 1 \* \* \*" Europe\/Berlin/);
     await lake.succeed('schedule', 'delete', 'nightly');
-    await lake.complete();
-    expect(await hostsInUse()).toEqual(['mdw', 'sdw2', 'sdw3', 'sdw4']);
   },
   async 'docs/temporal.md'(run) {
     let printed;
@@ -147,6 +140,17 @@ test.each(Object.keys(CHECKS))('the examples of %s run', (page) => CHECKS[page](
 
 test('no page with an example is left out', () => {
   expect(pages.filter((page) => examplesOf(page).length > 0).sort()).toEqual(Object.keys(CHECKS).sort());
+});
+
+test('no guide is left out', () => {
+  const guides = [...SANDBOX_GUIDES, ...CLUSTER_GUIDES].map((name) => `docs/guides/${name}.md`);
+  expect(pages.filter((page) => page.startsWith('docs/guides/')).sort()).toEqual(guides.sort());
+});
+
+test('no workflow is left out of the table of their types', () => {
+  const exported = textOf('workflows/index.ts').match(/(?<=[{,] )\w+/g);
+  expect(exported.filter((type) => !textOf('docs/temporal.md').includes(`\n| \`${type}\` `))).toEqual([]);
+  expect(exported).toContain('icebergRecall');
 });
 
 test('every link between pages leads to a page and a heading', () => {
