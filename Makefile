@@ -14,7 +14,7 @@ export OLD_HDFS ?= 2.7.7 3.1.2
 export AWS_EC2_METADATA_DISABLED = true
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build tools pyiceberg tpch lint lint-code lint-tree docs demo test test-long test-scale test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
+.PHONY: build tools pyiceberg tpch releases lint lint-code lint-tree docs demo test test-long test-scale test-alerts test-install test-upgrade test-lts test-cluster test-interop test-ui chaos bench
 
 build: dist/workers/workflow-bundle.js
 
@@ -32,6 +32,9 @@ pyiceberg:
 
 tpch:
 	@scripts/tpch.sh
+
+releases:
+	@scripts/release.sh 0.1.0 27d749d
 
 lint: node_modules/.package-lock.json
 	@$(MAKE) --no-print-directory -j2 lint-code lint-tree
@@ -62,8 +65,7 @@ test-alerts:
 test-install: build tools
 	$(JEST) --selectProjects install
 
-test-upgrade: build tools pyiceberg
-	scripts/release.sh 0.1.0 27d749d
+test-upgrade: build tools pyiceberg releases
 	$(JEST) --selectProjects upgrade --maxWorkers 2
 
 test-lts: export PATH := $(CURDIR)/.tools/node-lts/bin:$(PATH)
@@ -74,7 +76,7 @@ test-lts: build tools
 	node dist/sandbox/demo.js
 
 # Run on the coordinator of a cluster that has a database named ggflow_disposable. SHARD=2/3 runs the second third.
-test-cluster: build tools pyiceberg tpch
+test-cluster: build tools pyiceberg tpch releases
 	GGFLOW_TEST_CLUSTER=1 CHAOS_SEEDS=each $(JEST) --selectProjects cluster scenarios chaos --runInBand --verbose --shard $(SHARD)
 
 # Needs Java 17 or later, Maven, micromamba or conda, openssl, and MIT Kerberos's libraries.

@@ -8,8 +8,8 @@ export const EVENTS = 'event_id int, event_ts timestamptz, event_details text, s
 export const eventRows = (from, to) =>
   `SELECT i, timestamptz '2025-09-01 00:00Z' + i * interval '7 seconds', 'event ' || i, i % 4 + 1 FROM generate_series(${from}, ${to}) i`;
 
-export async function openSqlLake(env = {}) {
-  const lake = await openLake(undefined, { env });
+export async function openSqlLake(env = {}, { release } = {}) {
+  const lake = await openLake(undefined, { env, release });
   await lake.sql(`CREATE TABLE lake.shape (${EVENTS}) DISTRIBUTED BY (event_id)`);
   /** Runs a script in one session. Unless `goesOn`, the first error ends it. */
   const tryPsql = (script, { user, database = 'postgres', goesOn = false } = {}) =>
