@@ -1,6 +1,6 @@
 // What is kept about attached and foreign tables for speed and for insight. Losing it changes no answer.
 import { ensureOwnSchema } from '../postgres/own-schema.js';
-import { hasRelation } from '../postgres/relations.js';
+import { hasRelation, viewOptionsSql } from '../postgres/relations.js';
 import { inTransaction, type Session } from '../postgres/session.js';
 import { TAKE_TURN, makePrivate } from './gateway-tables.js';
 
@@ -15,12 +15,13 @@ const TABLES = {
 };
 
 const READS = `
-CREATE VIEW ggflow.reads WITH (security_barrier) AS
+CREATE VIEW ggflow.reads AS
 SELECT min(created_at) AS began, login, session_id, relation, snapshot_id,
        max(files_read) AS files_read, max(files) - max(files_read) AS files_skipped, max(bytes_read) AS bytes_read,
        max(ranges_read) AS ranges_read, max(ranges) - max(ranges_read) AS ranges_skipped
   FROM ggflow.scan WHERE login = session_user::text OR has_table_privilege('ggflow.scan', 'SELECT')
  GROUP BY query, login, session_id, relation, snapshot_id;
+${viewOptionsSql('ggflow.reads', 'security_barrier')};
 GRANT SELECT ON ggflow.reads TO PUBLIC`;
 
 /** Call outside a transaction. */

@@ -47,5 +47,12 @@ export const readConstraints = (session: Session, oid: number): Promise<ColumnCo
     [oid],
   );
 
+/**
+ * Sets the options of a view that has just been defined. Version 6 does not pass those of CREATE VIEW on to the
+ * segments, and gpcheckcat then reports the catalog as inconsistent.
+ */
+export const viewOptionsSql = (view: string, ...options: readonly string[]): string =>
+  `ALTER VIEW ${view} SET (${options.join(', ')})`;
+
 export const hasRelation = (session: Session, name: string): Promise<boolean> =>
   queryValue(session, `SELECT to_regclass(${escapeLiteral(name)}) IS NOT NULL`);

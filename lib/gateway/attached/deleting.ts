@@ -5,6 +5,7 @@
 // The inner half has its owner's rights. It checks the key, marks the outbox as an insert would, and writes one row to
 // an external table. That row's tag is signed unlike an insert's, so no gateway can take the one for the other.
 import { THIS_SESSION, TRANSACTION_START } from '../../ledger/gateway-tables.js';
+import { viewOptionsSql } from '../../postgres/relations.js';
 import { ID_LENGTH, deletingSecretSql, tagSql } from './tag.js';
 
 /** The row's second cell, as JSON in hexadecimal. */
@@ -34,9 +35,10 @@ const keyOf = (secret: string): string => `md5(${secret} || md5(${secret} || ' k
 
 /** As with DELETE, a filter needs SELECT. The subquery keeps the view from passing a change on to the table. */
 export const DELETABLE = `
-CREATE VIEW ggflow.deletable WITH (security_barrier) AS
+CREATE VIEW ggflow.deletable AS
 SELECT relation::oid AS relation, ${keyOf('secret')} AS key FROM (SELECT relation, secret FROM ggflow.attachment OFFSET 0) a
- WHERE has_table_privilege(relation::oid, 'DELETE') AND has_table_privilege(relation::oid, 'SELECT')`;
+ WHERE has_table_privilege(relation::oid, 'DELETE') AND has_table_privilege(relation::oid, 'SELECT');
+${viewOptionsSql('ggflow.deletable', 'security_barrier')}`;
 
 const SEND_DELETE = `
 CREATE OR REPLACE FUNCTION ggflow.send_delete(relation regclass, filter text, key text) RETURNS void LANGUAGE plpgsql VOLATILE

@@ -2,6 +2,7 @@
 // view that stands on it, each with its owner, grants, options, comments, defaults, rules and triggers.
 import { Refusal, messageOf } from '../../base/errors.js';
 import { copyGrants } from '../../greengage/tiering/tables.js';
+import { viewOptionsSql } from '../../postgres/relations.js';
 import { escapeIdentifier, type Session } from '../../postgres/session.js';
 
 export interface Dependent {
@@ -106,10 +107,8 @@ export async function recreateViews(session: Session, views: readonly Dependent[
     });
   for (const [at, recipe] of recipes.entries()) {
     const { name, options, owner, schema } = recipe;
-    await carry(
-      name,
-      `CREATE VIEW ${name} ${options ? `WITH (${options.join(', ')})` : ''} AS ${at === 0 ? select : recipe.select}`,
-    );
+    await carry(name, `CREATE VIEW ${name} AS ${at === 0 ? select : recipe.select}`);
+    if (options) await carry(name, viewOptionsSql(name, ...options));
     await session.execute(`ALTER VIEW ${name} OWNER TO ${owner}`);
     await copyGrants(session, `${schema}.${asideName(recipe)}`, name);
   }

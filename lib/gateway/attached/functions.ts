@@ -1,6 +1,6 @@
 // The functions and the views that attached tables rest on, and that analysts call.
 import { THIS_SESSION } from '../../ledger/gateway-tables.js';
-import { hasRelation } from '../../postgres/relations.js';
+import { hasRelation, viewOptionsSql } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
 import { bucketFunctions } from '../../transfer/insert/partition-sql.js';
 import { insertLock, isDeletionSql, siblingsSql } from '../../transfer/publication/records.js';
@@ -104,14 +104,15 @@ BEGIN
 END $$`;
 
 const PUBLICATIONS = `
-CREATE OR REPLACE VIEW ggflow.publications WITH (security_barrier) AS
+CREATE OR REPLACE VIEW ggflow.publications AS
 SELECT p.id, p.label AS iceberg_table, p.branch, o.login, p.created_at AS began,
        CASE p.state WHEN 'failed' THEN 'failed' ELSE 'pending' END AS state, p.error,
        CASE WHEN ${isDeletionSql('p')} THEN 'delete' ELSE 'insert' END AS kind
   FROM ggflow.publication p LEFT JOIN ggflow.outbox o USING (id) LEFT JOIN ggflow.attachment a ON a.id = p.attachment
  WHERE (p.state IN ('committed', 'failed') OR (p.state = 'open' AND o.id IS NOT NULL))
    AND (o.login = session_user::text OR has_table_privilege(a.relation::oid, 'SELECT')
-        OR has_table_privilege('ggflow.publication', 'SELECT'))`;
+        OR has_table_privilege('ggflow.publication', 'SELECT'));
+${viewOptionsSql('ggflow.publications', 'security_barrier')}`;
 
 const GRANTS = `
 GRANT USAGE ON SCHEMA ggflow TO PUBLIC;

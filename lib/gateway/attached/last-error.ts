@@ -2,6 +2,7 @@
 // answer to the stream's first request. So that answer says where to look, and the gateway leaves the cause there.
 import { SESSION_KEY, THIS_SESSION } from '../../ledger/gateway-tables.js';
 import { addRefusal } from '../../ledger/refusals.js';
+import { viewOptionsSql } from '../../postgres/relations.js';
 import type { Session } from '../../postgres/session.js';
 import { insertLock } from '../../transfer/publication/records.js';
 
@@ -20,10 +21,11 @@ END $$`;
 
 /** A cause may quote a row, so only its own login sees it. The subquery keeps the view from passing a DELETE on. */
 export const REFUSALS = `
-CREATE OR REPLACE VIEW ggflow.refusals WITH (security_barrier) AS
+CREATE OR REPLACE VIEW ggflow.refusals AS
 SELECT created_at AS refused_at, login, relation, label AS iceberg_table, message AS cause
   FROM (SELECT * FROM ggflow.refusal OFFSET 0) r
- WHERE login = session_user::text OR has_table_privilege('ggflow.refusal', 'SELECT')`;
+ WHERE login = session_user::text OR has_table_privilege('ggflow.refusal', 'SELECT');
+${viewOptionsSql('ggflow.refusals', 'security_barrier')}`;
 
 /** The session that runs an insert. */
 export interface Inserter {

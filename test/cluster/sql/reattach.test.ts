@@ -1,6 +1,7 @@
 // Attaching many tables, or part of one, and attaching anew after a change of columns.
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { withSession } from '../../../lib/postgres/session.js';
+import { expectCatalogClean } from '../../support/checks.js';
 import { eventually } from '../../support/rig.js';
 import { eventRows, openSqlLake } from '../support/analysts.js';
 
@@ -78,6 +79,13 @@ test('after a column is widened, --replace carries views, grants and a choice of
     ),
   ).toEqual(['27|6000000000']);
   expect(await lake.sql(`SELECT 1 FROM pg_class WHERE relname ~ '^(ggflow_replaced|rows)_'`)).toHaveLength(1);
+  await expectCatalogClean(lake);
+});
+
+test('the views that show each login its own rows are still security barriers', async () => {
+  const views = ['deletable', 'publications', 'reads', 'refusals'];
+  const options = views.map((view) => `SELECT reloptions FROM pg_class WHERE oid = 'ggflow.${view}'::regclass;`);
+  expect(await lake.psql(options.join(''))).toEqual(views.map(() => '{security_barrier=true}'));
 });
 
 test('renamed columns take their grants and dependent views along, even if they swap names', async () => {

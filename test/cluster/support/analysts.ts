@@ -1,6 +1,7 @@
 // A lake with a gateway, as someone at psql meets it.
 import { expect } from '@jest/globals';
 import { execa } from 'execa';
+import { expectCatalogClean } from '../../support/checks.js';
 import { expectSettled, startGateway } from '../../support/gateway/gateway.js';
 import { openLake } from '../../support/lake/lake.js';
 
@@ -64,7 +65,7 @@ export async function openSqlLake(env = {}, { release } = {}) {
     async close() {
       await sql.gateway.kill();
       await lake.ggflow('stop');
-      await lake.sql('DROP SCHEMA ggflow CASCADE').finally(lake.close);
+      await expectCatalogClean(lake).finally(() => lake.sql('DROP SCHEMA ggflow CASCADE').finally(lake.close));
     },
   };
   return sql;
