@@ -34,7 +34,11 @@ beforeAll(async () => {
   for (const name of ['etl', 'guest']) await kdc.addPrincipal(name);
   for (const name of ['brief', 'alice', 'bob']) await kdc.addPrincipal(name, { lifeSeconds: TICKET_SECONDS });
 });
-afterAll(() => house?.stop());
+afterAll(async () => {
+  await house?.stop();
+  // A cache's ticket is renewed until it runs out, and Jest fails a run whose code outlives its file.
+  await outlive();
+});
 
 const webHdfs = () => ({ 'hdfs.url': house.nameNodes.join(), 'hdfs.cabundle': house.ca });
 const as = (name) => ({ ...webHdfs(), 'kerberos.principal': name, 'kerberos.keytab': kdc.keytabOf(name) });
