@@ -8,6 +8,10 @@ import { parsePxfRequest } from './request.js';
 
 /** The wrapper shows what follows this, in a row that it cannot parse. */
 const ERROR_MARK = 'PXFERRMSG> ';
+/** Version 6 parses nothing until it has so many bytes. */
+const WRAPPER_BUFFER_BYTES = 65_536;
+/** The wrapper reports a broken connection at once, and drops what it has not parsed. */
+const PARSING_MS = 10_000;
 
 export function pxfFront(gateway: Gateway): Front {
   const routes = new Map([
@@ -25,10 +29,14 @@ export function pxfFront(gateway: Gateway): Front {
       if (!serve) throw new Refusal('Only /pxf/read and /pxf/write are served. Drop the option ext_protocol_version.');
       await serve(exchange, parsePxfRequest(exchange, gateway.catalogs));
     },
-    interrupt({ request, response }, message) {
+    interrupt({ request: { headers, socket }, response }, message) {
       // Too many values in either format, and then a broken connection, in case bad rows are being skipped.
-      const surplus = ',\t'.repeat(Number(request.headers['x-gp-attrs']));
-      response.write(`${surplus}${ERROR_MARK}${message.replace(/["\\]/g, "'")}\n`, () => request.socket.end());
+      const surplus = ',\t'.repeat(Number(headers['x-gp-attrs']));
+      const row = `${surplus}${ERROR_MARK}${message.replace(/["\\]/g, "'")}\n`;
+      // An unfinished row pushes that one through.
+      response.write(row + ','.repeat(WRAPPER_BUFFER_BYTES), () => {
+        setTimeout(() => socket.end(), PARSING_MS).unref();
+      });
     },
   };
 }

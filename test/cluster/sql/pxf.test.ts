@@ -112,6 +112,17 @@ test('only the columns that a query uses are read', async () => {
   expect(await lake.errorOf('SELECT max(event_details) FROM lake.narrow')).toMatch(/varchar cannot hold exactly/);
 });
 
+test('a refusal that comes after many rows shows its cause, and fails also a table that skips bad rows', async () => {
+  await lake.psql(`CREATE TABLE lake.late AS SELECT 1 AS part, repeat('x', 200 + id / 100000) AS code
+                     FROM generate_series(1, 100000) id DISTRIBUTED BY (part)`);
+  await lake.create('late', 'lake.late');
+  await lake.insert('late', { from: 'lake.late' });
+  await foreign('late_ft', 'code varchar(200)', `resource 'ns.late'`);
+  await foreign('lenient', 'code varchar(200)', `resource 'ns.late', reject_limit '1000'`);
+  expect(await lake.errorOf('SELECT max(code) FROM lake.late_ft')).toMatch(/varchar cannot hold exactly/);
+  expect(await lake.errorOf('SELECT max(code) FROM lake.lenient')).toMatch(/partial file/);
+});
+
 test('a value that a modifier would cut is refused, also where the request does not name the modifier', async () => {
   await lake.psql(`CREATE DOMAIN lake.cents AS numeric(6, 2);
     CREATE TABLE lake.fine AS SELECT 1 AS id, interval '3 days 04:00' AS span, '{1.005}'::numeric(6, 3)[] AS prices,
