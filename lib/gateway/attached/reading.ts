@@ -5,6 +5,10 @@
 // a Motion, which is a process on every segment, and it takes minutes and gigabytes to plan TPC-H's Q21 over 88 ranges. So
 // a view of ranges says LATERAL, which means nothing here but makes ORCA leave the statement to the Postgres planner.
 //
+// That planner finds no column's statistics through a union, as it would through a partitioned table. But on version 6 an
+// external table cannot be a default partition, so covering every value would take three levels, with an ordinary table for
+// each range that every resize would have to move.
+//
 // If a person asks for few ranges, the view stays with ORCA. It then begins with an anchor: a table that has no rows, and
 // that no filter prunes.
 //

@@ -8,10 +8,10 @@ import type { View } from '../../iceberg/scan/view.js';
 import type { Table } from '../../iceberg/table/table.js';
 import { rangeFinder } from '../pruning/division.js';
 import { isTime, periodStart } from '../pruning/periods.js';
-import { rangesOf, type Range, type Split } from '../pruning/ranges.js';
+import { predicateOf, rangesOf, type Range, type Split } from '../pruning/ranges.js';
 import { zoneFinder } from '../pruning/zones.js';
 import { addSpread, bucketBounds, type Spread } from './histogram.js';
-import { NO_SAMPLE, distinctAmong, takeSample, type Sample } from './sample.js';
+import { NO_SAMPLE, distinctAmong, takeSample, type ColumnSample, type Sample } from './sample.js';
 
 export interface ColumnEstimate {
   readonly nullFraction: number;
@@ -73,6 +73,16 @@ function fixedWidth({ type }: Field): number {
   return isPrimitive(type) && kindOf(type) === 'decimal' ? 7 : 0;
 }
 
+/**
+ * In the given share of a table that has so many values. ORCA adds up those of the ranges, so it matters whether each value
+ * keeps to one range, as an order's key does, or may be in all.
+ */
+function distinctIn(share: number, sampled: ColumnSample, values: number, { ranges }: Sample): number {
+  const [inAll, byRange] = [distinctAmong(sampled, values), distinctAmong(sampled.byRange, values)];
+  const keepsToOne = ranges > 2 && byRange < 2 * inAll;
+  return keepsToOne ? Math.max(1, Math.min(inAll, byRange * share)) : inAll;
+}
+
 function columnEstimate(
   field: Field,
   tally: ColumnTally,
@@ -84,13 +94,13 @@ function columnEstimate(
   const sampledNulls = sample.rows > 0 ? 1 - (sampled?.values ?? 0) / sample.rows : 0;
   const nullFraction = Math.min(1, tally.counted > 0 ? tally.nulls / tally.counted : sampledNulls);
   const values = bucketBounds(tally.spreads, rows < allRows ? BUCKETS_OF_A_RANGE : BUCKETS);
-  const inAll = sampled ? distinctAmong(sampled, allRows * (1 - sampledNulls)) : 0;
+  const distinct = sampled ? distinctIn(rows / allRows, sampled, allRows * (1 - sampledNulls), sample) : 0;
   const starts = new Set(tally.spreads.map(({ lower }) => lower)).size;
   const steps = values.length > 0 && !isFloating(field.type) ? values.at(-1)! - values[0]! + 1 : Infinity;
   return {
     nullFraction,
     width: fixedWidth(field) || (sampled?.bytes ?? 0) + 1,
-    distinct: Math.round(Math.min(Math.max(inAll, starts), steps, rows * (1 - nullFraction))),
+    distinct: Math.round(Math.min(Math.max(distinct, starts), steps, rows * (1 - nullFraction))),
     bounds: [...new Set(values.flatMap((value) => boundText(field.type as PrimitiveType, value) ?? []))],
   };
 }
@@ -152,8 +162,9 @@ export async function estimate(table: Table, view: View, split?: Split): Promise
   }
 
   const { tasks, deletes } = await planScan(table, view, { inspect: (_, file) => inspect(file) });
+  const predicates = ranges.map((range) => predicateOf(range, splitField!));
   // A file that cannot be read fails the queries that need it, and no others.
-  const sample = await takeSample(table, view, tasks).catch((): Sample => NO_SAMPLE);
+  const sample = await takeSample(table, view, tasks, predicates).catch((): Sample => NO_SAMPLE);
   const positions = sum(deletes.map(({ file }) => (file.content === 'position-deletes' ? file.recordCount : 0)));
   const live = sample.passing ?? Math.max(0, 1 - positions / (whole.rows || 1));
   const estimateOf = ({ rows, columns }: Tally, range?: Range): Estimate => ({

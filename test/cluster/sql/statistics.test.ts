@@ -22,6 +22,19 @@ function expectWithinTwice(pairs) {
   expect(pairs.length).toBeGreaterThan(0);
 }
 
+async function joinedAndGrouped(orders, lines, optimizer) {
+  const pairs = [];
+  for (const query of [
+    `SELECT * FROM ${orders} JOIN ${lines} ON l_orderkey = o_orderkey`,
+    `SELECT l_orderkey FROM ${lines} GROUP BY 1`,
+    `SELECT l_partkey FROM ${lines} GROUP BY 1`,
+  ]) {
+    const actual = await lake.value(`SELECT count(*)::int FROM (${query}) q`);
+    pairs.push([query, await estimatedRows(lake, query, use(optimizer)), actual]);
+  }
+  return pairs;
+}
+
 beforeAll(async () => {
   lake = await openSqlLake();
   await createIcebergServer(lake, lake.gateway);
@@ -36,6 +49,7 @@ beforeAll(async () => {
   await lake.succeed('iceberg', 'attach', 'ns', '--schema', 'cold', '--gateway', lake.gateway.address);
   await lake.attach('orders', 'urgent', '--where', `o_orderpriority = '1-URGENT'`, '--select', 'o_orderkey');
   await lake.attach('orders', 'few_orders', '--max-ranges', '12');
+  await lake.attach('lineitem', 'few_lineitem', '--max-ranges', '12');
   await lake.attach('orders', 'whole_orders', '--prune-by', 'none');
 });
 afterAll(() => lake.sql('DROP SCHEMA cold CASCADE; DROP EXTENSION pxf_fdw CASCADE').finally(lake.close));
@@ -60,12 +74,22 @@ describe.each(OPTIMIZERS)('the %s', (optimizer) => {
       'SELECT * FROM lake.few_orders',
       `SELECT * FROM lake.few_orders WHERE o_orderdate < '1993-01-01'`,
       'SELECT * FROM lake.whole_orders JOIN cold.lineitem ON l_orderkey = o_orderkey',
+      'SELECT * FROM lake.whole_orders JOIN lake.few_lineitem ON l_orderkey = o_orderkey',
     ]) {
       const actual = await lake.value(`SELECT count(*)::int FROM (${query.replaceAll('cold.', 'lake.')}) q`);
       pairs.push([query, await estimatedRows(lake, query, use(optimizer)), actual]);
     }
     expectWithinTwice(pairs);
   });
+
+  if (optimizer === 'orca')
+    test('estimates a join and groupings of views with few ranges within a factor of two', async () =>
+      expectWithinTwice(await joinedAndGrouped('lake.few_orders', 'lake.few_lineitem', optimizer)));
+
+  // A target that is missed: the Postgres planner looks up no column's statistics through a union. See docs/sql-speed.md.
+  test.failing('is known to misjudge a join and groupings of views with many ranges', async () =>
+    expectWithinTwice(await joinedAndGrouped('cold.orders', 'cold.lineitem', optimizer)),
+  );
 
   // Each Motion takes a process on every segment.
   test('plans TPC-H with no Motion for each of many ranges, and a plain query with none for each of a few', async () => {

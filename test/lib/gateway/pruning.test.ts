@@ -334,3 +334,13 @@ test('estimates give rows, nulls, widths, distinct values and bounds, whole and 
   await built.append(range(60).map((id) => row(id)));
   expect(await hasOutgrown(state, built.table, viewOf(built))).toBe(true);
 });
+
+test('ranges share out the distinct values of a column that follows theirs, and each has all those of any other', async () => {
+  const built = await buildTable(duck, catalog, 'day date, receipt int, shop int', { partitionBy: 'month(day)' });
+  const firsts = ['2024-01-01', '2024-02-01', '2024-03-01', '2024-04-01'];
+  await built.append(range(800).map((id) => [firsts[Math.floor(id / 200)], Math.floor(id / 4), id % 20]));
+  const { whole, ranges } = await estimate(built.table, viewOf(built), await splitOf(built));
+  const counts = ({ columns }) => columns.slice(1).map(({ distinct }) => distinct);
+  expect(counts(whole)).toEqual([200, 20]);
+  expect([...ranges.values()].filter(({ rows }) => rows > 0).map(counts)).toEqual(firsts.map(() => [50, 20]));
+});
