@@ -78,7 +78,8 @@ function fixedWidth({ type }: Field): number {
  * keeps to one range, as an order's key does, or may be in all.
  */
 function distinctIn(share: number, sampled: ColumnSample, values: number, { ranges }: Sample): number {
-  const [inAll, byRange] = [distinctAmong(sampled, values), distinctAmong(sampled.byRange, values)];
+  const inAll = distinctAmong(sampled, values);
+  const byRange = distinctAmong(sampled.byRange, values);
   const keepsToOne = ranges > 2 && byRange < 2 * inAll;
   return keepsToOne ? Math.max(1, Math.min(inAll, byRange * share)) : inAll;
 }
